@@ -1,0 +1,1 @@
+//! Stations, boxes, regridding and winds, on any placed grid.

@@ -1,0 +1,3 @@
+//! The `gribzarr` command.
+
+fn main() {}

@@ -1,0 +1,185 @@
+//! The one thread pool, and progress and cancellation for long work on it.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, mpsc};
+use std::time::Duration;
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::{Error, ErrorKind, Result};
+
+const MAX_THREADS: usize = 1024;
+const TICK: Duration = Duration::from_millis(50);
+
+/// The size that was asked for; 0 until it is first needed.
+static THREADS: AtomicUsize = AtomicUsize::new(0);
+/// The pool and the process that owns its threads.
+static POOL: RwLock<Option<(u32, Arc<ThreadPool>)>> = RwLock::new(None);
+
+/// Sets the size of the pool. Work already running finishes on the old one.
+pub fn set_threads(threads: usize) -> Result<()> {
+    if !(1..=MAX_THREADS).contains(&threads) {
+        return Err(Error::usage(format!("the number of threads must be 1 to {MAX_THREADS}, not {threads}")));
+    }
+    THREADS.store(threads, Relaxed);
+    Ok(())
+}
+
+/// The size of the pool: as set, else `GRIBZARR_THREADS`, else the usable cores.
+pub fn threads() -> Result<usize> {
+    if THREADS.load(Relaxed) == 0 {
+        set_threads(match std::env::var("GRIBZARR_THREADS") {
+            Ok(text) if !text.trim().is_empty() => text.trim().parse().map_err(|_| {
+                Error::usage(format!("GRIBZARR_THREADS must be a whole number, not {text:?}"))
+            })?,
+            _ => std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS),
+        })?;
+    }
+    Ok(THREADS.load(Relaxed))
+}
+
+fn pool() -> Result<Arc<ThreadPool>> {
+    let (process, threads) = (std::process::id(), threads()?);
+    let usable = |slot: &Option<(u32, Arc<ThreadPool>)>| {
+        let (owner, pool) = slot.as_ref()?;
+        (*owner == process && pool.current_num_threads() == threads).then(|| Arc::clone(pool))
+    };
+    if let Some(pool) = usable(&POOL.read().unwrap_or_else(PoisonError::into_inner)) {
+        return Ok(pool);
+    }
+    let mut slot = POOL.write().unwrap_or_else(PoisonError::into_inner);
+    if let Some(pool) = usable(&slot) {
+        return Ok(pool);
+    }
+    let builder = ThreadPoolBuilder::new().num_threads(threads).thread_name(|n| format!("gribzarr-{n}"));
+    let pool = Arc::new(builder.build().map_err(|error| Error::io("start threads", error))?);
+    if let Some((owner, old)) = slot.replace((process, Arc::clone(&pool)))
+        && owner != process
+    {
+        // After a fork its threads are gone, and dropping it would take their locks.
+        std::mem::forget(old);
+    }
+    Ok(pool)
+}
+
+/// Runs `work` on the pool, so that rayon calls inside it use that pool.
+pub fn install<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    if rayon::current_thread_index().is_some() { work() } else { pool()?.install(work) }
+}
+
+/// Hears of long work about twenty times a second, on the thread that started it.
+pub trait Monitor: Sync {
+    /// Reports progress. An error stops the work and is returned from it.
+    fn tick(&self, stage: &str, done: u64, total: u64) -> Result<()>;
+}
+
+/// A [`Monitor`] that shows nothing and never stops the work.
+#[derive(Clone, Copy, Debug)]
+pub struct Unmonitored;
+
+impl Monitor for Unmonitored {
+    fn tick(&self, _: &str, _: u64, _: u64) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Where the items of [`for_each`] run.
+#[derive(Clone, Copy, Debug)]
+pub enum Workers {
+    /// On the pool: for work that keeps a core busy.
+    Pool,
+    /// On this many threads of their own: for work that waits on a network.
+    Waiting(usize),
+}
+
+/// Lets an item of [`for_each`] that takes long learn that it should give up.
+#[derive(Debug, Default)]
+pub struct Stop(AtomicBool);
+
+impl Stop {
+    /// Fails once the work has been stopped.
+    pub fn check(&self) -> Result<()> {
+        if self.0.load(Relaxed) { Err(Error::new(ErrorKind::Interrupted, "interrupted")) } else { Ok(()) }
+    }
+}
+
+/// Runs `work` on each item, started in order, and stops at the first error.
+///
+/// Each worker has one `S` of scratch state.
+pub fn for_each<I, S: Default>(
+    items: impl ExactSizeIterator<Item = I> + Send,
+    workers: Workers,
+    (monitor, stage): (&dyn Monitor, &str),
+    work: impl Fn(I, &mut S, &Stop) -> Result<()> + Sync,
+) -> Result<()> {
+    let total = items.len();
+    let (queue, stop, done, failure) =
+        (Mutex::new(items), Stop::default(), AtomicU64::new(0), Mutex::new(None));
+    let fail = |error: Error| {
+        failure.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
+        stop.0.store(true, Relaxed);
+    };
+    let worker = || {
+        let mut scratch = S::default();
+        while stop.check().is_ok() {
+            let Some(item) = queue.lock().unwrap_or_else(PoisonError::into_inner).next() else { break };
+            work(item, &mut scratch, &stop).unwrap_or_else(&fail);
+            done.fetch_add(1, Relaxed);
+        }
+    };
+    let report = || monitor.tick(stage, done.load(Relaxed), total as u64).unwrap_or_else(&fail);
+    run_workers(workers, total, &worker, &report)?;
+    failure.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(Ok(()), Err)
+}
+
+/// Runs copies of `worker` until all return, and calls `report` meanwhile.
+fn run_workers(workers: Workers, items: usize, worker: &(dyn Fn() + Sync), report: &dyn Fn()) -> Result<()> {
+    // Nothing is sent: the channel closes when the last worker drops its end.
+    let (running, finished) = mpsc::channel::<()>();
+    let copies = |count: usize| {
+        vec![running; count.min(items)].into_iter().map(move |running| {
+            move || {
+                worker();
+                drop(running);
+            }
+        })
+    };
+    let wait = || {
+        while finished.recv_timeout(TICK) == Err(mpsc::RecvTimeoutError::Timeout) {
+            report();
+        }
+    };
+    match workers {
+        // A pool thread that waited for the pool could deadlock it.
+        Workers::Pool if rayon::current_thread_index().is_some() => worker(),
+        Workers::Pool => pool()?.in_place_scope(|scope| {
+            copies(threads().unwrap_or(1)).for_each(|copy| scope.spawn(|_| copy()));
+            wait();
+        }),
+        Workers::Waiting(count) => std::thread::scope(|scope| {
+            for copy in copies(count.max(1)) {
+                std::thread::Builder::new()
+                    .spawn_scoped(scope, copy)
+                    .map_err(|error| Error::io("start threads", error))?;
+            }
+            wait();
+            Ok::<(), Error>(())
+        })?,
+    }
+    Ok(())
+}
+
+/// [`for_each`], keeping each item's result in order.
+pub fn map<I: Sync, T: Send>(
+    items: &[I],
+    workers: Workers,
+    progress: (&dyn Monitor, &str),
+    work: impl Fn(&I, &Stop) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let mut results: Vec<Option<T>> = items.iter().map(|_| None).collect();
+    for_each(items.iter().zip(&mut results), workers, progress, |(item, result), (), stop| {
+        *result = Some(work(item, stop)?);
+        Ok(())
+    })?;
+    Ok(results.into_iter().flatten().collect())
+}
