@@ -1,0 +1,165 @@
+//! The header bytes that define a grid, as an index stores them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::grib::{Headers, Octets};
+use crate::{Error, Result};
+
+/// Octets 1 to 5 hold the section's length and, in GRIB1, where its lists are.
+const PREAMBLE: usize = 5;
+/// GRIB1's mark for a GDS with no list after its template.
+const NO_LIST: u8 = 255;
+/// The last octet that every GRIB1 template has.
+const SHORTEST_TEMPLATE: usize = 28;
+
+/// The header bytes that define a grid: what an index stores. Its serialised form is a file format.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct GridDefinition {
+    pub(super) edition: u8,
+    /// GRIB2's section 3, or GRIB1's GDS without its lists. The preamble is zeroed.
+    #[serde(with = "base64_text", default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) section: Vec<u8>,
+    /// GRIB1's list of points in each row.
+    #[serde(with = "base64_text", default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) row_lengths: Vec<u8>,
+    /// The centre and its number for the grid, where GRIB1 has no GDS.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) catalogued: Option<(u8, u8)>,
+    /// The points that GRIB1's data hold, where nothing else counts them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) points: Option<u64>,
+    /// The rows and columns of the matrix at each point.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) matrix: Option<(u16, u16)>,
+}
+
+/// A [`GridDefinition`] that borrows from the headers.
+#[derive(Default, PartialEq)]
+struct Borrowed<'a> {
+    edition: u8,
+    template: &'a [u8],
+    row_lengths: &'a [u8],
+    catalogued: Option<(u8, u8)>,
+    points: Option<u64>,
+    matrix: Option<(u16, u16)>,
+}
+
+impl GridDefinition {
+    /// Copies the definition out of a field's headers.
+    pub fn of(headers: &Headers<'_>) -> Result<Self> {
+        let Borrowed { edition, template, row_lengths, catalogued, points, matrix } = Borrowed::of(headers)?;
+        let section = if template.is_empty() { Vec::new() } else { [&[0; PREAMBLE], template].concat() };
+        Ok(Self { edition, section, row_lengths: row_lengths.to_vec(), catalogued, points, matrix })
+    }
+
+    /// Whether [`Self::of`] would give this definition. Quick, and allocates nothing.
+    pub fn matches(&self, headers: &Headers<'_>) -> bool {
+        let own = Borrowed {
+            edition: self.edition,
+            template: self.section.get(PREAMBLE..).unwrap_or_default(),
+            row_lengths: &self.row_lengths,
+            catalogued: self.catalogued,
+            points: self.points,
+            matrix: self.matrix,
+        };
+        Borrowed::of(headers).is_ok_and(|other| own == other)
+    }
+
+    pub(super) fn octets(&self) -> Octets<'_> {
+        Octets::new(&self.section, "the grid definition")
+    }
+}
+
+impl<'a> Borrowed<'a> {
+    fn of(headers: &Headers<'a>) -> Result<Self> {
+        if headers.edition == 1 { Self::of_grib1(headers) } else { Self::of_grib2(headers) }
+    }
+
+    fn of_grib2(headers: &Headers<'a>) -> Result<Self> {
+        let points = headers.grid.u32(7)?;
+        let packing = &headers.representation;
+        // Wave spectra converted from GRIB1 state a matrix's shape, but hold one value at each point.
+        let is_matrix = packing.u16(10).is_ok_and(|template| template == 1)
+            && (packing.u8(22)? == 1 || packing.u32(6)? > points);
+        let matrix = if is_matrix { matrix_shape(packing, 27)? } else { None };
+        Ok(Self { edition: 2, template: &headers.grid.bytes[PREAMBLE..], matrix, ..Self::default() })
+    }
+
+    fn of_grib1(headers: &Headers<'a>) -> Result<Self> {
+        let mut parts =
+            Self { edition: 1, matrix: grib1_matrix(&headers.representation)?, ..Self::default() };
+        let is_known = if headers.grid.bytes.is_empty() {
+            let (centre, number) = (headers.product.u8(5)?, headers.product.u8(7)?);
+            parts.catalogued = Some((centre, number));
+            super::parse::is_catalogued(centre, number)
+        } else {
+            (parts.template, parts.row_lengths) = split_gds(&headers.grid)?;
+            super::parse::is_grib1_template(headers.grid.u8(6)?)
+        };
+        if !is_known {
+            parts.points = grib1_points(headers)?;
+        }
+        Ok(parts)
+    }
+}
+
+/// The template and the row lengths, leaving out the vertical coordinate parameters between them.
+fn split_gds<'a>(gds: &Octets<'a>) -> Result<(&'a [u8], &'a [u8])> {
+    let (vertical, location) = (usize::from(gds.u8(4)?), gds.u8(5)?);
+    let is_reduced = gds.is_missing(7, 2)? || gds.is_missing(9, 2)?;
+    let template_end = usize::from(location).saturating_sub(1);
+    let has_lists = location != NO_LIST && (vertical > 0 || is_reduced);
+    if !has_lists || !(SHORTEST_TEMPLATE..=gds.bytes.len()).contains(&template_end) {
+        return Ok((&gds.bytes[PREAMBLE..], &[]));
+    }
+    let template = &gds.bytes[PREAMBLE..template_end];
+    if !is_reduced {
+        return Ok((template, &[]));
+    }
+    let rows = usize::from(gds.u16(7)?.min(gds.u16(9)?));
+    Ok((template, gds.slice(template_end + 1 + 4 * vertical, 2 * rows)?))
+}
+
+fn grib1_matrix(bds: &Octets<'_>) -> Result<Option<(u16, u16)>> {
+    const KIND: u8 = 0xd0;
+    const SIMPLE_WITH_MORE_FLAGS: u8 = 0x10;
+    /// The standard's bit for a matrix, and the one that ECMWF's encoders set.
+    const MATRIX: u8 = 0x48;
+    let is_matrix = bds.u8(4).is_ok_and(|flags| flags & KIND == SIMPLE_WITH_MORE_FLAGS)
+        && bds.u8(14).is_ok_and(|flags| flags & MATRIX != 0);
+    if is_matrix { matrix_shape(bds, 15) } else { Ok(None) }
+}
+
+fn matrix_shape(section: &Octets<'_>, octet: usize) -> Result<Option<(u16, u16)>> {
+    let (rows, columns) = (section.u16(octet)?, section.u16(octet + 2)?);
+    Ok((u32::from(rows) * u32::from(columns) > 1).then_some((rows, columns)))
+}
+
+/// The number of points by the size of the bitmap, or else of simply packed data.
+fn grib1_points(headers: &Headers<'_>) -> Result<Option<u64>> {
+    const BDS_HEADER: u64 = 11;
+    let bits = |bytes: &std::ops::Range<u64>| bytes.end.saturating_sub(bytes.start).saturating_mul(8);
+    if let Some(bitmap) = &headers.bitmap {
+        return Ok(Some(bits(bitmap)));
+    }
+    let (flags, width) = (headers.representation.u8(4)?, headers.representation.u8(11)?);
+    if flags & 0xd0 != 0 {
+        return Err(Error::unsupported("neither the grid nor the packing gives the number of points"));
+    }
+    let packed = bits(&headers.data).saturating_sub(8 * BDS_HEADER + u64::from(flags & 0x0f));
+    Ok(Some(packed.checked_div(width.into()).unwrap_or(1)))
+}
+
+mod base64_text {
+    use base64::Engine;
+    use base64::engine::general_purpose::STANDARD;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub(super) fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&STANDARD.encode(bytes))
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+        STANDARD.decode(String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+    }
+}
