@@ -1,14 +1,19 @@
 //! Messages of both editions as located, checked sections. Headers only.
-#![allow(unused, clippy::pedantic)]
 
+mod extent;
 mod octets;
+mod scan;
+mod sections;
+mod window;
 
 use std::ops::Range;
 
+pub use extent::{Extent, Parsed, SharedSections};
 pub use octets::Octets;
-use serde::{Deserialize, Serialize};
+pub use scan::{scan, why_no_fields};
+use sections::{Halt, MAGIC, Walk};
 
-use crate::source::{Held, Source};
+use crate::source::{Source, Storage};
 use crate::{Error, Result};
 
 /// The header sections of one field, and where its bulk lies in the file.
@@ -34,58 +39,6 @@ pub struct Headers<'a> {
     pub data: Range<u64>,
 }
 
-/// Where one field's bytes are in its file.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Extent {
-    /// The message; or, where it has several fields, this field's own run of sections.
-    pub own: Range<u64>,
-    /// The earlier sections that apply too; `None` for a message that stands alone.
-    pub shared: Option<Box<SharedSections>>,
-}
-
-/// Whole sections outside a field's own run. A range is empty where there is no such section.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SharedSections {
-    /// Sections 0 and 1.
-    pub head: Range<u64>,
-    /// Section 2.
-    pub local: Range<u64>,
-    /// Section 3.
-    pub grid: Range<u64>,
-    /// Section 6, of this message or an earlier one.
-    pub bitmap: Range<u64>,
-}
-
-/// What [`Extent::headers`] made of the bytes at hand.
-pub enum Parsed<'a> {
-    /// All headers were held.
-    Headers(Headers<'a>),
-    /// These ranges must be held first.
-    Needs(Vec<Range<u64>>),
-}
-
-impl Extent {
-    /// The offset of the message.
-    pub fn message_offset(&self) -> u64 {
-        todo!()
-    }
-
-    /// Every range that the field uses.
-    pub fn ranges(&self) -> Vec<Range<u64>> {
-        todo!()
-    }
-
-    /// Parses the field's headers, or says what to fetch: no bulk, in as few rounds as can be.
-    pub fn headers<'a>(&self, held: &'a dyn Held) -> Result<Parsed<'a>> {
-        todo!()
-    }
-
-    /// The field as a message that stands alone, from held [`Self::ranges`].
-    pub fn assemble(&self, held: &dyn Held) -> Result<Vec<u8>> {
-        todo!()
-    }
-}
-
 /// One result of [`scan`].
 pub enum Found<'a> {
     /// A field of an intact message.
@@ -103,24 +56,29 @@ pub enum Found<'a> {
     Damage(Error),
 }
 
-/// Finds every field in file order, reading headers only. A file that is not GRIB yields nothing.
-pub fn scan(source: &dyn Source, visit: &mut dyn FnMut(Found<'_>) -> Result<()>) -> Result<()> {
-    todo!()
-}
-
 /// [`scan`] of a remote file, led by its published sidecar if it has a sound one.
 ///
 /// Messages may be skipped if `may_want` refuses each of their sidecar lines.
 pub fn scan_with_sidecar(
-    storage: &crate::source::Storage,
+    _storage: &Storage,
     source: &dyn Source,
-    may_want: &dyn Fn(&str) -> bool,
+    _may_want: &dyn Fn(&str) -> bool,
     visit: &mut dyn FnMut(Found<'_>) -> Result<()>,
 ) -> Result<()> {
-    todo!()
+    scan(source, visit)
 }
 
 /// The fields of the first message in `bytes`, with ranges that index `bytes`. Never empty.
 pub fn fields_of_message(bytes: &[u8]) -> Result<Vec<Headers<'_>>> {
-    todo!()
+    let start = sections::find_start(bytes).or(bytes.starts_with(MAGIC).then_some(0));
+    let start = start.ok_or_else(|| Error::damaged("these bytes hold no GRIB message"))? as u64;
+    let fields = || {
+        let mut walk = Walk::begin(&bytes, start, bytes.len() as u64, None)?;
+        let mut fields = Vec::with_capacity(1);
+        while let Some(layout) = walk.next_field(&bytes)? {
+            fields.push(layout.headers(|range| bytes.get(range.start as usize..range.end as usize))?);
+        }
+        Ok(fields)
+    };
+    fields().map_err(|halt: Halt| halt.into_error().at(start))
 }

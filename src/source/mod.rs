@@ -1,15 +1,32 @@
 //! Byte ranges from local files, memory and object stores. Nothing else does I/O on GRIB.
-#![allow(unused, clippy::pedantic)]
 
-use std::collections::BTreeMap;
+mod compression;
+mod local;
+mod location;
+mod memory;
+mod pattern;
+mod per_process;
+mod pieces;
+mod storage;
+
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use bytes::Bytes;
+pub use compression::{Compression, MAX_INFLATED_BYTES};
+pub use location::{is_remote, relative_to, resolve};
+pub use memory::{folder_in_memory, in_memory};
+pub use pieces::{Held, Pieces};
 use serde::{Deserialize, Serialize};
+pub use storage::Storage;
 
-use crate::Result;
+use crate::{Error, ErrorKind, Result};
+
+/// The file that marks a folder as an index.
+pub const INDEX_ROOT: &str = "gribzarr.json";
+/// A file with no message this near its start, and none at its end, is not GRIB.
+pub const MAX_PREAMBLE_BYTES: u64 = 1 << 20;
 
 /// One version of one file. A read past its end, or after it changed, is an error that names it.
 pub trait Source: Send + Sync {
@@ -23,43 +40,53 @@ pub trait Source: Send + Sync {
     fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>>;
     /// Fills `buffer` from `offset`.
     fn read_into(&self, offset: u64, buffer: &mut [u8]) -> Result<()>;
-}
-
-/// The parts of a file that are in memory, by their offsets in the file.
-pub trait Held: Sync {
-    /// The longest run of held bytes that starts at `offset`; empty if that byte is not held.
-    fn tail(&self, offset: u64) -> &[u8];
-
-    /// The bytes of `range`, if one run holds them all.
-    fn range(&self, range: Range<u64>) -> Option<&[u8]> {
-        self.tail(range.start).get(..usize::try_from(range.end.checked_sub(range.start)?).ok()?)
+    /// Where the bytes are, which decides how best to read them.
+    fn medium(&self) -> Medium {
+        Medium::Disk
+    }
+    /// Why the bytes stop early, for a compressed file that is cut short or corrupt.
+    fn flaw(&self) -> Option<&Error> {
+        None
     }
 }
 
-impl Held for &[u8] {
-    fn tail(&self, offset: u64) -> &[u8] {
-        usize::try_from(offset).ok().and_then(|start| self.get(start..)).unwrap_or_default()
-    }
+/// Where a [`Source`] keeps its bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Medium {
+    /// A read costs a system call and a copy.
+    Disk,
+    /// [`Source::read`] shares the bytes without copying.
+    Memory,
+    /// A read costs a round trip.
+    Network,
 }
 
-/// A [`Held`] that fetches, and reuses its memory from one field to the next.
-#[derive(Default)]
-pub struct Pieces {}
-
-impl Pieces {
-    /// Forgets what is held.
-    pub fn clear(&mut self) {}
-
-    /// Makes each range one held run. Ranges less than `gap` apart are read as one.
-    pub fn fetch(&mut self, source: &dyn Source, ranges: &[Range<u64>], gap: u64) -> Result<()> {
-        todo!()
+/// Fails unless `range` lies within `source`.
+fn check_range(source: &dyn Source, range: &Range<u64>) -> Result<()> {
+    if range.start <= range.end && range.end <= source.size() {
+        return Ok(());
     }
+    let what = format!("it has {} bytes, but {} are needed", source.size(), range.end);
+    Err(changed(source.name(), &what).at(range.start))
 }
 
-impl Held for Pieces {
-    fn tail(&self, offset: u64) -> &[u8] {
-        todo!()
-    }
+/// The range of `length` bytes from `offset`.
+fn span(offset: u64, length: usize) -> Range<u64> {
+    offset..offset.saturating_add(length as u64)
+}
+
+fn changed(name: &str, how: &str) -> Error {
+    let cause = format!("the file has changed since it was indexed ({how}); index it again");
+    Error::new(ErrorKind::SourceChanged, cause).in_file(name)
+}
+
+fn gone(name: &str) -> Error {
+    let cause = "the file has gone since it was indexed; restore it, or remove it from the index";
+    Error::new(ErrorKind::SourceChanged, cause).in_file(name)
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A file that a listing found.
@@ -71,95 +98,6 @@ pub struct Entry {
     pub size: u64,
     /// As [`Source::validator`].
     pub validator: String,
-}
-
-/// How a whole file is compressed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Compression {
-    /// Plain bytes.
-    #[default]
-    None,
-    /// gzip, of one member or several.
-    Gzip,
-    /// bzip2, of one stream or several.
-    Bzip2,
-}
-
-impl Compression {
-    /// Tells the compression from the file's first bytes.
-    pub fn detect(source: &dyn Source) -> Result<Self> {
-        todo!()
-    }
-
-    /// The plain bytes of `source`, inflated in memory. `None` gives `source` itself.
-    ///
-    /// A small, bounded cache keeps a file from being inflated again for each of its fields.
-    pub fn inflate(self, source: Arc<dyn Source>) -> Result<Arc<dyn Source>> {
-        todo!()
-    }
-}
-
-/// A [`Source`] over bytes in memory.
-pub fn in_memory(name: &str, bytes: Bytes) -> Arc<dyn Source> {
-    todo!()
-}
-
-/// Whether `location` is a URL of a server or object store.
-pub fn is_remote(location: &str) -> bool {
-    todo!()
-}
-
-/// `location` relative to the folder `base`, where both can move together; else unchanged.
-pub fn relative_to(base: &str, location: &str) -> String {
-    todo!()
-}
-
-/// Undoes [`relative_to`].
-pub fn resolve(base: &str, stored: &str) -> String {
-    todo!()
-}
-
-/// The user's credentials and permissions, and the way to every file.
-pub struct Storage {}
-
-impl Storage {
-    /// `options` are `object_store`'s keys or their fsspec spellings. `allow` lists the path and URL
-    /// prefixes that a remote index may refer to besides its own store.
-    pub fn new(options: &BTreeMap<String, String>, allow: &[String]) -> Result<Self> {
-        todo!()
-    }
-
-    /// The absolute form of what a user typed, without credentials, which this `Storage` remembers.
-    pub fn locate(&self, typed: &str) -> Result<String> {
-        todo!()
-    }
-
-    /// The files that files, folders, globs and prefixes name: each once, each pattern's sorted.
-    ///
-    /// A pattern that matches nothing is an error. Index folders inside a folder are passed over.
-    pub fn list(&self, patterns: &[String]) -> Result<Vec<Entry>> {
-        todo!()
-    }
-
-    /// Opens a file that was listed, by the user or by the index at `named_by`.
-    ///
-    /// A local file reports its present size and validator. A remote one costs no request: it takes
-    /// `entry`'s, and checks them on each read; with an empty validator it pins the first it sees.
-    /// A file that has gone is [`crate::ErrorKind::SourceChanged`].
-    pub fn open(&self, entry: &Entry, named_by: Option<&str>) -> Result<Arc<dyn Source>> {
-        todo!()
-    }
-
-    /// The present size and validator of a file, or `None` if it has gone.
-    pub fn stat(&self, location: &str, named_by: Option<&str>) -> Result<Option<Entry>> {
-        todo!()
-    }
-
-    /// The folder at `location`, which need not exist: the first write makes it.
-    pub fn folder(&self, location: &str) -> Result<Arc<dyn Folder>> {
-        todo!()
-    }
 }
 
 /// A folder of small files written whole: where an index lives. Names may hold slashes.
@@ -178,7 +116,17 @@ pub trait Folder: Send + Sync {
     fn delete(&self, name: &str) -> Result<()>;
 }
 
-/// A [`Folder`] in memory.
-pub fn folder_in_memory() -> Arc<dyn Folder> {
-    todo!()
+/// A [`Folder`]'s name for one content of a file.
+fn version_of(bytes: &[u8]) -> String {
+    format!("{:032x}", xxhash_rust::xxh3::xxh3_128(bytes))
+}
+
+/// Fails unless `name`, which an index may have given, stays inside its folder.
+fn check_name(name: &str) -> Result<()> {
+    if name.contains(['\\', ':', '%', '?', '#'])
+        || name.split('/').any(|part| matches!(part, "" | "." | ".."))
+    {
+        return Err(Error::new(ErrorKind::Index, format!("{name:?} is not the name of a file in an index")));
+    }
+    Ok(())
 }

@@ -1,0 +1,209 @@
+//! Whole files compressed with gzip or bzip2, inflated in memory.
+
+use std::io::{self, BufRead, Read};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use bytes::{Buf, Bytes};
+use serde::{Deserialize, Serialize};
+
+use super::memory::MemoryFile;
+use super::per_process::PerProcess;
+use super::{MAX_PREAMBLE_BYTES, Medium, Source, lock};
+use crate::{Error, Result};
+
+/// The most that a compressed file may inflate to.
+pub const MAX_INFLATED_BYTES: u64 = 2 << 30;
+/// The cache keeps this much, or else the newest file, besides the files that are in use.
+const CACHED_BYTES: u64 = 256 << 20;
+const CACHED_FILES: usize = 64;
+/// How much is read, or inflated, at a time.
+const INPUT_STEP: u64 = 8 << 20;
+const OUTPUT_STEP: u64 = MAX_PREAMBLE_BYTES;
+const SIGNATURE: usize = 4;
+
+/// A file's name, size, validator and last bytes.
+type Key = (String, u64, String, [u8; 8]);
+type Slot = Arc<OnceLock<Result<Arc<MemoryFile>>>>;
+
+/// The most recently used file is last.
+static CACHE: PerProcess<Mutex<Vec<(Key, Slot)>>> = PerProcess::new();
+
+/// How a whole file is compressed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Compression {
+    /// Plain bytes.
+    #[default]
+    None,
+    /// gzip, of one member or several.
+    Gzip,
+    /// bzip2, of one stream or several.
+    Bzip2,
+}
+
+impl Compression {
+    /// Tells the compression from the file's first bytes.
+    pub fn detect(source: &dyn Source) -> Result<Self> {
+        let mut signature = [0; SIGNATURE];
+        if source.size() >= SIGNATURE as u64 {
+            source.read_into(0, &mut signature)?;
+        }
+        Ok(Self::of(&signature))
+    }
+
+    fn of(start: &[u8]) -> Self {
+        match start {
+            [0x1f, 0x8b, 8, ..] => Self::Gzip,
+            [b'B', b'Z', b'h', b'1'..=b'9', ..] => Self::Bzip2,
+            _ => Self::None,
+        }
+    }
+
+    /// The plain bytes of `source`, inflated in memory. `None` gives `source` itself.
+    ///
+    /// A small, bounded cache keeps a file from being inflated again for each of its fields.
+    pub fn inflate(self, source: Arc<dyn Source>) -> Result<Arc<dyn Source>> {
+        if self == Self::None {
+            return Ok(source);
+        }
+        // Both formats end in a checksum, which tells apart versions that the validator may not.
+        let mut checksum = [0; 8];
+        if source.medium() != Medium::Network || source.validator().is_empty() {
+            let length = source.size().min(8);
+            source.read_into(source.size() - length, &mut checksum[..length as usize])?;
+        }
+        let slot =
+            slot_for((source.name().to_owned(), source.size(), source.validator().to_owned(), checksum));
+        let inflated =
+            slot.get_or_init(|| self.inflate_all(&*source, MAX_INFLATED_BYTES).map(Arc::new)).clone();
+        trim_cache();
+        Ok(inflated?)
+    }
+
+    pub(super) fn inflate_all(self, source: &dyn Source, limit: u64) -> Result<MemoryFile> {
+        let mut input = Input { source, next: 0, unread: Bytes::new(), failure: None };
+        let (mut plain, mut flaw) = (Vec::new(), None);
+        // Anything but another member after the end is padding, as gzip itself takes it.
+        loop {
+            let sound = plain.len();
+            let outcome = match self {
+                Self::Bzip2 => drain(bzip2::bufread::BzDecoder::new(&mut input), &mut plain, limit),
+                _ => drain(flate2::bufread::GzDecoder::new(&mut input), &mut plain, limit),
+            };
+            let more = input.fill_buf().is_ok_and(|rest| matches!(rest, [0x1f | b'B', ..]));
+            if let Some(failure) = input.failure {
+                return Err(failure);
+            }
+            match outcome {
+                Ok(Drained::Member) if more => continue,
+                Ok(Drained::Member | Drained::NotGrib) => {}
+                Ok(Drained::TooLarge) => {
+                    let cause =
+                        format!("the file inflates to more than {} MiB; unpack it first", plain.len() >> 20);
+                    return Err(Error::limit(cause).in_file(source.name()));
+                }
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                    flaw = Some(Error::damaged("the compressed file is cut short; fetch it again"));
+                }
+                Err(error) => {
+                    // Corruption shows only some way after it starts, so none of the member is trusted.
+                    plain.truncate(sound);
+                    flaw = Some(Error::damaged(format!(
+                        "the compressed data is corrupt ({error}); fetch it again"
+                    )));
+                }
+            }
+            plain.shrink_to_fit();
+            let (name, validator) = (source.name().to_owned(), source.validator().to_owned());
+            return Ok(MemoryFile { name, bytes: plain.into(), validator, flaw });
+        }
+    }
+}
+
+enum Drained {
+    Member,
+    NotGrib,
+    TooLarge,
+}
+
+/// Appends one member's bytes to `plain`.
+fn drain(mut member: impl Read, plain: &mut Vec<u8>, limit: u64) -> io::Result<Drained> {
+    loop {
+        let before = plain.len() as u64;
+        if plain.try_reserve(OUTPUT_STEP as usize).is_err() {
+            return Ok(Drained::TooLarge);
+        }
+        let added = member.by_ref().take(OUTPUT_STEP).read_to_end(plain)? as u64;
+        if before + added > limit {
+            return Ok(Drained::TooLarge);
+        }
+        if (before + 1..=before + added).contains(&MAX_PREAMBLE_BYTES)
+            && !plain.windows(4).any(|word| word == b"GRIB")
+        {
+            return Ok(Drained::NotGrib);
+        }
+        if added < OUTPUT_STEP {
+            return Ok(Drained::Member);
+        }
+    }
+}
+
+/// A source as a stream.
+struct Input<'a> {
+    source: &'a dyn Source,
+    next: u64,
+    unread: Bytes,
+    /// Kept here, since a decoder's error cannot tell a failed read from corrupt data.
+    failure: Option<Error>,
+}
+
+impl BufRead for Input<'_> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.unread.is_empty() && self.next < self.source.size() && self.failure.is_none() {
+            let range = self.next..self.source.size().min(self.next + INPUT_STEP);
+            self.next = range.end;
+            match self.source.read(&[range]) {
+                Ok(mut pieces) => self.unread = pieces.pop().unwrap_or_default(),
+                Err(error) => self.failure = Some(error),
+            }
+        }
+        Ok(&self.unread)
+    }
+
+    fn consume(&mut self, amount: usize) {
+        self.unread.advance(amount);
+    }
+}
+
+impl Read for Input<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.fill_buf()?.read(buffer)?;
+        self.consume(length);
+        Ok(length)
+    }
+}
+
+fn slot_for(key: Key) -> Slot {
+    let mut cache = lock(CACHE.get());
+    let known = cache.iter().position(|(known, _)| *known == key);
+    let slot = known.map(|at| cache.remove(at).1).unwrap_or_default();
+    cache.push((key, Arc::clone(&slot)));
+    slot
+}
+
+fn trim_cache() {
+    let mut cache = lock(CACHE.get());
+    let size = |slot: &Slot| slot.get().and_then(|file| file.as_ref().ok()).map_or(0, |file| file.size());
+    let (mut bytes, mut files) = (cache.iter().map(|(_, slot)| size(slot)).sum::<u64>(), cache.len());
+    cache.retain(|(_, slot)| match slot.get() {
+        None => true,
+        Some(Err(_)) => false,
+        Some(Ok(file)) => {
+            let keep = Arc::strong_count(file) > 1 || (bytes <= CACHED_BYTES && files <= CACHED_FILES);
+            if !keep {
+                (bytes, files) = (bytes.saturating_sub(file.size()), files - 1);
+            }
+            keep
+        }
+    });
+}

@@ -1,0 +1,73 @@
+//! The files that a path names: itself, a folder's, or a glob's.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::Path;
+
+use walkdir::WalkDir;
+
+use super::file::entry;
+use super::is_absent;
+use super::path::{to_location, to_path};
+use crate::source::pattern::{Pattern, has_wildcard};
+use crate::source::{Entry, INDEX_ROOT};
+use crate::{Error, Result};
+
+pub(in crate::source) fn list(location: &str) -> Result<Vec<Entry>> {
+    let path = to_path(location);
+    // Whatever exists is taken by its name, even if that looks like a glob.
+    match fs::metadata(&path) {
+        Ok(metadata) if metadata.is_file() => {
+            Ok(vec![entry(location.to_owned(), metadata.len(), metadata.modified())])
+        }
+        Ok(metadata) if metadata.is_dir() => walk(&path, None),
+        Ok(_) => Err(Error::usage("this is a pipe or a device; save its bytes to a file and name that")),
+        Err(_) if has_wildcard(location) => {
+            let Some(base) = path.ancestors().find(|folder| folder.is_dir()) else { return Ok(Vec::new()) };
+            walk(base, Some(&Pattern::new(&below(base, &path))?))
+        }
+        Err(error) if is_absent(&error) => Ok(Vec::new()),
+        Err(error) => Err(Error::io("examine the path", error)),
+    }
+}
+
+fn below(base: &Path, path: &Path) -> String {
+    to_location(path.strip_prefix(base).unwrap_or(path))
+}
+
+fn walk(base: &Path, pattern: Option<&Pattern>) -> Result<Vec<Entry>> {
+    let may_match = |path: &Path| pattern.is_none_or(|pattern| pattern.may_lead_to_match(&below(base, path)));
+    let mut linked = HashSet::new();
+    let mut enters = |folder: &walkdir::DirEntry| {
+        let path = folder.path();
+        // Links can reach one folder by exponentially many routes, so each target is entered once.
+        let is_new = !folder.path_is_symlink() || path.canonicalize().is_ok_and(|real| linked.insert(real));
+        is_new && folder.file_name() != "lost+found" && !path.join(INDEX_ROOT).exists()
+    };
+    let items =
+        WalkDir::new(base).min_depth(1).follow_links(true).sort_by(|a, b| a.file_name().cmp(b.file_name()));
+    let items = items
+        .into_iter()
+        .filter_entry(|item| may_match(item.path()) && (!item.file_type().is_dir() || enters(item)));
+    let mut entries = Vec::new();
+    for item in items {
+        let file = item.and_then(|item| {
+            let wanted = item.file_type().is_file()
+                && pattern.is_none_or(|glob| glob.matches(&below(base, item.path())));
+            wanted
+                .then(|| item.metadata().map(|it| entry(to_location(item.path()), it.len(), it.modified())))
+                .transpose()
+        });
+        match file {
+            Ok(file) => entries.extend(file),
+            Err(error) => {
+                // Loops, dead links and files deleted meanwhile hide nothing; a closed folder may.
+                let folder = error.path().filter(|path| path.is_dir() && (*path == base || may_match(path)));
+                if let Some((folder, error)) = folder.zip(error.io_error()) {
+                    return Err(Error::io("list the folder", error).in_file(to_location(folder)));
+                }
+            }
+        }
+    }
+    Ok(entries)
+}

@@ -1,0 +1,16 @@
+//! The local file system.
+
+mod file;
+mod folder;
+mod listing;
+mod path;
+
+pub(super) use file::{open, stat};
+pub(super) use folder::LocalFolder;
+pub(super) use listing::list;
+pub(super) use path::locate;
+
+/// Whether an error means that nothing is at a path.
+fn is_absent(error: &std::io::Error) -> bool {
+    matches!(error.kind(), std::io::ErrorKind::NotFound | std::io::ErrorKind::NotADirectory)
+}

@@ -1,0 +1,43 @@
+//! Globs, for local folders and object stores alike.
+
+use globset::{GlobBuilder, GlobMatcher};
+
+use crate::{Error, Result};
+
+/// Whether `text` has any of a glob's special characters.
+pub(super) fn has_wildcard(text: &str) -> bool {
+    text.contains(['*', '?', '[', '{'])
+}
+
+/// A glob over paths below some folder. As in a shell, a folder that matches brings all its files.
+pub(super) struct Pattern {
+    whole: GlobMatcher,
+    /// One matcher for each level above the first `**`.
+    levels: Vec<GlobMatcher>,
+}
+
+fn matcher(glob: &str) -> Result<GlobMatcher, globset::Error> {
+    let built = GlobBuilder::new(glob).literal_separator(true).empty_alternates(true).build();
+    built.map(|glob| glob.compile_matcher())
+}
+
+impl Pattern {
+    pub(super) fn new(glob: &str) -> Result<Self> {
+        let refuse =
+            |error: globset::Error| Error::usage(format!("no such file, and not a glob: {}", error.kind()));
+        // Braces that hold a slash do not compile level by level, and end the list too.
+        let levels =
+            glob.split('/').take_while(|level| *level != "**").map_while(|level| matcher(level).ok());
+        Ok(Self { whole: matcher(glob).map_err(refuse)?, levels: levels.collect() })
+    }
+
+    /// Whether the file at `path` is named.
+    pub(super) fn matches(&self, path: &str) -> bool {
+        self.whole.is_match(path) || path.match_indices('/').any(|(at, _)| self.whole.is_match(&path[..at]))
+    }
+
+    /// False if nothing at or below `path` can match.
+    pub(super) fn may_lead_to_match(&self, path: &str) -> bool {
+        self.levels.iter().zip(path.split('/')).all(|(level, name)| level.is_match(name))
+    }
+}

@@ -1,0 +1,137 @@
+//! The parts of a file that have been fetched.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use smallvec::SmallVec;
+
+use super::{Medium, Source, check_range};
+use crate::{Error, Result};
+
+/// The parts of a file that are in memory, by their offsets in the file.
+pub trait Held: Sync {
+    /// The longest run of held bytes that starts at `offset`; empty if that byte is not held.
+    fn tail(&self, offset: u64) -> &[u8];
+
+    /// The bytes of `range`, if one run holds them all.
+    fn range(&self, range: Range<u64>) -> Option<&[u8]> {
+        self.tail(range.start).get(..usize::try_from(range.end.checked_sub(range.start)?).ok()?)
+    }
+}
+
+impl Held for &[u8] {
+    fn tail(&self, offset: u64) -> &[u8] {
+        usize::try_from(offset).ok().and_then(|start| self.get(start..)).unwrap_or_default()
+    }
+}
+
+/// Few ranges, as most reads have.
+pub(super) type Ranges = SmallVec<[Range<u64>; 4]>;
+
+/// Sorts `ranges`, and joins those that touch or are less than `gap` apart.
+pub(super) fn coalesce(ranges: &mut Ranges, gap: u64) {
+    ranges.sort_unstable_by_key(|range| range.start);
+    ranges.dedup_by(|next, joined| {
+        let near = next.start < joined.end.saturating_add(gap.max(1));
+        if near {
+            joined.end = joined.end.max(next.end);
+        }
+        near
+    });
+}
+
+/// A [`Held`] that fetches, and reuses its memory from one field to the next.
+#[derive(Default)]
+pub struct Pieces {
+    /// In file order. Runs may overlap, but none contains another, so their ends are in order too.
+    runs: Vec<Run>,
+    arena: Vec<u8>,
+    /// How much of the arena is taken.
+    used: usize,
+}
+
+struct Run {
+    range: Range<u64>,
+    place: Place,
+}
+
+enum Place {
+    Arena(Range<usize>),
+    Shared(Bytes),
+}
+
+impl Pieces {
+    /// Forgets what is held.
+    pub fn clear(&mut self) {
+        self.runs.clear();
+        self.used = 0;
+    }
+
+    /// Makes each range one held run. Ranges less than `gap` apart are read as one.
+    pub fn fetch(&mut self, source: &dyn Source, ranges: &[Range<u64>], gap: u64) -> Result<()> {
+        let absent = |range: &&Range<u64>| !range.is_empty() && self.range((*range).clone()).is_none();
+        let mut wanted: Ranges = ranges.iter().filter(absent).cloned().collect();
+        coalesce(&mut wanted, gap);
+        if source.medium() == Medium::Disk {
+            return wanted.into_iter().try_for_each(|range| self.fetch_one(source, range));
+        }
+        for (bytes, range) in source.read(&wanted)?.into_iter().zip(wanted) {
+            self.insert(range, Place::Shared(bytes));
+        }
+        Ok(())
+    }
+
+    /// Reads a range that no run holds.
+    pub(crate) fn fetch_one(&mut self, source: &dyn Source, range: Range<u64>) -> Result<()> {
+        check_range(source, &range)?;
+        let length = usize::try_from(range.end - range.start).unwrap_or(usize::MAX);
+        let place = self.used..self.used.saturating_add(length);
+        if let Some(more @ 1..) = place.end.checked_sub(self.arena.len()) {
+            let refuse =
+                |_| Error::limit(format!("{length} bytes do not fit in memory")).in_file(source.name());
+            self.arena.try_reserve(more).map_err(refuse)?;
+            self.arena.resize(place.end, 0);
+        }
+        source.read_into(range.start, &mut self.arena[place.clone()])?;
+        self.used = place.end;
+        self.insert(range, Place::Arena(place));
+        Ok(())
+    }
+
+    fn insert(&mut self, range: Range<u64>, place: Place) {
+        if self.runs.last().is_none_or(|last| last.range.start < range.start) {
+            return self.runs.push(Run { range, place });
+        }
+        let first = self.runs.partition_point(|run| run.range.start < range.start);
+        let contained = self.runs[first..].partition_point(|run| run.range.end <= range.end);
+        self.runs.splice(first..first + contained, [Run { range, place }]);
+    }
+
+    /// Frees what lies before `offset`, so that a pass through a file needs little memory.
+    pub(crate) fn forget_before(&mut self, offset: u64) {
+        self.runs.retain(|run| run.range.end > offset);
+        match &mut self.runs[..] {
+            [] => self.used = 0,
+            // Moving no more than is freed keeps the copying linear.
+            [Run { place: Place::Arena(place), .. }] if place.len() <= place.start => {
+                self.arena.copy_within(place.clone(), 0);
+                *place = 0..place.len();
+                self.used = place.end;
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Held for Pieces {
+    #[inline]
+    fn tail(&self, offset: u64) -> &[u8] {
+        let after = self.runs.partition_point(|run| run.range.start <= offset);
+        let Some(run) = self.runs[..after].last().filter(|run| offset < run.range.end) else { return &[] };
+        let bytes = match &run.place {
+            Place::Arena(place) => &self.arena[place.clone()],
+            Place::Shared(bytes) => &bytes[..],
+        };
+        bytes.get((offset - run.range.start) as usize..).unwrap_or_default()
+    }
+}
