@@ -1,52 +1,58 @@
 //! Packed bytes to values, in a caller's slice. No I/O.
-#![allow(unused, clippy::pedantic)]
 
-mod packing;
-mod sink;
+mod bitmap;
+pub(crate) mod bits;
+mod cutout;
+mod field;
+pub(crate) mod order;
+pub(crate) mod packing;
+pub(crate) mod scale;
+pub(crate) mod seek;
+pub(crate) mod simd;
+pub(crate) mod sink;
+mod writer;
 
-use std::ops::Range;
-
-use crate::Result;
-use crate::grib::Headers;
-use crate::grid::PointOrder;
-use crate::source::Held;
+pub use cutout::{Cutout, Selection};
+pub use field::Field;
+pub use simd::instruction_set;
 
 /// An output type: `f32` or `f64`.
 pub trait Sample: bytemuck::Pod + Send + Sync {
     /// What a missing value reads as.
     const NAN: Self;
+
+    /// The nearest value of this type.
+    fn from_f64(value: f64) -> Self;
+
+    /// The nearest `f32`.
+    fn to_f32(self) -> f32;
 }
 
 impl Sample for f32 {
     const NAN: Self = f32::NAN;
+
+    #[inline(always)]
+    fn from_f64(value: f64) -> Self {
+        value as f32
+    }
+
+    #[inline(always)]
+    fn to_f32(self) -> f32 {
+        self
+    }
 }
 
 impl Sample for f64 {
     const NAN: Self = f64::NAN;
-}
 
-/// Part of a field, by output positions, in any order and with any repeats.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Selection {
-    /// Each of these rows at each of these columns.
-    Outer {
-        /// The rows.
-        rows: Vec<u32>,
-        /// The columns.
-        columns: Vec<u32>,
-    },
-    /// Row-major positions.
-    Points(Vec<u32>),
-}
+    #[inline(always)]
+    fn from_f64(value: f64) -> Self {
+        value
+    }
 
-/// A [`Selection`] planned once for every field of one [`PointOrder`].
-#[derive(Debug)]
-pub struct Cutout {}
-
-impl Cutout {
-    /// Plans the selection; a position off the grid is an error.
-    pub fn new(selection: &Selection, order: &PointOrder) -> Result<Self> {
-        todo!()
+    #[inline(always)]
+    fn to_f32(self) -> f32 {
+        self as f32
     }
 }
 
@@ -61,31 +67,4 @@ pub struct Request<'a> {
     pub sentinels: &'a [f64],
     /// Whether the pool is free, so that a large field may be split across it.
     pub split: bool,
-}
-
-/// One field's checked packing.
-pub struct Field {}
-
-impl Field {
-    /// Checks the headers against each other. Quick: a scan calls it for every field.
-    pub fn new(headers: &Headers<'_>, order: PointOrder) -> Result<Self> {
-        todo!()
-    }
-
-    /// The ranges to hold next, each as one run. Call it until it gives none.
-    pub fn missing_ranges(&self, held: &dyn Held, request: &Request<'_>) -> Result<Vec<Range<u64>>> {
-        todo!()
-    }
-
-    /// Writes every element of `out`, which has one for each requested point.
-    pub fn decode<T: Sample>(&self, held: &dyn Held, request: &Request<'_>, out: &mut [T]) -> Result<()> {
-        todo!()
-    }
-
-    /// Places to start mid-stream, from the whole field; empty where they would not help.
-    ///
-    /// The bytes are a file format.
-    pub fn seek_points(&self, held: &dyn Held) -> Result<Vec<u8>> {
-        Ok(Vec::new())
-    }
 }

@@ -1,0 +1,217 @@
+//! A selection of output positions, planned as runs of stored points.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use super::order::{Lines, mirror};
+use crate::grid::PointOrder;
+use crate::{Error, Result};
+
+/// Unwanted points are decoded, not skipped, if there are fewer than this in a row.
+const MIN_GAP: usize = 64;
+
+/// Part of a field, by output positions, in any order and with any repeats.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Selection {
+    /// Each of these rows at each of these columns.
+    Outer {
+        /// The rows.
+        rows: Vec<u32>,
+        /// The columns.
+        columns: Vec<u32>,
+    },
+    /// Row-major positions.
+    Points(Vec<u32>),
+}
+
+/// A [`Selection`] planned once for every field of one [`PointOrder`].
+#[derive(Debug)]
+pub struct Cutout {
+    selection: Selection,
+    order: PointOrder,
+    /// The number of selected points.
+    pub(super) length: usize,
+    /// The stored points to decode: sorted and disjoint.
+    pub(super) spans: Vec<Range<usize>>,
+    plan: Plan,
+    /// The same for packings that reverse odd lines themselves.
+    twin: OnceLock<Result<Box<Self>>>,
+}
+
+/// Evenly spaced stored points that go to evenly spaced places in the result.
+#[derive(Clone, Copy, Debug)]
+struct Run {
+    first: usize,
+    count: usize,
+    stride: usize,
+    place: usize,
+    step: isize,
+}
+
+impl Run {
+    fn end(&self) -> usize {
+        self.first + (self.count - 1) * self.stride + 1
+    }
+
+    fn place(&self, index: usize) -> usize {
+        self.place.wrapping_add_signed(index as isize * self.step)
+    }
+}
+
+#[derive(Debug, Default)]
+struct Plan {
+    /// Each ends before the next begins.
+    runs: Vec<Run>,
+    /// Places to copy from and to, in order, for points that are selected again.
+    repeats: Vec<(usize, usize)>,
+}
+
+impl Plan {
+    /// From stored points and their places.
+    fn new(picks: impl Iterator<Item = (usize, usize)>) -> Self {
+        let mut picks: Vec<_> = picks.collect();
+        picks.sort_unstable();
+        let mut plan = Self::default();
+        for (point, place) in picks {
+            plan.push(point, place);
+        }
+        plan
+    }
+
+    fn push(&mut self, point: usize, place: usize) {
+        if let Some(run) = self.runs.last_mut() {
+            let last_place = run.place(run.count - 1);
+            let (stride, step) = (point + 1 - run.end(), place as isize - last_place as isize);
+            if stride == 0 {
+                return self.repeats.push((last_place, place));
+            }
+            if stride <= MIN_GAP && (run.count == 1 || (stride, step) == (run.stride, run.step)) {
+                *run = Run { count: run.count + 1, stride, step, ..*run };
+                return;
+            }
+        }
+        self.runs.push(Run { first: point, count: 1, stride: 1, place, step: 1 });
+    }
+
+    /// Plans one line in each direction and repeats that, so the work follows the sides of a box.
+    fn outer(lines: &Lines, rows: &[u32], columns: &[u32]) -> Self {
+        let (across, across_step, along, along_step, length) = if lines.order.column_major {
+            (columns, 1, rows, columns.len(), lines.order.rows)
+        } else {
+            (rows, columns.len(), columns, 1, lines.order.columns)
+        };
+        let places = || (0..along.len()).map(|index| index * along_step);
+        let templates = [false, true].map(|reversed| {
+            Self::new(along.iter().map(|&index| mirror(index as usize, length, reversed)).zip(places()))
+        });
+        let mut picked: Vec<_> =
+            (0..).zip(across).map(|(n, &index)| (lines.of_output(index as usize), n * across_step)).collect();
+        picked.sort_unstable_by_key(|(line, _)| line.stored.start);
+
+        let mut plan = Self::default();
+        for same in picked.chunk_by(|(a, _), (b, _)| a.stored == b.stored) {
+            let (line, base) = &same[0];
+            let template = &templates[usize::from(line.reversed)];
+            let moved =
+                |run: &Run| Run { first: line.stored.start + run.first, place: base + run.place, ..*run };
+            plan.runs.extend(template.runs.iter().map(moved));
+            plan.repeats.extend(template.repeats.iter().map(|(from, to)| (base + from, base + to)));
+            for (_, again) in &same[1..] {
+                plan.repeats.extend(places().map(|place| (base + place, again + place)));
+            }
+        }
+        plan
+    }
+}
+
+impl Cutout {
+    /// Plans the selection; a position off the grid is an error.
+    pub fn new(selection: &Selection, order: &PointOrder) -> Result<Self> {
+        let lines = Lines::new(order.clone())?;
+        let (plan, length) = match selection {
+            Selection::Points(positions) => {
+                check_within("point", positions, lines.outputs)?;
+                let stored = positions.iter().map(|&position| lines.stored(position as usize));
+                (Plan::new(stored.zip(0..)), positions.len())
+            }
+            Selection::Outer { rows, columns } => {
+                check_within("row", rows, order.rows)?;
+                check_within("column", columns, order.columns)?;
+                let plan = if lines.is_ragged() {
+                    let starts = rows.iter().map(|&row| row as usize * order.columns);
+                    let positions = starts.flat_map(|start| columns.iter().map(move |&c| start + c as usize));
+                    Plan::new(positions.map(|position| lines.stored(position)).zip(0..))
+                } else {
+                    Plan::outer(&lines, rows, columns)
+                };
+                (plan, rows.len() * columns.len())
+            }
+        };
+        let mut spans: Vec<Range<usize>> = Vec::new();
+        for run in &plan.runs {
+            match spans.last_mut() {
+                Some(span) if run.first - span.end < MIN_GAP => span.end = run.end(),
+                _ => spans.push(run.first..run.end()),
+            }
+        }
+        Ok(Self {
+            selection: selection.clone(),
+            order: lines.order,
+            length,
+            spans,
+            plan,
+            twin: OnceLock::new(),
+        })
+    }
+
+    /// This selection for a field in `order`, which may differ from the plan's in alternating only.
+    pub(super) fn for_order(&self, order: &PointOrder) -> Result<&Self> {
+        if *order == self.order {
+            return Ok(self);
+        }
+        if *order != (PointOrder { alternating: order.alternating, ..self.order.clone() }) {
+            return Err(Error::usage("the cutout was planned for another grid or scanning mode"));
+        }
+        let twin = self.twin.get_or_init(|| Self::new(&self.selection, order).map(Box::new));
+        twin.as_deref().map_err(Error::clone)
+    }
+
+    /// Copies what is selected of `values`, the stored points from `first`, to its places in `out`.
+    ///
+    /// Calls come in rising order and share `cursor`, which starts at 0.
+    pub(super) fn pick<T: Copy>(&self, cursor: &mut usize, first: usize, values: &[T], out: &mut [T]) {
+        let end = first + values.len();
+        while let Some(run) = self.plan.runs.get(*cursor).filter(|run| run.first < end) {
+            if (run.stride, run.step) == (1, 1) {
+                let (start, stop) = (first.max(run.first), end.min(run.end()));
+                out[run.place(start - run.first)..][..stop - start]
+                    .copy_from_slice(&values[start - first..stop - first]);
+            } else {
+                let before = |point: usize| point.saturating_sub(run.first).div_ceil(run.stride);
+                for index in before(first)..before(end).min(run.count) {
+                    out[run.place(index)] = values[run.first + index * run.stride - first];
+                }
+            }
+            if run.end() > end {
+                break;
+            }
+            *cursor += 1;
+        }
+    }
+
+    /// Fills the places of points that are selected more than once, after all are picked.
+    pub(super) fn repeat<T: Copy>(&self, out: &mut [T]) {
+        for &(from, to) in &self.plan.repeats {
+            out[to] = out[from];
+        }
+    }
+}
+
+fn check_within(name: &str, indices: &[u32], length: usize) -> Result<()> {
+    match indices.iter().find(|&&index| index as usize >= length) {
+        Some(index) => {
+            Err(Error::usage(format!("{name} {index} is off the grid, which has {length} {name}s")))
+        }
+        None => Ok(()),
+    }
+}
