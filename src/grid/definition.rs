@@ -1,5 +1,7 @@
 //! The header bytes that define a grid, as an index stores them.
 
+use std::ops::RangeInclusive;
+
 use serde::{Deserialize, Serialize};
 
 use crate::grib::{Headers, Octets};
@@ -11,6 +13,8 @@ const PREAMBLE: usize = 5;
 const NO_LIST: u8 = 255;
 /// The last octet that every GRIB1 template has.
 const SHORTEST_TEMPLATE: usize = 28;
+/// The flags of GRIB1's BDS that choose its packing.
+const PACKING: u8 = 0xd0;
 
 /// The header bytes that define a grid: what an index stores. Its serialised form is a file format.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -25,9 +29,9 @@ pub struct GridDefinition {
     /// The centre and its number for the grid, where GRIB1 has no GDS.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) catalogued: Option<(u8, u8)>,
-    /// The points that GRIB1's data hold, where nothing else counts them.
+    /// The least and most points that GRIB1's data can hold, where the grid leaves that open.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) points: Option<u64>,
+    pub(super) points: Option<RangeInclusive<u64>>,
     /// The rows and columns of the matrix at each point.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) matrix: Option<(u16, u16)>,
@@ -40,7 +44,7 @@ struct Borrowed<'a> {
     template: &'a [u8],
     row_lengths: &'a [u8],
     catalogued: Option<(u8, u8)>,
-    points: Option<u64>,
+    points: Option<RangeInclusive<u64>>,
     matrix: Option<(u16, u16)>,
 }
 
@@ -59,7 +63,7 @@ impl GridDefinition {
             template: self.section.get(PREAMBLE..).unwrap_or_default(),
             row_lengths: &self.row_lengths,
             catalogued: self.catalogued,
-            points: self.points,
+            points: self.points.clone(),
             matrix: self.matrix,
         };
         Borrowed::of(headers).is_ok_and(|other| own == other)
@@ -97,6 +101,10 @@ impl<'a> Borrowed<'a> {
             super::parse::is_grib1_template(headers.grid.u8(6)?)
         };
         if !is_known {
+            let uncounted =
+                || Error::unsupported("neither the grid nor the packing gives the number of points");
+            parts.points = Some(grib1_points(headers)?.ok_or_else(uncounted)?);
+        } else if !parts.row_lengths.is_empty() && parts.matrix.is_none() && is_sub_area(&headers.grid)? {
             parts.points = grib1_points(headers)?;
         }
         Ok(parts)
@@ -121,11 +129,10 @@ fn split_gds<'a>(gds: &Octets<'a>) -> Result<(&'a [u8], &'a [u8])> {
 }
 
 fn grib1_matrix(bds: &Octets<'_>) -> Result<Option<(u16, u16)>> {
-    const KIND: u8 = 0xd0;
     const SIMPLE_WITH_MORE_FLAGS: u8 = 0x10;
     /// The standard's bit for a matrix, and the one that ECMWF's encoders set.
     const MATRIX: u8 = 0x48;
-    let is_matrix = bds.u8(4).is_ok_and(|flags| flags & KIND == SIMPLE_WITH_MORE_FLAGS)
+    let is_matrix = bds.u8(4).is_ok_and(|flags| flags & PACKING == SIMPLE_WITH_MORE_FLAGS)
         && bds.u8(14).is_ok_and(|flags| flags & MATRIX != 0);
     if is_matrix { matrix_shape(bds, 15) } else { Ok(None) }
 }
@@ -135,19 +142,27 @@ fn matrix_shape(section: &Octets<'_>, octet: usize) -> Result<Option<(u16, u16)>
     Ok((u32::from(rows) * u32::from(columns) > 1).then_some((rows, columns)))
 }
 
-/// The number of points by the size of the bitmap, or else of simply packed data.
-fn grib1_points(headers: &Headers<'_>) -> Result<Option<u64>> {
+/// Whether a reduced grid covers less than the whole circle, so that its list may not count its points.
+fn is_sub_area(gds: &Octets<'_>) -> Result<bool> {
+    const NEARLY_A_CIRCLE: i64 = 350_000;
+    Ok(gds.signed(21, 3)? - gds.signed(14, 3)? < NEARLY_A_CIRCLE)
+}
+
+/// The number of points by the size of the bitmap, or else of simply packed data that are not constant.
+fn grib1_points(headers: &Headers<'_>) -> Result<Option<RangeInclusive<u64>>> {
     const BDS_HEADER: u64 = 11;
+    /// Sections are padded to an even number of octets.
+    const PADDING: u64 = 15;
+    /// ECMWF's messages past this size pad their data further.
+    const LONGEST_PLAIN: u64 = 8 << 23;
     let bits = |bytes: &std::ops::Range<u64>| bytes.end.saturating_sub(bytes.start).saturating_mul(8);
     if let Some(bitmap) = &headers.bitmap {
-        return Ok(Some(bits(bitmap)));
+        return Ok(Some(bits(bitmap).saturating_sub(PADDING)..=bits(bitmap)));
     }
     let (flags, width) = (headers.representation.u8(4)?, headers.representation.u8(11)?);
-    if flags & 0xd0 != 0 {
-        return Err(Error::unsupported("neither the grid nor the packing gives the number of points"));
-    }
     let packed = bits(&headers.data).saturating_sub(8 * BDS_HEADER + u64::from(flags & 0x0f));
-    Ok(Some(packed.checked_div(width.into()).unwrap_or(1)))
+    let is_plain = flags & PACKING == 0 && packed < LONGEST_PLAIN;
+    Ok(packed.checked_div(width.into()).filter(|_| is_plain).map(|points| points..=points))
 }
 
 mod base64_text {

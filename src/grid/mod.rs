@@ -1,61 +1,92 @@
 //! Where a field's points are: shape, order, coordinates and CRS.
-#![allow(unused, clippy::pedantic)]
+//!
+//! A [`GridDefinition`] is header bytes. `parse` checks them and gives a [`Grid`], whose `geometry` puts
+//! each point on the earth through a `projection`.
 
+pub(crate) mod axis;
+mod coordinates;
+mod crs;
 mod definition;
+mod describe;
+pub(crate) mod earth;
+pub(crate) mod geometry;
+pub(crate) mod healpix;
 mod order;
 mod parse;
+pub(crate) mod projection;
+pub(crate) mod rows;
+#[cfg(test)]
+pub(crate) mod tests;
 
+pub use coordinates::Coordinate;
 pub use definition::GridDefinition;
+pub use describe::DEFINITION_ATTRIBUTE;
+pub use earth::Place;
 pub use order::{Direction, PointOrder, PoleLine};
-use serde_json::{Map, Value};
+pub use parse::winds_follow_grid;
 
-use crate::Result;
-use crate::grib::Headers;
+use crate::{Error, Result};
+use earth::Earth;
+use geometry::Geometry;
 
-/// A coordinate variable of a grid, in double precision.
-#[derive(Clone, Debug)]
-pub struct Coordinate {
-    /// `latitude`, `longitude`, `x`, `y` and so on.
-    pub name: &'static str,
-    /// The positions in [`Grid::dimensions`] of the dimensions that it spans.
-    pub dimensions: Vec<usize>,
-    /// Its CF attributes.
-    pub attributes: Map<String, Value>,
-}
+/// The most values in one field. The largest in use have about a third as many.
+pub const MAX_POINTS: u64 = 1 << 30;
+/// The most rows of a Gaussian, stretched or staggered grid, and the greatest wave number of a spectral one.
+pub const MAX_ROWS: u64 = 1 << 17;
 
 /// A checked grid. Making one is quick: points are computed only on request.
 #[derive(Clone, Debug)]
 pub struct Grid {
+    definition: GridDefinition,
+    /// The `gridType` of ecCodes.
+    kind: &'static str,
+    earth: Earth,
+    geometry: Geometry,
+    /// The order of the points, in the file's direction.
     order: PointOrder,
     direction: Option<Direction>,
+    /// The rows and columns of the matrix at each point.
+    matrix: Option<(u16, u16)>,
+    doubt: Option<String>,
 }
 
 impl Grid {
     /// Parses a definition. One that is unknown or contradicts itself gives a list of unplaced points.
     pub fn new(definition: &GridDefinition) -> Result<Self> {
-        parse::shape(definition)
+        let grid = parse::grid(definition)?;
+        check_points((grid.points() as u64).saturating_mul(grid.matrix_cells().unwrap_or(1) as u64))?;
+        Ok(grid)
     }
 
-    /// Why the points are unplaced, if that is worth a problem.
+    /// Why the points are unplaced, or which of two contradictory headers placed them.
     pub fn doubt(&self) -> Option<&str> {
-        None
+        self.doubt.as_deref()
     }
 
     /// The name and length of each spatial dimension: one or two.
     pub fn dimensions(&self) -> Vec<(&'static str, usize)> {
-        match self.direction {
-            Some(_) => vec![("y", self.order.rows), ("x", self.order.columns)],
-            None => vec![("values", self.order.columns)],
+        let PointOrder { rows, columns, .. } = self.order;
+        if let Some(cells) = self.matrix_cells() {
+            vec![("values", self.points()), ("matrix", cells)]
+        } else if self.raster().is_some_and(geometry::Raster::is_latitude_longitude) {
+            vec![("latitude", rows), ("longitude", columns)]
+        } else if self.direction.is_some() {
+            vec![("y", rows), ("x", columns)]
+        } else {
+            vec![("values", columns)]
         }
     }
 
     /// The file's direction, for grids that have rows and columns.
     pub fn direction(&self) -> Option<Direction> {
-        self.direction
+        self.direction.filter(|_| self.matrix.is_none())
     }
 
     /// The order of stored points, for output that runs in `facing` or else the file's direction.
     pub fn point_order(&self, facing: Option<Direction>) -> PointOrder {
+        if let Some(columns) = self.matrix_cells() {
+            return PointOrder { rows: self.points(), columns, ..PointOrder::default() };
+        }
         let mut order = self.order.clone();
         if let (Some(own), Some(facing)) = (self.direction, facing) {
             order.flip_rows = own.northward != facing.northward;
@@ -66,41 +97,45 @@ impl Grid {
 
     /// Whether both have the same points, to a small fraction of a cell, in any scanning mode.
     pub fn same_geometry(&self, other: &Self) -> bool {
-        self.dimensions() == other.dimensions()
+        let shape = |grid: &Self| (grid.order.rows, grid.order.columns, grid.matrix);
+        if shape(self) != shape(other) {
+            return false;
+        }
+        // Points with matrices stay in stored order, so that order is part of their geometry.
+        if self.matrix.is_some() && (self.direction, &self.order) != (other.direction, &other.order) {
+            return false;
+        }
+        if let (Geometry::Unplaced, Geometry::Unplaced) = (&self.geometry, &other.geometry) {
+            let file = self.grid_file();
+            return self.definition == other.definition || file.is_some() && file == other.grid_file();
+        }
+        let (own, theirs) = (self.direction.unwrap_or_default(), other.direction.unwrap_or_default());
+        self.geometry.matches(&other.geometry, own, theirs)
     }
 
-    /// The coordinates that the grid can give.
-    pub fn coordinates(&self) -> Vec<Coordinate> {
-        Vec::new()
+    pub(crate) fn geometry(&self) -> &Geometry {
+        &self.geometry
     }
 
-    /// Coordinate `name` at row-major positions within its own dimensions.
-    pub fn coordinate_values(
-        &self,
-        name: &str,
-        positions: &mut dyn Iterator<Item = usize>,
-        out: &mut [f64],
-    ) -> Result<()> {
-        Ok(())
+    pub(crate) fn points(&self) -> usize {
+        self.order.rows * self.order.columns
     }
 
-    /// The CF grid mapping with `crs_wkt`, and `GRIB_*` facts of the grid. Values are numbers or text.
-    pub fn mapping_attributes(&self) -> Map<String, Value> {
-        Map::new()
-    }
-
-    /// The `GRIB_*` attributes that variables on the grid carry, such as `GRIB_gridType`.
-    pub fn variable_attributes(&self) -> Map<String, Value> {
-        Map::new()
-    }
-
-    /// One line for people, such as "Lambert conformal, 1059 x 1799, 3 km".
-    pub fn summary(&self) -> String {
-        format!("{:?}", self.dimensions())
+    fn matrix_cells(&self) -> Option<usize> {
+        self.matrix.map(|(rows, columns)| usize::from(rows) * usize::from(columns))
     }
 }
 
-/// Whether the field's vector components follow the grid's axes and not east and north.
-pub fn winds_follow_grid(headers: &Headers<'_>) -> bool {
-    false
+fn check_points(points: u64) -> Result<usize> {
+    if points > MAX_POINTS {
+        return Err(Error::limit(format!("the field claims {points} points; the limit is {MAX_POINTS}")));
+    }
+    Ok(points as usize)
+}
+
+fn check_rows(rows: u64, what: &str) -> Result<usize> {
+    if rows > MAX_ROWS {
+        return Err(Error::limit(format!("the grid claims {rows} {what}; the limit is {MAX_ROWS}")));
+    }
+    Ok(rows as usize)
 }

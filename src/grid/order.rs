@@ -44,3 +44,70 @@ pub enum PoleLine {
     /// The last value fills the last line.
     Last,
 }
+
+impl PointOrder {
+    /// The order of a plain list.
+    pub(super) fn list(points: usize) -> Self {
+        Self { rows: 1, columns: points, ..Self::default() }
+    }
+
+    /// The row-major output position of a stored point, before any flips.
+    pub(super) fn position_of_stored(&self, stored: usize) -> usize {
+        if self.line_lengths.is_some() {
+            return stored;
+        }
+        let length = if self.column_major { self.rows } else { self.columns };
+        let (line, along) = (stored / length, stored % length);
+        let along = if self.alternating && line % 2 == 1 { length - 1 - along } else { along };
+        if self.column_major { along * self.columns + line } else { line * self.columns + along }
+    }
+}
+
+/// The scanning mode: GRIB2's flag table 3.4, of which GRIB1 has the first three bits.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Scan(pub u8);
+
+impl Scan {
+    pub(super) const NORTHWARD: Self = Self(0x40);
+
+    pub(super) fn grib1(flags: u8) -> Self {
+        Self(flags & 0xe0)
+    }
+
+    pub(super) fn direction(self) -> Direction {
+        Direction { westward: self.0 & 0x80 != 0, northward: self.0 & 0x40 != 0 }
+    }
+
+    /// The signs of the steps in x and y.
+    pub(super) fn signs(self) -> (f64, f64) {
+        let Direction { westward, northward } = self.direction();
+        (if westward { -1.0 } else { 1.0 }, if northward { 1.0 } else { -1.0 })
+    }
+
+    pub(super) fn column_major(self) -> bool {
+        self.0 & 0x20 != 0
+    }
+
+    pub(super) fn alternating(self) -> bool {
+        self.0 & 0x10 != 0
+    }
+
+    /// Whether the first and the second of each pair of rows are offset by half a step in x.
+    pub(super) fn offset_rows(self) -> [bool; 2] {
+        [self.0 & 0x08 != 0, self.0 & 0x04 != 0]
+    }
+
+    /// The same mode, with the second of each pair of rows offset unless some rows already are.
+    pub(super) fn staggered(self) -> Self {
+        if self.offset_rows() == [false; 2] { Self(self.0 | 0x04) } else { self }
+    }
+
+    pub(super) fn offset_in_y(self) -> bool {
+        self.0 & 0x02 != 0
+    }
+
+    /// Whether lines that are offset lose their last point.
+    pub(super) fn shortened(self) -> bool {
+        self.0 & 0x01 != 0
+    }
+}

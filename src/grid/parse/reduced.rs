@@ -1,0 +1,157 @@
+//! Grids with a list of the points in each row.
+//!
+//! The list counts either the points between the corners or those round the whole parallel, and encoders
+//! differ on which of the latter a sub-area holds. The number of points in the field decides.
+
+use super::angular::{Corners, MILLIDEGREE, Sphere};
+use super::{Layout, PointCount};
+use crate::grid::earth::CIRCLE;
+use crate::grid::order::Scan;
+use crate::grid::rows::{Row, Rows};
+use crate::{Error, Result};
+
+/// A way to turn a number in the list into a row.
+#[derive(Clone, Copy)]
+enum Rule {
+    /// All of the parallel, from the first longitude.
+    Circle,
+    /// All of the parallel, whose points are whole steps from Greenwich.
+    MeshCircle,
+    /// That many points from the first longitude to the last.
+    Spread,
+    /// The parallel's points that are between the corners, or outside by no more than this.
+    Within(f64),
+    /// The count of ECMWF's software before 2018, which can run one point past the last longitude.
+    Truncated,
+}
+
+/// The western and eastern limits of the rows, in degrees.
+#[derive(Clone, Copy)]
+struct Span {
+    west: f64,
+    east: f64,
+}
+
+/// The lists of points of a reduced grid.
+pub(super) struct RowList<'a> {
+    pub bytes: &'a [u8],
+    /// The octets in each number: 1 to 4.
+    pub width: usize,
+    /// The numbers are for columns.
+    pub by_column: bool,
+}
+
+impl RowList<'_> {
+    pub(super) fn numbers(&self) -> impl ExactSizeIterator<Item = usize> {
+        self.bytes
+            .chunks_exact(self.width)
+            .map(|number| number.iter().fold(0, |sum, &byte| sum << 8 | usize::from(byte)))
+    }
+}
+
+pub(super) fn layout(
+    corners: Corners,
+    list: &RowList<'_>,
+    scan: Scan,
+    sphere: &Sphere,
+    points: &PointCount,
+) -> Result<Layout> {
+    let count = list.numbers().len();
+    if count == 0 {
+        return Err(Error::damaged("the reduced grid has no list of rows"));
+    }
+    let westward = scan.direction().westward;
+    let longitudes = corners.longitudes.unwrapped(westward, if list.by_column { count } else { 2 });
+    let (first, last) = longitudes.degrees();
+    if list.by_column {
+        return columns(corners, list, (first, last), scan, sphere, points);
+    }
+    let latitudes = sphere.true_latitudes(corners.latitude_axis(count)?)?;
+    let span = Span { west: first.min(last), east: first.max(last) };
+    let rules = rules(span, list.numbers().max().unwrap_or(0), corners.gaussian);
+    let total = |rule: Rule| list.numbers().map(|number| rule.row(number, span).len as u64).sum::<u64>();
+    let fits = |rule: &Rule| points.as_ref().is_none_or(|points| points.contains(&total(*rule)));
+    let rule = rules.iter().copied().find(fits).ok_or_else(|| contradiction(total(rules[0]), points))?;
+    let rows = list.numbers().map(|number| {
+        let row = rule.row(number, span);
+        if westward { Row::new(row.len, row.at(row.len.saturating_sub(1)), -row.step) } else { row }
+    });
+    Layout::rows(Rows::new(sphere.projection(), latitudes, rows), scan)
+}
+
+fn columns(
+    corners: Corners,
+    list: &RowList<'_>,
+    (first, last): (f64, f64),
+    scan: Scan,
+    sphere: &Sphere,
+    points: &PointCount,
+) -> Result<Layout> {
+    let (start, end) = corners.latitudes.degrees();
+    let across = crate::grid::axis::Axis::between(first, last, 1.0, list.numbers().len());
+    let rows = Rows::new(sphere.projection(), across, list.numbers().map(|len| spread(len, start, end)));
+    if points.as_ref().is_some_and(|points| !points.contains(&(rows.points() as u64))) {
+        return Err(contradiction(rows.points() as u64, points));
+    }
+    Layout::rows(Rows { transposed: true, ..rows }, scan)
+}
+
+fn contradiction(total: u64, points: &PointCount) -> Error {
+    let points = points.as_ref().map_or(0, |points| *points.end());
+    Error::damaged(format!(
+        "the grid's rows hold {total} points, which contradicts its total of {points} points"
+    ))
+}
+
+/// The rules to try, likeliest first.
+fn rules(span: Span, longest: usize, gaussian: Option<u64>) -> &'static [Rule] {
+    const EXACT: Rule = Rule::Within(0.0);
+    const ROUNDED: Rule = Rule::Within(MILLIDEGREE);
+    let (gap, step) = (CIRCLE - (span.east - span.west), CIRCLE / longest as f64);
+    match gaussian {
+        // Octahedral grids have been written with the last longitude of a classic one.
+        Some(n) if gap <= step.max(90.0 / n as f64) + 2.0 * MILLIDEGREE => {
+            &[Rule::MeshCircle, EXACT, ROUNDED]
+        }
+        Some(_) => &[EXACT, ROUNDED, Rule::Truncated, Rule::Spread],
+        None if gap < 2.0 * step => &[Rule::Circle, EXACT],
+        None => &[Rule::Spread, EXACT, ROUNDED],
+    }
+}
+
+fn spread(len: usize, first: f64, last: f64) -> Row {
+    Row::new(len, first, (last - first) / len.saturating_sub(1).max(1) as f64)
+}
+
+impl Rule {
+    fn row(self, number: usize, span: Span) -> Row {
+        /// Absorbs the error of arithmetic, in steps.
+        const EPSILON: f64 = 1e-9;
+        if number == 0 {
+            return Row::new(0, span.west, 0.0);
+        }
+        let step = CIRCLE / number as f64;
+        let (west, east) = (span.west / step, span.east / step);
+        let on_mesh = |first: f64, len: f64| Row::new((len as usize).min(number), first * step, step);
+        let within = |slack: f64| {
+            let slack = slack / step + EPSILON;
+            let first = (west - slack).ceil();
+            on_mesh(first + 0.0, (east + slack).floor() - first + 1.0)
+        };
+        match self {
+            Self::Circle => Row::new(number, span.west, step),
+            Self::MeshCircle => Row { len: number, ..within(MILLIDEGREE) },
+            Self::Spread => spread(number, span.west, span.east),
+            Self::Within(slack) => within(slack),
+            Self::Truncated => {
+                let steps = (east - west + EPSILON).trunc();
+                let exact = within(0.0);
+                if east.trunc() - west.trunc() == steps {
+                    Row { len: steps as usize + 1, ..exact }
+                } else {
+                    exact
+                }
+            }
+        }
+    }
+}

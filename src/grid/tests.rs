@@ -1,0 +1,1 @@
+//! Grids from sections written out by hand.
