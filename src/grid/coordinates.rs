@@ -83,7 +83,7 @@ impl Grid {
         }
         let geometry = self.geometry.resolved();
         let place = |position| {
-            geometry.place(if self.matrix.is_some() {
+            geometry.place(if self.definition.matrix.is_some() {
                 self.order.position_of_stored(position)
             } else {
                 position
@@ -102,7 +102,7 @@ impl Grid {
     /// The geometry, if the grid's dimensions are its rows and columns.
     pub(crate) fn raster(&self) -> Option<&Raster> {
         match &self.geometry {
-            Geometry::Raster(raster) if self.matrix.is_none() => Some(raster),
+            Geometry::Raster(raster) if self.definition.matrix.is_none() => Some(raster),
             _ => None,
         }
     }

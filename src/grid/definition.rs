@@ -69,9 +69,19 @@ impl GridDefinition {
         Borrowed::of(headers).is_ok_and(|other| own == other)
     }
 
+    pub(super) fn matrix_cells(&self) -> Option<usize> {
+        self.matrix.map(|(rows, columns)| usize::from(rows) * usize::from(columns)).filter(|&cells| cells > 0)
+    }
+
     pub(super) fn octets(&self) -> Octets<'_> {
         Octets::new(&self.section, "the grid definition")
     }
+}
+
+/// The cells of the matrix at each point; 1 for an ordinary field.
+pub fn values_per_point(headers: &Headers<'_>) -> usize {
+    let matrix = Borrowed::of(headers).ok().and_then(|parts| parts.matrix);
+    matrix.map_or(1, |(rows, columns)| usize::from(rows) * usize::from(columns))
 }
 
 impl<'a> Borrowed<'a> {
@@ -84,7 +94,7 @@ impl<'a> Borrowed<'a> {
         let packing = &headers.representation;
         // Wave spectra converted from GRIB1 state a matrix's shape, but hold one value at each point.
         let is_matrix = packing.u16(10).is_ok_and(|template| template == 1)
-            && (packing.u8(22)? == 1 || packing.u32(6)? > points);
+            && (packing.u8(22)? == 1 || packing.u32(6)?.max(packing.u32(23)?) > points);
         let matrix = if is_matrix { matrix_shape(packing, 27)? } else { None };
         Ok(Self { edition: 2, template: &headers.grid.bytes[PREAMBLE..], matrix, ..Self::default() })
     }

@@ -48,7 +48,7 @@ impl Grid {
             }
             _ => {}
         }
-        if let Some((rows, columns)) = self.matrix {
+        if let Some((rows, columns)) = self.definition.matrix {
             facts.extend([("NR", rows.into()), ("NC", columns.into())]);
         }
         let file = self.grid_file();
@@ -94,7 +94,7 @@ impl Grid {
                 None => format!("{}, {points} unplaced points", self.kind),
             },
         };
-        match self.matrix {
+        match self.definition.matrix {
             Some((rows, columns)) => format!("{line}, a {rows} x {columns} matrix at each point"),
             None => line,
         }

@@ -1,4 +1,4 @@
-//! The centres of `HEALPix` pixels, after Górski and others, ApJ 622 (2005).
+//! The centres of `HEALPix` pixels, after Górski and others (2005).
 
 use super::axis::Axis;
 use super::earth::{CIRCLE, Place, wrap_from};

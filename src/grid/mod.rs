@@ -19,7 +19,7 @@ pub(crate) mod rows;
 pub(crate) mod tests;
 
 pub use coordinates::Coordinate;
-pub use definition::GridDefinition;
+pub use definition::{GridDefinition, values_per_point};
 pub use describe::DEFINITION_ATTRIBUTE;
 pub use earth::Place;
 pub use order::{Direction, PointOrder, PoleLine};
@@ -45,8 +45,7 @@ pub struct Grid {
     /// The order of the points, in the file's direction.
     order: PointOrder,
     direction: Option<Direction>,
-    /// The rows and columns of the matrix at each point.
-    matrix: Option<(u16, u16)>,
+
     doubt: Option<String>,
 }
 
@@ -54,7 +53,9 @@ impl Grid {
     /// Parses a definition. One that is unknown or contradicts itself gives a list of unplaced points.
     pub fn new(definition: &GridDefinition) -> Result<Self> {
         let grid = parse::grid(definition)?;
-        check_points((grid.points() as u64).saturating_mul(grid.matrix_cells().unwrap_or(1) as u64))?;
+        check_points(
+            (grid.points() as u64).saturating_mul(grid.definition.matrix_cells().unwrap_or(1) as u64),
+        )?;
         Ok(grid)
     }
 
@@ -66,7 +67,7 @@ impl Grid {
     /// The name and length of each spatial dimension: one or two.
     pub fn dimensions(&self) -> Vec<(&'static str, usize)> {
         let PointOrder { rows, columns, .. } = self.order;
-        if let Some(cells) = self.matrix_cells() {
+        if let Some(cells) = self.definition.matrix_cells() {
             vec![("values", self.points()), ("matrix", cells)]
         } else if self.raster().is_some_and(geometry::Raster::is_latitude_longitude) {
             vec![("latitude", rows), ("longitude", columns)]
@@ -79,12 +80,12 @@ impl Grid {
 
     /// The file's direction, for grids that have rows and columns.
     pub fn direction(&self) -> Option<Direction> {
-        self.direction.filter(|_| self.matrix.is_none())
+        self.direction.filter(|_| self.definition.matrix.is_none())
     }
 
     /// The order of stored points, for output that runs in `facing` or else the file's direction.
     pub fn point_order(&self, facing: Option<Direction>) -> PointOrder {
-        if let Some(columns) = self.matrix_cells() {
+        if let Some(columns) = self.definition.matrix_cells() {
             return PointOrder { rows: self.points(), columns, ..PointOrder::default() };
         }
         let mut order = self.order.clone();
@@ -97,12 +98,14 @@ impl Grid {
 
     /// Whether both have the same points, to a small fraction of a cell, in any scanning mode.
     pub fn same_geometry(&self, other: &Self) -> bool {
-        let shape = |grid: &Self| (grid.order.rows, grid.order.columns, grid.matrix);
+        let shape = |grid: &Self| (grid.order.rows, grid.order.columns, grid.definition.matrix);
         if shape(self) != shape(other) {
             return false;
         }
         // Points with matrices stay in stored order, so that order is part of their geometry.
-        if self.matrix.is_some() && (self.direction, &self.order) != (other.direction, &other.order) {
+        if self.definition.matrix.is_some()
+            && (self.direction, &self.order) != (other.direction, &other.order)
+        {
             return false;
         }
         if let (Geometry::Unplaced, Geometry::Unplaced) = (&self.geometry, &other.geometry) {
@@ -119,10 +122,6 @@ impl Grid {
 
     pub(crate) fn points(&self) -> usize {
         self.order.rows * self.order.columns
-    }
-
-    fn matrix_cells(&self) -> Option<usize> {
-        self.matrix.map(|(rows, columns)| usize::from(rows) * usize::from(columns))
     }
 }
 

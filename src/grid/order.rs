@@ -17,6 +17,7 @@ pub struct Direction {
 ///
 /// First odd lines are reversed, then the array is transposed, then it is flipped.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[allow(clippy::struct_excessive_bools, reason = "the four are independent")]
 pub struct PointOrder {
     /// Output rows; 1 for grids that are a list of points.
     pub rows: usize,
@@ -53,14 +54,28 @@ impl PointOrder {
 
     /// The row-major output position of a stored point, before any flips.
     pub(super) fn position_of_stored(&self, stored: usize) -> usize {
-        if self.line_lengths.is_some() {
-            return stored;
+        if let Some(lengths) = &self.line_lengths {
+            return if self.alternating { undo_alternation(lengths, stored) } else { stored };
         }
         let length = if self.column_major { self.rows } else { self.columns };
         let (line, along) = (stored / length, stored % length);
         let along = if self.alternating && line % 2 == 1 { length - 1 - along } else { along };
         if self.column_major { along * self.columns + line } else { line * self.columns + along }
     }
+}
+
+fn undo_alternation(lengths: &[u32], stored: usize) -> usize {
+    let mut start = 0;
+    for (line, &length) in lengths.iter().enumerate() {
+        let end = start + length as usize;
+        if stored < end && line % 2 == 1 {
+            return start + (end - 1 - stored);
+        } else if stored < end {
+            break;
+        }
+        start = end;
+    }
+    stored
 }
 
 /// The scanning mode: GRIB2's flag table 3.4, of which GRIB1 has the first three bits.

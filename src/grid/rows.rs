@@ -34,7 +34,7 @@ pub(crate) struct Rows {
     pub projection: Projection,
     /// The y of each row.
     pub across: Axis,
-    pub rows: Arc<[Row]>,
+    pub lines: Arc<[Row]>,
     /// The rows are columns: x and y change places.
     pub transposed: bool,
 }
@@ -47,7 +47,7 @@ impl Rows {
             end = end.saturating_add(row.len);
             Row { start, ..row }
         });
-        Self { projection, across, rows: rows.collect(), transposed: false }
+        Self { projection, across, lines: rows.collect(), transposed: false }
     }
 
     pub(crate) fn resolved(&self) -> Self {
@@ -55,23 +55,23 @@ impl Rows {
     }
 
     pub(crate) fn points(&self) -> usize {
-        self.rows.last().map_or(0, |row| row.start.saturating_add(row.len))
+        self.lines.last().map_or(0, |row| row.start.saturating_add(row.len))
     }
 
     pub(crate) fn lengths(&self) -> impl Iterator<Item = u32> {
-        self.rows.iter().map(|row| row.len as u32)
+        self.lines.iter().map(|row| row.len as u32)
     }
 
     /// The first, middle and last positions of a few rows that span the grid.
     pub(super) fn ends(&self) -> impl Iterator<Item = usize> {
-        let rows = samples(self.rows.len()).filter_map(|index| self.rows.get(index));
+        let rows = samples(self.lines.len()).filter_map(|index| self.lines.get(index));
         rows.filter(|row| row.len > 0)
             .flat_map(|row| [0, row.len / 2, row.len - 1].map(|index| row.start + index))
     }
 
     pub(crate) fn place(&self, position: usize) -> Place {
-        let index = self.rows.partition_point(|row| row.start <= position) - 1;
-        let row = &self.rows[index];
+        let index = self.lines.partition_point(|row| row.start <= position) - 1;
+        let row = &self.lines[index];
         let (along, across) = (row.at(position - row.start), self.across.at(index));
         let (x, y) = if self.transposed { (across, along) } else { (along, across) };
         self.projection.unproject(x, y)

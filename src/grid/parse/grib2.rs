@@ -69,7 +69,14 @@ pub(super) fn component_flags(section: &Octets<'_>) -> Option<u8> {
 pub(super) fn read(definition: &GridDefinition) -> Result<Reading> {
     let octets = definition.octets();
     let (points, template) = (octets.unsigned(7, 4)?, octets.u16(13)?);
-    let section = Section { octets, template, points: check_points(points)? };
+    let mut section = Section { octets, template, points: check_points(points)? };
+    // Where each point has a matrix, encoders count either the points or all their cells.
+    if let Some(cells) = definition.matrix_cells().filter(|&cells| section.points.is_multiple_of(cells)) {
+        let by_cells = Section { points: section.points / cells, ..section };
+        if by_cells.layout(Earth::USUAL).is_ok() && section.layout(Earth::USUAL).is_err() {
+            section = by_cells;
+        }
+    }
     let stated = section.earth().ok().flatten();
     let earth = stated.unwrap_or(Earth::USUAL);
     let layout = section.layout(earth).map(|layout| {

@@ -71,8 +71,8 @@ pub(super) fn grid(definition: &GridDefinition) -> Result<Grid> {
     if order.rows == 0 || order.columns == 0 {
         return Err(Error::damaged("the grid has no points"));
     }
-    let matrix = definition.matrix;
-    Ok(Grid { definition: definition.clone(), kind, earth, geometry, order, direction, matrix, doubt })
+
+    Ok(Grid { definition: definition.clone(), kind, earth, geometry, order, direction, doubt })
 }
 
 /// The columns and rows that a header states.
@@ -122,9 +122,7 @@ impl Layout {
             [false, false] => {}
             [true, true] => raster.x = raster.x.staggered(scan.shortened()),
             _ if scan.shortened() => return Self::shortened_rows(raster, scan),
-            offsets => {
-                raster.stagger = offsets.map(|offset| if offset { raster.x.step() / 2.0 } else { 0.0 })
-            }
+            offsets => raster.stagger = offsets.map(|offset| f64::from(offset) * raster.x.step() / 2.0),
         }
         let stated = scan.direction();
         let ascends = |axis: &Axis, stated: bool| if axis.len() > 1 { axis.step() > 0.0 } else { stated };
@@ -154,7 +152,7 @@ impl Layout {
 
     fn rows(rows: Rows, scan: Scan) -> Result<Self> {
         let points = check_points(rows.points() as u64)?;
-        let line_lengths = scan.alternating().then(|| rows.lengths().collect());
+        let line_lengths = Some(rows.lengths().collect());
         let order = PointOrder { alternating: scan.alternating(), line_lengths, ..PointOrder::list(points) };
         Ok(Self { order, ..Self::list(Geometry::Rows(rows), points) })
     }

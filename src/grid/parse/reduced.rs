@@ -5,6 +5,7 @@
 
 use super::angular::{Corners, MILLIDEGREE, Sphere};
 use super::{Layout, PointCount};
+use crate::grid::axis::Axis;
 use crate::grid::earth::CIRCLE;
 use crate::grid::order::Scan;
 use crate::grid::rows::{Row, Rows};
@@ -52,7 +53,7 @@ impl RowList<'_> {
 pub(super) fn layout(
     corners: Corners,
     list: &RowList<'_>,
-    scan: Scan,
+    scanning: Scan,
     sphere: &Sphere,
     points: &PointCount,
 ) -> Result<Layout> {
@@ -60,40 +61,40 @@ pub(super) fn layout(
     if count == 0 {
         return Err(Error::damaged("the reduced grid has no list of rows"));
     }
-    let westward = scan.direction().westward;
+    let westward = scanning.direction().westward;
     let longitudes = corners.longitudes.unwrapped(westward, if list.by_column { count } else { 2 });
-    let (first, last) = longitudes.degrees();
+    let ends = longitudes.degrees();
     if list.by_column {
-        return columns(corners, list, (first, last), scan, sphere, points);
+        return columns(corners, list, ends, scanning, sphere, points);
     }
     let latitudes = sphere.true_latitudes(corners.latitude_axis(count)?)?;
-    let span = Span { west: first.min(last), east: first.max(last) };
+    let span = Span { west: ends.0.min(ends.1), east: ends.0.max(ends.1) };
     let rules = rules(span, list.numbers().max().unwrap_or(0), corners.gaussian);
     let total = |rule: Rule| list.numbers().map(|number| rule.row(number, span).len as u64).sum::<u64>();
-    let fits = |rule: &Rule| points.as_ref().is_none_or(|points| points.contains(&total(*rule)));
-    let rule = rules.iter().copied().find(fits).ok_or_else(|| contradiction(total(rules[0]), points))?;
+    let agrees = |rule: &Rule| points.as_ref().is_none_or(|points| points.contains(&total(*rule)));
+    let rule = rules.iter().copied().find(agrees).ok_or_else(|| contradiction(total(rules[0]), points))?;
     let rows = list.numbers().map(|number| {
         let row = rule.row(number, span);
         if westward { Row::new(row.len, row.at(row.len.saturating_sub(1)), -row.step) } else { row }
     });
-    Layout::rows(Rows::new(sphere.projection(), latitudes, rows), scan)
+    Layout::rows(Rows::new(sphere.projection(), latitudes, rows), scanning)
 }
 
 fn columns(
     corners: Corners,
     list: &RowList<'_>,
-    (first, last): (f64, f64),
-    scan: Scan,
+    longitudes: (f64, f64),
+    scanning: Scan,
     sphere: &Sphere,
     points: &PointCount,
 ) -> Result<Layout> {
     let (start, end) = corners.latitudes.degrees();
-    let across = crate::grid::axis::Axis::between(first, last, 1.0, list.numbers().len());
+    let across = Axis::between(longitudes.0, longitudes.1, 1.0, list.numbers().len());
     let rows = Rows::new(sphere.projection(), across, list.numbers().map(|len| spread(len, start, end)));
     if points.as_ref().is_some_and(|points| !points.contains(&(rows.points() as u64))) {
         return Err(contradiction(rows.points() as u64, points));
     }
-    Layout::rows(Rows { transposed: true, ..rows }, scan)
+    Layout::rows(Rows { transposed: true, ..rows }, scanning)
 }
 
 fn contradiction(total: u64, points: &PointCount) -> Error {
