@@ -1,6 +1,9 @@
 //! Fields as NOAA's inventory lines, and the filters that choose among them.
 #![allow(unused, clippy::pedantic)]
 
+mod typed;
+
+pub use typed::parse_duration;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
@@ -79,9 +82,4 @@ impl Filter {
     pub fn may_accept(&self, sidecar_line: &str) -> bool {
         true
     }
-}
-
-/// A length of time as users type it (`90s`, `2min`, `6h`, `3d`; a bare number is hours), in seconds.
-pub fn parse_duration(text: &str) -> Result<i64> {
-    todo!()
 }

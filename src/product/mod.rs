@@ -1,16 +1,27 @@
 //! What a field is and when it holds: its identity, from the headers of both editions.
-#![allow(unused, clippy::pedantic)]
+//!
+//! [`parse`] runs for every field, so it only moves the times into a [`Timing`] and keeps the other
+//! octets as they are. [`Series::keys`] interprets those, once for each distinct series.
 
+pub(crate) mod calendar;
+mod grib1;
+mod grib2;
+mod keys;
+pub(crate) mod layout;
+mod local;
+pub(crate) mod rows;
+mod series;
+#[cfg(test)]
+pub(crate) mod tests;
+mod translate;
+
+pub(crate) use keys::SURFACE_KEYS;
+pub use keys::{Key, Keys, Level, Surface};
 use serde::{Deserialize, Serialize};
+pub use series::Series;
 
 use crate::Result;
 use crate::grib::Headers;
-
-/// Everything in the headers that tells fields apart, except grid and [`Timing`].
-///
-/// An index stores each distinct one once. Its serialised form is a file format.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Series {}
 
 /// When a field holds, in seconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -27,5 +38,5 @@ pub struct Timing {
 
 /// Reads a field's identity. Quick, and for ordinary fields free of allocation.
 pub fn parse(headers: &Headers<'_>) -> Result<(Series, Timing)> {
-    todo!()
+    if headers.edition == 1 { grib1::parse(headers) } else { grib2::parse(headers) }
 }

@@ -1,11 +1,26 @@
 //! Names, units and axes for a [`Series`].
-#![allow(unused, clippy::pedantic)]
+
+mod concept;
+mod draft;
+pub(crate) mod level;
+mod origin;
+pub(crate) mod parameter;
+mod sentinels;
+pub(crate) mod statistic;
+mod template;
+#[cfg(test)]
+mod tests;
+mod units;
+mod user;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use self::draft::Draft;
+use self::parameter::Parameter;
+use self::user::UserTable;
 use crate::Result;
-use crate::product::Series;
+use crate::product::{Series, rows};
 
 /// What the fields of one variable have in common, grid and windows apart. Stored in an index.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,16 +82,45 @@ pub struct Meaning {
 
 /// The built-in tables, under the user's own.
 #[derive(Clone, Debug, Default)]
-pub struct Tables {}
+pub struct Tables {
+    user: UserTable,
+}
 
 impl Tables {
     /// Adds the user's tables, each a name for errors and its bytes. Later ones win.
     pub fn with_user_tables(tables: &[(String, Vec<u8>)]) -> Result<Self> {
-        todo!()
+        let mut user = UserTable::default();
+        for (name, bytes) in tables {
+            user.add(bytes).map_err(|error| error.in_file(name))?;
+        }
+        Ok(Self { user })
     }
 
     /// Names and places any series, known or not.
     pub fn meaning(&self, series: &Series) -> Meaning {
-        todo!()
+        let mut keys = series.keys();
+        let parameter = self.user.find(series, &keys).unwrap_or_else(|| Parameter::find(series, &keys));
+        parameter.complete(series, &mut keys);
+
+        // Each step takes the keys that it understands. The order is that of the name's parts.
+        let mut draft = Draft::new(series, keys, parameter);
+        template::add_constituent(&mut draft);
+        level::add(&mut draft);
+        statistic::add_over_time(&mut draft);
+        statistic::add_over_members(&mut draft);
+        statistic::add_probability(&mut draft);
+        origin::add(&mut draft);
+        template::add_the_rest(&mut draft);
+        draft.finish()
     }
+}
+
+/// The abbreviation, which may be empty, and the title of an entry in a code table.
+pub(crate) fn code(table: &str, code: i64) -> Option<[&'static str; 2]> {
+    rows::find(include_str!("../../tables/codes.tsv"), &format!("{table}.{code}"))
+}
+
+/// The abbreviation of an entry in a code table, or else its number.
+pub(crate) fn code_word(table: &str, number: i64) -> String {
+    code(table, number).filter(|[word, _]| !word.is_empty()).map_or_else(|| number.to_string(), |[word, _]| word.into())
 }
