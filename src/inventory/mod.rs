@@ -3,8 +3,8 @@
 
 mod typed;
 
-pub use typed::parse_duration;
 use serde::{Deserialize, Serialize};
+pub use typed::parse_duration;
 
 use crate::Result;
 use crate::product::{Series, Timing};

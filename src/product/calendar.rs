@@ -32,7 +32,12 @@ impl Stamp {
 
     /// From the digits `YYYYMMDD`.
     pub(crate) fn from_digits(date: i64) -> Self {
-        Self { year: date / 10_000, month: (date / 100 % 100) as u8, day: (date % 100) as u8, ..Self::default() }
+        Self {
+            year: date / 10_000,
+            month: (date / 100 % 100) as u8,
+            day: (date % 100) as u8,
+            ..Self::default()
+        }
     }
 
     /// Seconds since 1970, unless the date is a placeholder. Hour 24 is the next midnight.

@@ -50,7 +50,8 @@ pub(super) fn parse(headers: &Headers<'_>) -> Result<(Series, Timing)> {
     let periods = Periods::of(pds.u8(21)?.into());
 
     series.product.extend_from_slice(&pds.bytes[KEPT]);
-    let mut zero = |first: usize, last: usize| series.product[first - 1 - KEPT.start..last - KEPT.start].fill(0);
+    let mut zero =
+        |first: usize, last: usize| series.product[first - 1 - KEPT.start..last - KEPT.start].fill(0);
     zero(7, 8); // the grid's number and flags
     zero(13, 17); // the reference time
     zero(19, if matches!(periods, Periods::Runs | Periods::Climate) { 19 } else { 20 });

@@ -18,7 +18,10 @@ const NAMED_WINDOWS: [i64; 4] = [1, 3, 6, 24];
 
 /// The layout of a series' template; for an unknown one, of as much as can be read.
 pub(super) fn layout(series: &Series) -> Option<&'static Layout> {
-    series.read_as.map_or_else(|| known_layout(series), |like| Layout::get("4", like)).or_else(|| Layout::get("guess", 0))
+    series
+        .read_as
+        .map_or_else(|| known_layout(series), |like| Layout::get("4", like))
+        .or_else(|| Layout::get("guess", 0))
 }
 
 fn known_layout(series: &Series) -> Option<&'static Layout> {
@@ -57,7 +60,12 @@ pub(super) fn parse(headers: &Headers<'_>) -> Result<(Series, Timing)> {
 }
 
 /// Fills in `series` from a template, which vertical coordinates may follow.
-fn parse_template(series: &mut Series, octets: &[u8], coordinate_octets: usize, stamp: Stamp) -> Result<Clock> {
+fn parse_template(
+    series: &mut Series,
+    octets: &[u8],
+    coordinate_octets: usize,
+    stamp: Stamp,
+) -> Result<Clock> {
     /// Template 4.44 has a forecast time of two octets, but is often written with four, as 4.50.
     const SHORT_AEROSOL: (u16, usize) = (44, 36);
     let own_length = octets.len().saturating_sub(coordinate_octets);
@@ -86,7 +94,9 @@ fn parse_template(series: &mut Series, octets: &[u8], coordinate_octets: usize, 
     // EUMETSAT leaves out the bands of template 4.30.
     if let Some(key) = walked.lacks.filter(|&key| key != "satelliteSeries") {
         let template = series.template;
-        return Err(Error::damaged(format!("section 4 is too short for template 4.{template}: it lacks {key}")));
+        return Err(Error::damaged(format!(
+            "section 4 is too short for template 4.{template}: it lacks {key}"
+        )));
     }
 
     let rest = octets.get(walked.length..own_length).unwrap_or_default();
@@ -100,13 +110,18 @@ fn resemblance(octets: &[u8]) -> Option<u16> {
     let octet = |number: usize| number - 1 - TEMPLATE_OFFSET;
     let has_level = octets.len() > octet(34) && octets[octet(23)] != 0;
     // A forecast time of 65,536 units or more would more likely be other keys.
-    if !has_level || Unit::from_grib2(octets[octet(18)]).is_none() || octets[octet(19)] & 0x7f != 0 || octets[octet(20)] != 0 {
+    if !has_level
+        || Unit::from_grib2(octets[octet(18)]).is_none()
+        || octets[octet(19)] & 0x7f != 0
+        || octets[octet(20)] != 0
+    {
         return None;
     }
     let has_window_at = |number: usize| {
         let rest = octets.get(octet(number)..).unwrap_or_default();
         let is_date = Stamp::from_octets(rest).is_some_and(|end| end.year < 3000 && end.seconds().is_some());
-        is_date && rest.get(7).is_some_and(|&ranges| ranges > 0 && rest.len() >= 12 + 12 * usize::from(ranges))
+        is_date
+            && rest.get(7).is_some_and(|&ranges| ranges > 0 && rest.len() >= 12 + 12 * usize::from(ranges))
     };
     let windowed = [(35, 8), (36, 10), (37, 12), (38, 11), (48, 9)];
     Some(windowed.into_iter().find(|&(number, _)| has_window_at(number)).map_or(0, |(_, template)| template))
@@ -139,7 +154,9 @@ impl Clock {
                 self.range_length = Some(length);
                 return self.range_unit == Unit::from_grib2(1) && NAMED_WINDOWS.contains(&length);
             }
-            Role::ForecastTime => self.forecast = Some(key()).filter(|key| !key.missing).map_or(0, |key| key.value),
+            Role::ForecastTime => {
+                self.forecast = Some(key()).filter(|key| !key.missing).map_or(0, |key| key.value)
+            }
             Role::End => self.end = Stamp::from_octets(rest),
             Role::Run => {
                 let run = Stamp::from_octets(rest).and_then(Stamp::seconds);
@@ -175,7 +192,9 @@ impl Clock {
             _ => window,
         };
         // An accumulation from the start of a run can span a month by chance.
-        let is_month = self.statistic != Some(ACCUMULATION) && end.starts_month() && months_before_end(1) == Some(window);
+        let is_month = self.statistic != Some(ACCUMULATION)
+            && end.starts_month()
+            && months_before_end(1) == Some(window);
         let last_month = if end.starts_month() { end.plus_months(-1) } else { end };
         let lead_month = (months > 0 || is_month).then(|| stamp.lead_month(last_month)).flatten();
         Ok(Timing { reference, step, window, lead_month })

@@ -10,7 +10,8 @@ use foldhash::HashMap;
 use super::{Key, rows};
 use crate::grib::Octets;
 
-const TABLES: [&str; 2] = [include_str!("../../tables/layouts.tsv"), include_str!("../../tables/local-layouts.tsv")];
+const TABLES: [&str; 2] =
+    [include_str!("../../tables/layouts.tsv"), include_str!("../../tables/local-layouts.tsv")];
 
 /// What parsing a field does with a key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,7 +95,11 @@ impl Item {
         } else {
             section.unsigned(1, self.width).map(u64::cast_signed)
         };
-        Key { name: self.name, value: value.unwrap_or(0), missing: octets.iter().all(|&octet| octet == u8::MAX) }
+        Key {
+            name: self.name,
+            value: value.unwrap_or(0),
+            missing: octets.iter().all(|&octet| octet == u8::MAX),
+        }
     }
 }
 
@@ -151,7 +156,8 @@ impl Layout {
                 self.append(row.expect("a layout includes only rows that exist"));
             } else if let Some((name, form)) = token.split_once(':') {
                 let width = form.trim_start_matches('s').parse().expect("a width is a number");
-                let item = Item { name, width, role: Role::of(name), signed: form.starts_with('s'), counter: None };
+                let item =
+                    Item { name, width, role: Role::of(name), signed: form.starts_with('s'), counter: None };
                 self.runs.last_mut().expect("there is always a run").items.push(item);
             } else {
                 let counter = token.strip_suffix('(').map(|name| self.counter_for(name));

@@ -2,7 +2,9 @@
 
 /// The cells after the first, of each row whose first cell is `key`.
 pub(crate) fn matching<'t>(table: &'t str, key: &str) -> impl Iterator<Item = &'t str> {
-    table[first_at_least(table, key)..].lines().map_while(move |row| row.strip_prefix(key)?.strip_prefix('\t'))
+    table[first_at_least(table, key)..]
+        .lines()
+        .map_while(move |row| row.strip_prefix(key)?.strip_prefix('\t'))
 }
 
 /// The cells after the first of the row for `key`, empty where the row ends early.

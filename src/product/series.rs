@@ -65,7 +65,8 @@ impl Series {
     pub fn keys(&self) -> Keys {
         let mut keys = Keys::default();
         let product = if self.edition == 1 { Layout::get("pds", 0) } else { grib2::layout(self) };
-        for (layout, octets) in [(product, &*self.product), (local::layout(self, &self.local), &*self.local)] {
+        for (layout, octets) in [(product, &*self.product), (local::layout(self, &self.local), &*self.local)]
+        {
             let Some(layout) = layout else { continue };
             layout.read(octets, |role, key| {
                 use Role::{End, ForecastMonth, ForecastTime, Run, Varying, VerifyingMonth};
@@ -96,7 +97,9 @@ mod hex {
         serializer.serialize_str(&text)
     }
 
-    pub(super) fn deserialize<'de, D: Deserializer<'de>, T: FromIterator<u8>>(from: D) -> Result<T, D::Error> {
+    pub(super) fn deserialize<'de, D: Deserializer<'de>, T: FromIterator<u8>>(
+        from: D,
+    ) -> Result<T, D::Error> {
         let text = String::deserialize(from)?;
         let octet = |at: usize| u8::from_str_radix(text.get(at..at + 2)?, 16).ok();
         let octets: Option<T> = (0..text.len()).step_by(2).map(octet).collect();

@@ -67,7 +67,9 @@ fn surfaces(series: &Series, code: i64, level: i64) -> (Coded, Option<Coded>) {
 fn add_level(series: &Series, keys: &mut Keys) {
     let (Some(code), Some(level)) = (keys.get("indicatorOfTypeOfLevel"), keys.get("level")) else { return };
     let (first, second) = surfaces(series, code, level);
-    for (names, (code, value, factor)) in SURFACE_KEYS.into_iter().zip([Some(first), second].into_iter().flatten()) {
+    for (names, (code, value, factor)) in
+        SURFACE_KEYS.into_iter().zip([Some(first), second].into_iter().flatten())
+    {
         keys.set(names[0], code);
         keys.set(names[1], factor);
         keys.set(names[2], value);
@@ -172,7 +174,8 @@ fn add_ncep_ensemble(keys: &mut Keys) {
         4 => keys.set("clusterNumber", number),
         _ => {}
     }
-    let is_probability = keys.get("indicatorOfParameter").is_some_and(|code| PROBABILITY_PARAMETERS.contains(&code));
+    let is_probability =
+        keys.get("indicatorOfParameter").is_some_and(|code| PROBABILITY_PARAMETERS.contains(&code));
     let derived = match product {
         1 if kind > 3 && !is_probability => Some(0),
         2 => Some(1),
@@ -192,7 +195,9 @@ fn add_ncep_ensemble(keys: &mut Keys) {
     } else {
         keys.remove("probProductDefinition");
     }
-    for name in ["type", "identificationNumber", "probProductType", "lowerLimitInIbmForm", "upperLimitInIbmForm"] {
+    for name in
+        ["type", "identificationNumber", "probProductType", "lowerLimitInIbmForm", "upperLimitInIbmForm"]
+    {
         keys.remove(name);
     }
 }

@@ -77,17 +77,24 @@ impl Concepts {
         };
         let any_number = format!("{}.*", code.rsplit_once('.').map_or(code, |(start, _)| start));
         let exact = rows::matching(CONCEPTS, code).map(|row| (row, 1));
-        let met = rows::matching(CONCEPTS, &any_number).map(|row| (row, 0)).chain(exact).filter_map(|(row, weight)| {
-            let [scope, generations, result, conditions] = rows::cells(row);
-            if scope != ECMWF && !scopes.iter().any(|own| own == scope) {
-                return None;
-            }
-            let conditions = Conditions(conditions);
-            let weights = conditions.iter().map(|(key, value)| weigh(series, keys, key, value));
-            let weight = weight + weights.sum::<Option<usize>>()?;
-            Some(Concept { result, conditions, is_ecmwf: scope == ECMWF, scope, generations, weight })
-        });
-        Self { met: met.collect(), edition: series.edition, generation: generation(series, keys, dataset), scopes }
+        let met = rows::matching(CONCEPTS, &any_number).map(|row| (row, 0)).chain(exact).filter_map(
+            |(row, weight)| {
+                let [scope, generations, result, conditions] = rows::cells(row);
+                if scope != ECMWF && !scopes.iter().any(|own| own == scope) {
+                    return None;
+                }
+                let conditions = Conditions(conditions);
+                let weights = conditions.iter().map(|(key, value)| weigh(series, keys, key, value));
+                let weight = weight + weights.sum::<Option<usize>>()?;
+                Some(Concept { result, conditions, is_ecmwf: scope == ECMWF, scope, generations, weight })
+            },
+        );
+        Self {
+            met: met.collect(),
+            edition: series.edition,
+            generation: generation(series, keys, dataset),
+            scopes,
+        }
     }
 
     /// The row that gives the `shortName`. ECMWF's local rows are a fallback for every centre.
@@ -109,7 +116,8 @@ impl Concepts {
 
     fn best(&self, scopes: [&str; 2], generation: char) -> Option<Concept> {
         let in_scope = |scope| self.met.iter().filter(move |concept| concept.scope == scope);
-        let candidates = scopes.into_iter().flat_map(in_scope).filter(|concept| concept.generations.contains(generation));
+        let candidates =
+            scopes.into_iter().flat_map(in_scope).filter(|concept| concept.generations.contains(generation));
         candidates.max_by_key(|concept| concept.weight).copied()
     }
 }
@@ -117,7 +125,7 @@ impl Concepts {
 /// How much a condition counts, if the field meets it.
 fn weigh(series: &Series, keys: &Keys, key: &str, wanted: &str) -> Option<usize> {
     if wanted.contains('+') {
-        let values = || wanted.split('+').map(str::parse).map_while(Result::ok);
+        let values = || wanted.split('+').map(str::parse::<i64>).map_while(Result::ok);
         return keys.all(key).eq(values()).then(|| values().count());
     }
     let template_in = |templates: &[u16]| Some(templates.contains(&series.template).into());
@@ -189,6 +197,13 @@ fn keeps_old_names(series: &Series, keys: &Keys) -> bool {
         _ => false,
     };
     let is_aifs = matches!((version, status, number("marsClass")), (34..=36, 0, 51));
-    let input = ["inputProcessIdentifier", "inputOriginatingCentre", "typeOfGeneratingProcess", "typeOfPostProcessing"];
-    by_cycle || is_aifs || (version, status) == (35, 0) && matches!(input.map(number), [16 | 65533, 98, 13, 206])
+    let input = [
+        "inputProcessIdentifier",
+        "inputOriginatingCentre",
+        "typeOfGeneratingProcess",
+        "typeOfPostProcessing",
+    ];
+    by_cycle
+        || is_aifs
+        || (version, status) == (35, 0) && matches!(input.map(number), [16 | 65533, 98, 13, 206])
 }

@@ -143,7 +143,8 @@ fn attributes_of(parameter: &Parameter) -> Map<String, Value> {
         ("GRIB_cfVarName", &parameter.name),
         ("GRIB_units", &parameter.units),
     ];
-    let given = texts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(name, text)| (name.into(), text.into()));
+    let given =
+        texts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(name, text)| (name.into(), text.into()));
     given.chain(parameter.id.map(|id| ("GRIB_paramId".into(), id.into()))).collect()
 }
 

@@ -25,7 +25,8 @@ impl Kind {
         // Canada, and files from WRF with no centre, use NCEP's local levels too.
         let has_local = series.follows_ecmwf() || series.follows_ncep() || matches!(series.centre, 54 | 255);
         let own = || Self::find(&format!("{code}@{local}")).filter(|_| has_local);
-        let unknown = || Self { name: format!("level{}", code % 1000), units: "1", positive: "", wording: "" };
+        let unknown =
+            || Self { name: format!("level{}", code % 1000), units: "1", positive: "", wording: "" };
         Self::find(&code.to_string()).or_else(own).unwrap_or_else(unknown)
     }
 
@@ -80,7 +81,8 @@ fn add_level(draft: &mut Draft<'_>, level: Level) {
     draft.attribute("GRIB_typeOfLevel", name.as_str());
     let sides = [Some(level.first), level.second].into_iter().flatten();
     let sides: Vec<_> = sides.map(|surface| (surface, Kind::of(draft.series, surface.code))).collect();
-    let valued: Vec<_> = sides.iter().filter_map(|(surface, kind)| Some((kind.value(*surface)?, kind))).collect();
+    let valued: Vec<_> =
+        sides.iter().filter_map(|(surface, kind)| Some((kind.value(*surface)?, kind))).collect();
 
     // People select pressure levels by their coordinate, whatever the name says.
     let is_implied = !valued.is_empty() && name != "isobaricInhPa" && is_implied(draft);
@@ -133,8 +135,10 @@ fn axis(name: &str, kind: &Kind, shares_units: bool, is_whole: bool) -> Axis {
         "hybrid" => "model_level_number",
         _ => "",
     };
-    let spaced = name.chars().flat_map(|letter| letter.is_uppercase().then_some(' ').into_iter().chain([letter]));
-    let long_name = if name == "isobaricInhPa" { "pressure".into() } else { spaced.collect::<String>().to_lowercase() };
+    let spaced =
+        name.chars().flat_map(|letter| letter.is_uppercase().then_some(' ').into_iter().chain([letter]));
+    let long_name =
+        if name == "isobaricInhPa" { "pressure".into() } else { spaced.collect::<String>().to_lowercase() };
     let mut axis = Axis::new(name, long_name.trim());
     if shares_units {
         axis = axis.with("units", kind.units).with("positive", kind.positive);

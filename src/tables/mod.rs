@@ -122,5 +122,7 @@ pub(crate) fn code(table: &str, code: i64) -> Option<[&'static str; 2]> {
 
 /// The abbreviation of an entry in a code table, or else its number.
 pub(crate) fn code_word(table: &str, number: i64) -> String {
-    code(table, number).filter(|[word, _]| !word.is_empty()).map_or_else(|| number.to_string(), |[word, _]| word.into())
+    code(table, number)
+        .filter(|[word, _]| !word.is_empty())
+        .map_or_else(|| number.to_string(), |[word, _]| word.into())
 }

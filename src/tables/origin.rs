@@ -52,7 +52,14 @@ fn add_process(draft: &mut Draft<'_>) {
 fn add_model_version(draft: &mut Draft<'_>) {
     let [year, month, day, hour, minute, second] = ["Year", "Month", "Day", "Hour", "Minute", "Second"]
         .map(|part| draft.take(&format!("{part}OfModelVersion")).unwrap_or(0));
-    let coded = Stamp { year, month: month as u8, day: day as u8, hour: hour as u8, minute: minute as u8, second: second as u8 };
+    let coded = Stamp {
+        year,
+        month: month as u8,
+        day: day as u8,
+        hour: hour as u8,
+        minute: minute as u8,
+        second: second as u8,
+    };
     let local = draft.take("referenceDate").map(Stamp::from_digits);
     if let Some(version) = coded.seconds().or_else(|| local?.seconds()) {
         draft.outer_axis(Axis::new("model_version", "date of the model version"), Label::Time(version));
@@ -86,11 +93,18 @@ fn add_experiment(draft: &mut Draft<'_>) {
         draft.attribute("GRIB_class", word);
         draft.quantity.rank += 1;
     }
-    let Some(version) = draft.take("experimentVersionNumber").map(|number| (number as u32).to_be_bytes()) else { return };
+    let Some(version) = draft.take("experimentVersionNumber").map(|number| (number as u32).to_be_bytes())
+    else {
+        return;
+    };
     draft.preliminary = &version == b"0005" && class.is_some_and(|class| ERA5_CLASSES.contains(&class));
     if !draft.preliminary && &version != b"0001" {
         let readable = version.iter().all(u8::is_ascii_alphanumeric);
-        let text = if readable { String::from_utf8_lossy(&version).into() } else { u32::from_be_bytes(version).to_string() };
+        let text = if readable {
+            String::from_utf8_lossy(&version).into()
+        } else {
+            u32::from_be_bytes(version).to_string()
+        };
         draft.facet("expver", &format!("expver{text}"));
         draft.attribute("GRIB_expver", text);
         draft.quantity.rank += 2;

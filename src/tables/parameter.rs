@@ -63,7 +63,9 @@ impl Parameter {
         let own = Self::from_abbreviation(series, &code);
         let mut parameter = match (concept.and_then(Self::from_concept), own) {
             // ecCodes lends ECMWF's local names to other centres, whose own tables know the units better.
-            (Some(lent), Some(own)) if !series.follows_ecmwf() && concept.is_some_and(|concept| concept.is_ecmwf) => {
+            (Some(lent), Some(own))
+                if !series.follows_ecmwf() && concept.is_some_and(|concept| concept.is_ecmwf) =>
+            {
                 Self { long_name: own.long_name, units: own.units, standard_name: "", ..lent }
             }
             (Some(parameter), _) | (None, Some(parameter)) => parameter,
@@ -78,7 +80,8 @@ impl Parameter {
     }
 
     fn from_concept(concept: Concept) -> Option<Self> {
-        let [short_name, long_name, units, standard_name, usual_code, usual] = rows::find(PARAMETERS, concept.result)?;
+        let [short_name, long_name, units, standard_name, usual_code, usual] =
+            rows::find(PARAMETERS, concept.result)?;
         let id = concept.result.split('.').next()?;
         let needs_number = short_name == "~" || short_name.starts_with(|first: char| first.is_ascii_digit());
         Some(Self {
@@ -154,7 +157,9 @@ impl Parameter {
     pub(super) fn is_vector_component(&self) -> bool {
         let name = self.long_name.to_lowercase().replace(['-', ',', '(', ')'], " ");
         let words: Vec<_> = name.split_whitespace().collect();
-        let is_component = |pair: &[&str]| matches!(pair[0], "u" | "v") && (pair[1] == "wind" || pair[1].starts_with("comp"));
+        let is_component = |pair: &[&str]| {
+            matches!(pair[0], "u" | "v") && (pair[1] == "wind" || pair[1].starts_with("comp"))
+        };
         words.windows(2).any(is_component)
     }
 

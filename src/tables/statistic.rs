@@ -48,7 +48,12 @@ pub(super) fn add_over_time(draft: &mut Draft<'_>) {
     draft.attribute("GRIB_stepType", names.first().map_or("instant", String::as_str));
     if let Some(&outermost) = processes.first() {
         let is_implied = processes.len() == 1 && draft.name_implies(KEY);
-        draft.qualify_unless(is_implied, "statistic", &names.join("_of_"), Rank::Statistic as u32 * (outermost.min(20) as u32 + 1));
+        draft.qualify_unless(
+            is_implied,
+            "statistic",
+            &names.join("_of_"),
+            Rank::Statistic as u32 * (outermost.min(20) as u32 + 1),
+        );
         let methods: Vec<_> = processes.iter().rev().map(|&process| words(process).1).collect();
         if !methods.contains(&"") {
             draft.attribute("cell_methods", format!("time: {}", methods.join(" time: ")));
@@ -64,8 +69,10 @@ pub(super) fn add_over_time(draft: &mut Draft<'_>) {
     let between_runs = increments.zip(column("typeOfTimeIncrement")).filter(|&(_, kind)| kind == RUNS_DIFFER);
     let grib1 = draft.keys.get("intervalOfReferenceTimes").zip(draft.keys.get("unitOfTimeRange"));
     let increments = between_runs.map(|(increment, _)| increment).chain(grib1);
-    let increments: Vec<_> =
-        increments.filter(|&(length, unit)| length != 0 && unit != 255).map(|(length, unit)| length_word(length, unit)).collect();
+    let increments: Vec<_> = increments
+        .filter(|&(length, unit)| length != 0 && unit != 255)
+        .map(|(length, unit)| length_word(length, unit))
+        .collect();
     for (key, prefix, parts) in [("innerWindow", "of", inner), ("increment", "every", increments)] {
         if !parts.is_empty() {
             draft.facet(key, &format!("{prefix}{}", parts.join("_")));
@@ -99,7 +106,11 @@ pub(super) fn add_over_members(draft: &mut Draft<'_>) {
         draft.outer_axis(axis, Label::Integer(number));
         // A pair of opposite perturbations shares one number, except at ECMWF.
         let is_twin = kind == Some(NEGATIVELY_PERTURBED) && !draft.series.follows_ecmwf();
-        draft.qualify("members", if is_twin { "negative" } else { "ens" }, Rank::Members as u32 + u32::from(is_twin));
+        draft.qualify(
+            "members",
+            if is_twin { "negative" } else { "ens" },
+            Rank::Members as u32 + u32::from(is_twin),
+        );
     }
     if let Some(derived) = draft.take("derivedForecast") {
         add_derived(draft, derived);
@@ -108,7 +119,8 @@ pub(super) fn add_over_members(draft: &mut Draft<'_>) {
         draft.transform("percentile", "percentile", "percentile");
         draft.axis(Axis::new("percentile", "percentile").with("units", "%"), Label::Integer(percent));
     }
-    if let (Some(quantile), Some(total)) = (draft.take("quantileValue"), draft.take("totalNumberOfQuantiles")) {
+    if let (Some(quantile), Some(total)) = (draft.take("quantileValue"), draft.take("totalNumberOfQuantiles"))
+    {
         draft.transform("quantile", "quantile", "quantile");
         draft.facet("quantiles", &format!("of{total}"));
         draft.axis(Axis::new("quantile", &format!("quantile, of {total}")), Label::Integer(quantile));
@@ -147,7 +159,8 @@ fn add_derived(draft: &mut Draft<'_>, code: i64) {
 
 /// Code table 4.9.
 pub(super) fn add_probability(draft: &mut Draft<'_>) {
-    let is_implied = ["scaledValueOfLowerLimit", "scaledValueOfUpperLimit"].iter().any(|key| draft.name_implies(key));
+    let is_implied =
+        ["scaledValueOfLowerLimit", "scaledValueOfUpperLimit"].iter().any(|key| draft.name_implies(key));
     let Some(kind) = draft.take("probabilityType") else { return };
     let (lower, upper) = (draft.take_scaled("LowerLimit"), draft.take_scaled("UpperLimit"));
     let both = || lower.zip(upper).map(|(lower, upper)| Label::Between(lower, upper));
@@ -167,7 +180,8 @@ pub(super) fn add_probability(draft: &mut Draft<'_>) {
     draft.qualify("relation", relation, u32::from(relation != "above") * Rank::Detail as u32);
     draft.attribute("units", "%");
 
-    if let Some(number) = draft.keys.get("forecastProbabilityNumber").filter(|_| kind > 8 && label.is_none()) {
+    if let Some(number) = draft.keys.get("forecastProbabilityNumber").filter(|_| kind > 8 && label.is_none())
+    {
         draft.axis(Axis::new("probability", "probability number"), Label::Integer(number));
     }
     let Some(label) = label else { return };
@@ -178,7 +192,8 @@ pub(super) fn add_probability(draft: &mut Draft<'_>) {
         let units = draft.parameter.cf_units().filter(|_| has_units).unwrap_or_default();
         let what = if matches!(label, Label::Between(..)) { "range" } else { "threshold" };
         // The long name gives each parameter an axis of its own.
-        let axis = Axis::new("threshold", &format!("{what} of {}", draft.parameter.name)).with("units", &units);
+        let axis =
+            Axis::new("threshold", &format!("{what} of {}", draft.parameter.name)).with("units", &units);
         draft.axis(axis, label);
     }
 }

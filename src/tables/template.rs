@@ -68,7 +68,13 @@ pub(super) fn add_constituent(draft: &mut Draft<'_>) {
         }
     }
     add_fixed_interval(draft, "typeOfSizeInterval", ["FirstSize", "SecondSize"], 6, "um");
-    add_fixed_interval(draft, "typeOfWavePeriodInterval", ["LowerWavePeriodLimit", "UpperWavePeriodLimit"], 0, "s");
+    add_fixed_interval(
+        draft,
+        "typeOfWavePeriodInterval",
+        ["LowerWavePeriodLimit", "UpperWavePeriodLimit"],
+        0,
+        "s",
+    );
 }
 
 /// The first few words of a constituent's title.
@@ -78,7 +84,12 @@ fn constituent_word(title: &str) -> String {
 }
 
 /// Takes an interval of code table 4.91, as its relation and its limits times a power of ten.
-fn take_interval(draft: &mut Draft<'_>, key: &str, limits: [&str; 2], exponent: i32) -> Option<(&'static str, Label)> {
+fn take_interval(
+    draft: &mut Draft<'_>,
+    key: &str,
+    limits: [&str; 2],
+    exponent: i32,
+) -> Option<(&'static str, Label)> {
     let kind = draft.take(key)?;
     let [first, second] = limits.map(|what| draft.take_scaled(what).map(|limit| shifted(limit, exponent)));
     Some(match (kind, first, second) {
@@ -96,7 +107,10 @@ fn add_fixed_interval(draft: &mut Draft<'_>, key: &str, limits: [&str; 2], expon
     if let Some((relation, label)) = take_interval(draft, key, limits, exponent) {
         let word = format!("{relation}{}{units}", label_word(&label));
         draft.qualify_unless(is_implied, key, &word, Rank::Detail as u32);
-        draft.attribute(&format!("GRIB_{}", key.replacen("typeOfS", "s", 1).replacen("typeOfW", "w", 1)), word);
+        draft.attribute(
+            &format!("GRIB_{}", key.replacen("typeOfS", "s", 1).replacen("typeOfW", "w", 1)),
+            word,
+        );
     }
 }
 
@@ -129,8 +143,11 @@ fn add_bands(draft: &mut Draft<'_>) {
     let is_implied = draft.name_implies("scaledValueOfFirstWavelength");
     let limits = ["FirstWavelength", "SecondWavelength"];
     if let Some((relation, label)) = take_interval(draft, "typeOfWavelengthInterval", limits, 9) {
-        let long_name = if matches!(label, Label::Between(..)) { "band of wavelengths" } else { "wavelength" };
-        let axis = Axis::new("wavelength", long_name).with("standard_name", "radiation_wavelength").with("units", "nm");
+        let long_name =
+            if matches!(label, Label::Between(..)) { "band of wavelengths" } else { "wavelength" };
+        let axis = Axis::new("wavelength", long_name)
+            .with("standard_name", "radiation_wavelength")
+            .with("units", "nm");
         add_axis_unless(draft, is_implied, axis, label);
         if !relation.is_empty() {
             draft.qualify("wavelengthRelation", relation, Rank::Detail as u32);
@@ -159,12 +176,19 @@ fn add_other_keys(draft: &mut Draft<'_>) {
     for name in names.into_iter().filter(|name| !lists(INCIDENTAL, name)) {
         let values: Vec<_> = draft.keys.all(name).collect();
         let text = values.iter().map(i64::to_string).collect::<Vec<_>>().join(" ");
-        let word = if text.len() > LONGEST_WORD { format!("{:016x}", xxh3_64(text.as_bytes())) } else { text.replace('-', "m") };
+        let word = if text.len() > LONGEST_WORD {
+            format!("{:016x}", xxh3_64(text.as_bytes()))
+        } else {
+            text.replace('-', "m")
+        };
         draft.facet(name, &format!("{name}{word}"));
         if !lists(SELDOM_DECISIVE, name) && !draft.name_implies(name) {
             unsaid.extend([name, &text]);
         }
-        draft.attribute(&format!("GRIB_{name}"), if let [value] = values[..] { Value::from(value) } else { text.into() });
+        draft.attribute(
+            &format!("GRIB_{name}"),
+            if let [value] = values[..] { Value::from(value) } else { text.into() },
+        );
     }
     if let Some(digest) = draft.series.unparsed {
         let word = format!("template{}_{digest:08x}", draft.series.template);

@@ -25,10 +25,16 @@ pub(super) struct UserTable(HashMap<(String, Code), Entry>);
 
 impl UserTable {
     pub(super) fn add(&mut self, bytes: &[u8]) -> Result<()> {
-        let mut reader = ReaderBuilder::new().trim(Trim::All).flexible(true).has_headers(false).comment(Some(b'#')).from_reader(bytes);
+        let mut reader = ReaderBuilder::new()
+            .trim(Trim::All)
+            .flexible(true)
+            .has_headers(false)
+            .comment(Some(b'#'))
+            .from_reader(bytes);
         let mut columns = None;
         for record in reader.records() {
-            let record = record.map_err(|error| Error::usage(format!("{error}; save the table as CSV in UTF-8")))?;
+            let record =
+                record.map_err(|error| Error::usage(format!("{error}; save the table as CSV in UTF-8")))?;
             if record.iter().all(str::is_empty) {
                 continue;
             }
@@ -56,17 +62,21 @@ impl UserTable {
         parameter.name.clone_from(&entry.name);
         parameter.long_name = or(&entry.long_name, built_in.long_name);
         parameter.units = or(&entry.units, built_in.units);
-        parameter.sentinels = if entry.missing.is_empty() { built_in.sentinels } else { entry.missing.clone() };
+        parameter.sentinels =
+            if entry.missing.is_empty() { built_in.sentinels } else { entry.missing.clone() };
         Some(parameter)
     }
 }
 
 /// The name of each column; empty for one that has no heading.
 fn header(record: &StringRecord) -> Result<Vec<String>, String> {
-    let spelled = |cell: &str| word(cell).to_lowercase().replace("center", "centre").replace("longname", "long_name");
+    let spelled =
+        |cell: &str| word(cell).to_lowercase().replace("center", "centre").replace("longname", "long_name");
     let columns: Vec<_> = record.iter().map(spelled).collect();
     let expected = format!("the first row must name the columns, with commas between: {}", COLUMNS.join(","));
-    for (at, (column, cell)) in columns.iter().zip(record).enumerate().filter(|(_, (_, cell))| !cell.is_empty()) {
+    for (at, (column, cell)) in
+        columns.iter().zip(record).enumerate().filter(|(_, (_, cell))| !cell.is_empty())
+    {
         if !COLUMNS.contains(&column.as_str()) {
             return Err(format!("{cell:?} is not a column; {expected}"));
         } else if columns[..at].contains(column) {
@@ -77,13 +87,24 @@ fn header(record: &StringRecord) -> Result<Vec<String>, String> {
 }
 
 fn entry(columns: &[String], record: &StringRecord) -> Result<((String, Code), Entry), String> {
-    if record.iter().enumerate().any(|(at, cell)| !cell.is_empty() && columns.get(at).is_none_or(String::is_empty)) {
+    if record
+        .iter()
+        .enumerate()
+        .any(|(at, cell)| !cell.is_empty() && columns.get(at).is_none_or(String::is_empty))
+    {
         return Err("a cell has no column; put text that has a comma in double quotes".into());
     }
-    let cell = |name: &str| columns.iter().position(|column| column == name).and_then(|at| record.get(at)).unwrap_or("");
+    let cell = |name: &str| {
+        columns.iter().position(|column| column == name).and_then(|at| record.get(at)).unwrap_or("")
+    };
     let number = |name: &str| {
-        let whole = cell(name).parse::<f64>().ok().filter(|number| number.fract() == 0.0 && (0.0..256.0).contains(number));
-        whole.map(|number| number as i64).ok_or_else(|| format!("{name} is {:?}, not a number from 0 to 255", cell(name)))
+        let whole = cell(name)
+            .parse::<f64>()
+            .ok()
+            .filter(|number| number.fract() == 0.0 && (0.0..256.0).contains(number));
+        whole
+            .map(|number| number as i64)
+            .ok_or_else(|| format!("{name} is {:?}, not a number from 0 to 255", cell(name)))
     };
     let code = match (cell("table"), cell("discipline"), cell("category")) {
         ("", ..) => vec![number("discipline")?, number("category")?, number("number")?],
@@ -92,12 +113,20 @@ fn entry(columns: &[String], record: &StringRecord) -> Result<((String, Code), E
     };
     let name = cell("name");
     if word(name) != name || !name.starts_with(|first: char| first.is_ascii_alphabetic()) {
-        return Err(format!("name is {name:?}, but must be a letter and then letters, digits or underscores"));
+        return Err(format!(
+            "name is {name:?}, but must be a letter and then letters, digits or underscores"
+        ));
     }
     let code_of = |text: &str| text.parse().ok().filter(|code: &f64| code.is_finite());
     let missing = cell("missing").split_whitespace().map(code_of).collect::<Option<_>>();
-    let missing = missing.ok_or_else(|| format!("missing is {:?}, not numbers with spaces between", cell("missing")))?;
-    let entry = Entry { name: name.into(), long_name: cell("long_name").into(), units: cell("units").into(), missing };
+    let missing = missing
+        .ok_or_else(|| format!("missing is {:?}, not numbers with spaces between", cell("missing")))?;
+    let entry = Entry {
+        name: name.into(),
+        long_name: cell("long_name").into(),
+        units: cell("units").into(),
+        missing,
+    };
     Ok(((centre(cell("centre"))?, Code(code)), entry))
 }
 
@@ -105,8 +134,12 @@ fn entry(columns: &[String], record: &StringRecord) -> Result<((String, Code), E
 fn centre(text: &str) -> Result<String, String> {
     let lower = text.to_lowercase();
     match text.parse::<f64>() {
-        Ok(number) if number.fract() == 0.0 && (0.0..65536.0).contains(&number) => Ok((number as u16).to_string()),
+        Ok(number) if number.fract() == 0.0 && (0.0..65536.0).contains(&number) => {
+            Ok((number as u16).to_string())
+        }
         _ if text.is_empty() || (0..=400).any(|centre| code_word("centre", centre) == lower) => Ok(lower),
-        _ => Err(format!("centre is {text:?}; give its number, such as 98, or its four letters, such as ecmf")),
+        _ => {
+            Err(format!("centre is {text:?}; give its number, such as 98, or its four letters, such as ecmf"))
+        }
     }
 }
