@@ -4,6 +4,9 @@ mod extent;
 mod octets;
 mod scan;
 mod sections;
+mod sidecar;
+#[cfg(test)]
+mod tests;
 mod window;
 
 use std::ops::Range;
@@ -12,8 +15,8 @@ pub use extent::{Extent, Parsed, SharedSections};
 pub use octets::Octets;
 pub use scan::{scan, why_no_fields};
 use sections::{Halt, MAGIC, Walk};
+pub use sidecar::scan_with_sidecar;
 
-use crate::source::{Source, Storage};
 use crate::{Error, Result};
 
 /// The header sections of one field, and where its bulk lies in the file.
@@ -54,18 +57,6 @@ pub enum Found<'a> {
     },
     /// A damaged message, with its offset.
     Damage(Error),
-}
-
-/// [`scan`] of a remote file, led by its published sidecar if it has a sound one.
-///
-/// Messages may be skipped if `may_want` refuses each of their sidecar lines.
-pub fn scan_with_sidecar(
-    _storage: &Storage,
-    source: &dyn Source,
-    _may_want: &dyn Fn(&str) -> bool,
-    visit: &mut dyn FnMut(Found<'_>) -> Result<()>,
-) -> Result<()> {
-    scan(source, visit)
 }
 
 /// The fields of the first message in `bytes`, with ranges that index `bytes`. Never empty.

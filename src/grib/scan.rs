@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::sections::{END_MARKER, Layout, MAGIC, Walk, big_endian};
 use super::window::Window;
 use super::{Extent, Found};
-use crate::source::{Held, MAX_PREAMBLE_BYTES, Source};
+use crate::source::{Held, MAX_PREAMBLE_BYTES, Pieces, Source};
 use crate::{Error, ErrorKind, Result};
 
 /// A scan gives up on a file after this many damaged messages.
@@ -17,6 +17,9 @@ const FREE_WASTE: u64 = 256 << 20;
 const FIELD_COST: u64 = 32;
 /// How much of each end of a stretch of junk is examined.
 const EDGE: u64 = 512;
+/// Files with these names are not searched past their first bytes, which over a network would cost
+/// more than the scan of their GRIB.
+const SIDECARS: [&str; 3] = [".idx", ".index", ".inv"];
 const REMEDY: &str = "it is left out, so fetch or write the file again to recover it";
 
 /// Formats that may hold GRIB: where their signature lies, the signature, and their name.
@@ -33,7 +36,16 @@ const CONTAINERS: [(usize, &[u8], &str); 8] = [
 
 /// Finds every field in file order, reading headers only. A file that is not GRIB yields nothing.
 pub fn scan(source: &dyn Source, visit: &mut dyn FnMut(Found<'_>) -> Result<()>) -> Result<()> {
-    Scanner { reader: Reader::new(source), visit, messages: 0, damaged: 0, wasted: 0 }.run()
+    scan_with_hints(source, Pieces::default(), visit)
+}
+
+/// [`scan`], with some of the file fetched already.
+pub(super) fn scan_with_hints(
+    source: &dyn Source,
+    hints: Pieces,
+    visit: &mut dyn FnMut(Found<'_>) -> Result<()>,
+) -> Result<()> {
+    Scanner { reader: Reader::new(source, hints), visit, messages: 0, damaged: 0, wasted: 0 }.run()
 }
 
 /// What a file is, if [`scan`] finds nothing in it, and what to do.
@@ -72,8 +84,10 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(source: &'a dyn Source) -> Self {
-        Self { window: Window::new(source), fields: Vec::new(), bitmap: None }
+    pub(super) fn new(source: &'a dyn Source, hints: Pieces) -> Self {
+        let mut window = Window::new(source);
+        window.hints = hints;
+        Self { window, fields: Vec::new(), bitmap: None }
     }
 
     /// Checks the message at `start` and gives its end. The outer error is a failed read; the inner, damage.
@@ -154,6 +168,9 @@ impl Scanner<'_> {
 
     fn find(&mut self, from: u64) -> Result<Option<u64>> {
         let window = &mut self.reader.window;
+        if self.messages == 0 && SIDECARS.iter().any(|extension| window.source.name().ends_with(extension)) {
+            return window.find(from, 1);
+        }
         if self.messages == 0 && window.size > MAX_PREAMBLE_BYTES {
             if let Some(start) = window.find(from, MAX_PREAMBLE_BYTES)? {
                 return Ok(Some(start));
@@ -217,11 +234,13 @@ impl Scanner<'_> {
             let cause = container(rest).filter(|_| name.contains(".grib") || name.contains(".grb"));
             return cause.map_or(Ok(()), |cause| self.tell(Error::unsupported(cause)));
         }
-        if !rest.is_empty() && rest.len() < 8 && rest.iter().zip(MAGIC).all(|(byte, magic)| byte == magic) {
+        if rest.len() < 8 && rest.starts_with(MAGIC) {
             let cause = format!("the message is cut short after {} bytes", rest.len());
             return self.damage(Error::damaged(cause).at(end));
         }
-        self.examine_junk(end..size)
+        // Writing over a longer file leaves the end of an old message, but none of its headers.
+        let leads_to_end = |(at, length): (u64, &[u8])| big_endian(length).abs_diff(size - at) <= 16;
+        if (end..).zip(rest.windows(3)).any(leads_to_end) { self.examine_junk(end..size) } else { Ok(()) }
     }
 
     fn damage(&mut self, error: Error) -> Result<()> {

@@ -7,17 +7,24 @@ use crate::source::{Held, Medium, Pieces, Source};
 use crate::{Error, Result};
 
 /// Covers an end marker, a bulletin header and the next message's usual headers.
-pub(super) const SHORT_READ: u64 = 512;
+const SHORT_READ: u64 = 512;
 const LONGEST_READ: u64 = 4 << 20;
 const LONGEST_DISK_READ: u64 = 64 << 10;
 /// Messages shorter than these are cheaper to read through than to skip.
 const SHORT_ON_DISK: u64 = 2 << 10;
-const SHORT_ON_NETWORK: u64 = 24 << 10;
+pub(super) const SHORT_ON_NETWORK: u64 = 24 << 10;
+
+/// How far past a header to read among long messages: more where it is a smaller share of them.
+pub(super) fn look_ahead(mean_length: u64) -> u64 {
+    (mean_length / 400).clamp(SHORT_READ, 4 * SHORT_READ)
+}
 
 pub(super) struct Window<'a> {
     pub(super) source: &'a dyn Source,
     pub(super) size: u64,
     pub(super) pieces: Pieces,
+    /// What was fetched beforehand, where a sidecar pointed.
+    pub(super) hints: Pieces,
     /// How far past what is needed a read goes.
     ahead: u64,
     /// How many bytes have been fetched.
@@ -26,7 +33,14 @@ pub(super) struct Window<'a> {
 
 impl<'a> Window<'a> {
     pub(super) fn new(source: &'a dyn Source) -> Self {
-        Self { source, size: source.size(), pieces: Pieces::default(), ahead: SHORT_READ, fetched: 0 }
+        Self {
+            source,
+            size: source.size(),
+            pieces: Pieces::default(),
+            hints: Pieces::default(),
+            ahead: SHORT_READ,
+            fetched: 0,
+        }
     }
 
     /// Suits the reads to a file whose first `messages` messages take `bytes`.
@@ -36,12 +50,21 @@ impl<'a> Window<'a> {
             Medium::Disk | Medium::Memory => (SHORT_ON_DISK, LONGEST_DISK_READ),
         };
         // Reading ahead no further than the scan has come bounds the waste if long messages follow.
-        self.ahead = if bytes < short * messages { bytes.clamp(SHORT_READ, longest) } else { SHORT_READ };
+        self.ahead = if bytes < short * messages {
+            bytes.clamp(SHORT_READ, longest)
+        } else {
+            look_ahead(bytes / messages.max(1))
+        };
     }
 
     fn fetch(&mut self, needed: Range<u64>) -> Result<()> {
         let end = needed.end.saturating_add(self.ahead).min(self.size).max(needed.end);
         self.fetched += end - needed.start;
+        if self.hints.range(needed.clone()).is_some() {
+            let hint = self.hints.tail(needed.start);
+            self.pieces.hold(needed.start, &hint[..hint.len().min((end - needed.start) as usize)]);
+            return Ok(());
+        }
         self.pieces.fetch_one(self.source, needed.start..end)
     }
 
@@ -81,7 +104,7 @@ impl<'a> Window<'a> {
                 return Ok(Some(from + at as u64));
             }
             from += held.len() as u64 - (INDICATOR_1 - 1);
-            stride = (stride * 16).min(limit.saturating_sub(from) + INDICATOR_1).min(LONGEST_READ);
+            stride = (stride * 32).min(limit.saturating_sub(from) + INDICATOR_1).min(LONGEST_READ);
         }
         Ok(None)
     }

@@ -67,13 +67,18 @@ impl Compression {
             return Ok(source);
         }
         // Both formats end in a checksum, which tells apart versions that the validator may not.
-        let mut checksum = [0; 8];
-        if source.medium() != Medium::Network || source.validator().is_empty() {
-            let length = source.size().min(8);
-            source.read_into(source.size() - length, &mut checksum[..length as usize])?;
-        }
+        let checksum = || {
+            let (mut checksum, length) = ([0; 8], source.size().min(8));
+            source.read_into(source.size() - length, &mut checksum[..length as usize]).map(|()| checksum)
+        };
+        // A server compares the validator itself, so a request is needed only to confirm a hit.
+        let guarded = source.medium() == Medium::Network && !source.validator().is_empty();
+        let last_bytes = if guarded { [0; 8] } else { checksum()? };
         let slot =
-            slot_for((source.name().to_owned(), source.size(), source.validator().to_owned(), checksum));
+            slot_for((source.name().to_owned(), source.size(), source.validator().to_owned(), last_bytes));
+        if guarded && slot.get().is_some() {
+            checksum()?;
+        }
         let inflated =
             slot.get_or_init(|| self.inflate_all(&*source, MAX_INFLATED_BYTES).map(Arc::new)).clone();
         trim_cache();

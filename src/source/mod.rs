@@ -7,7 +7,11 @@ mod memory;
 mod pattern;
 mod per_process;
 mod pieces;
+#[cfg_attr(not(feature = "remote"), path = "no_remote.rs")]
+mod remote;
 mod storage;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -19,6 +23,7 @@ pub use location::{is_remote, relative_to, resolve};
 pub use memory::{folder_in_memory, in_memory};
 pub use pieces::{Held, Pieces};
 use serde::{Deserialize, Serialize};
+use storage::Access;
 pub use storage::Storage;
 
 use crate::{Error, ErrorKind, Result};
@@ -68,6 +73,21 @@ fn check_range(source: &dyn Source, range: &Range<u64>) -> Result<()> {
     }
     let what = format!("it has {} bytes, but {} are needed", source.size(), range.end);
     Err(changed(source.name(), &what).at(range.start))
+}
+
+/// Room for `range`, whose length may come from a damaged file or index.
+fn zeroed(source: &dyn Source, range: &Range<u64>) -> Result<Vec<u8>> {
+    let length = usize::try_from(range.end - range.start).unwrap_or(usize::MAX);
+    let mut buffer = Vec::new();
+    buffer.try_reserve_exact(length).map_err(|_| too_large(source, range))?;
+    buffer.resize(length, 0);
+    Ok(buffer)
+}
+
+fn too_large(source: &dyn Source, range: &Range<u64>) -> Error {
+    Error::limit(format!("{} bytes do not fit in memory", range.end - range.start))
+        .in_file(source.name())
+        .at(range.start)
 }
 
 /// The range of `length` bytes from `offset`.

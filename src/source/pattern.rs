@@ -4,9 +4,11 @@ use globset::{GlobBuilder, GlobMatcher};
 
 use crate::{Error, Result};
 
+pub(super) const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
+
 /// Whether `text` has any of a glob's special characters.
 pub(super) fn has_wildcard(text: &str) -> bool {
-    text.contains(['*', '?', '[', '{'])
+    text.contains(WILDCARDS)
 }
 
 /// A glob over paths below some folder. As in a shell, a folder that matches brings all its files.
@@ -29,6 +31,12 @@ impl Pattern {
         let levels =
             glob.split('/').take_while(|level| *level != "**").map_while(|level| matcher(level).ok());
         Ok(Self { whole: matcher(glob).map_err(refuse)?, levels: levels.collect() })
+    }
+
+    /// How many levels can be matched one at a time.
+    #[cfg(feature = "remote")]
+    pub(super) fn depth(&self) -> usize {
+        self.levels.len()
     }
 
     /// Whether the file at `path` is named.

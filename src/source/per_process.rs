@@ -1,4 +1,4 @@
-//! Statics that a forked child does not share with its parent.
+//! State that a forked child does not share with its parent.
 
 use std::sync::OnceLock;
 
@@ -15,5 +15,15 @@ impl<T: Default> PerProcess<T> {
         let (owner, value, descendants) =
             &**self.0.get_or_init(|| Box::new((process, T::default(), Self::new())));
         if *owner == process { value } else { descendants.get() }
+    }
+}
+
+impl<T> Drop for PerProcess<T> {
+    fn drop(&mut self) {
+        if let Some((owner, value, _)) = self.0.take().map(|link| *link)
+            && owner != std::process::id()
+        {
+            std::mem::forget(value);
+        }
     }
 }

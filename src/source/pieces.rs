@@ -1,12 +1,13 @@
 //! The parts of a file that have been fetched.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-use super::{Medium, Source, check_range};
-use crate::{Error, Result};
+use super::{Medium, Source, check_range, span, too_large};
+use crate::Result;
 
 /// The parts of a file that are in memory, by their offsets in the file.
 pub trait Held: Sync {
@@ -75,10 +76,16 @@ impl Pieces {
         if source.medium() == Medium::Disk {
             return wanted.into_iter().try_for_each(|range| self.fetch_one(source, range));
         }
-        for (bytes, range) in source.read(&wanted)?.into_iter().zip(wanted) {
-            self.insert(range, Place::Shared(bytes));
-        }
+        let fetched = source.read(&wanted)?.into_iter().zip(wanted);
+        self.runs.extend(fetched.map(|(bytes, range)| Run { range, place: Place::Shared(bytes) }));
+        self.runs.sort_by_key(|run| (run.range.start, Reverse(run.range.end)));
+        self.runs.dedup_by(|later, earlier| later.range.end <= earlier.range.end);
         Ok(())
+    }
+
+    /// Keeps a copy of bytes that no run holds.
+    pub(crate) fn hold(&mut self, offset: u64, bytes: &[u8]) {
+        self.insert(span(offset, bytes.len()), Place::Shared(Bytes::copy_from_slice(bytes)));
     }
 
     /// Reads a range that no run holds.
@@ -87,9 +94,7 @@ impl Pieces {
         let length = usize::try_from(range.end - range.start).unwrap_or(usize::MAX);
         let place = self.used..self.used.saturating_add(length);
         if let Some(more @ 1..) = place.end.checked_sub(self.arena.len()) {
-            let refuse =
-                |_| Error::limit(format!("{length} bytes do not fit in memory")).in_file(source.name());
-            self.arena.try_reserve(more).map_err(refuse)?;
+            self.arena.try_reserve(more).map_err(|_| too_large(source, &range))?;
             self.arena.resize(place.end, 0);
         }
         source.read_into(range.start, &mut self.arena[place.clone()])?;

@@ -1,39 +1,68 @@
-//! The way to every file, local or remote.
+//! The way to every file, local or remote, and what an index from a stranger may ask for.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use super::local::{self, LocalFolder};
+use super::location::split_root;
 use super::pattern::has_wildcard;
+use super::remote::{self, Remote};
 use super::{Entry, Folder, Source, is_remote};
 use crate::{Error, ErrorKind, Result};
 
 /// The user's credentials and permissions, and the way to every file.
-pub struct Storage {}
+pub struct Storage {
+    remote: Arc<Remote>,
+    allowed: Vec<String>,
+}
+
+/// On whose word a file is opened.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "remote"), allow(dead_code))]
+pub(super) struct Access<'a> {
+    /// The index that names it, if the user did not.
+    pub(super) named_by: Option<&'a str>,
+    /// Whether the user's credentials may be used for it.
+    pub(super) trusted: bool,
+}
+
+impl Access<'_> {
+    pub(super) const USER: Self = Self { named_by: None, trusted: true };
+}
 
 impl Storage {
     /// `options` are `object_store`'s keys or their fsspec spellings. `allow` lists the path and URL
     /// prefixes that a remote index may refer to besides its own store.
-    pub fn new(_options: &BTreeMap<String, String>, _allow: &[String]) -> Result<Self> {
-        Ok(Self {})
+    pub fn new(options: &BTreeMap<String, String>, allow: &[String]) -> Result<Self> {
+        let mut storage = Self { remote: Remote::new(options)?, allowed: Vec::new() };
+        for prefix in allow {
+            let whole_scheme = is_remote(prefix) && prefix.ends_with("://");
+            storage.allowed.push(if whole_scheme { prefix.clone() } else { storage.locate(prefix)? });
+        }
+        Ok(storage)
     }
 
     /// The absolute form of what a user typed, without credentials, which this `Storage` remembers.
     pub fn locate(&self, typed: &str) -> Result<String> {
-        if is_remote(typed) {
-            return Err(Error::unsupported("this build cannot read URLs"));
-        }
-        local::locate(typed)
+        if is_remote(typed) { self.remote.locate(typed) } else { local::locate(typed) }
     }
 
     /// The files that files, folders, globs and prefixes name: each once, each pattern's sorted.
     ///
     /// A pattern that matches nothing is an error. Index folders inside a folder are passed over.
     pub fn list(&self, patterns: &[String]) -> Result<Vec<Entry>> {
+        let urls: Vec<&str> = patterns.iter().map(String::as_str).filter(|typed| is_remote(typed)).collect();
+        let mut remote = if urls.is_empty() { Vec::new() } else { self.remote.list(&urls)? }.into_iter();
         let mut entries = Vec::new();
         for pattern in patterns {
             let location = self.locate(pattern)?;
-            let mut found = local::list(&location).map_err(|error| error.in_file(&location))?;
+            let mut found = if is_remote(pattern) {
+                remote.next().unwrap_or_default()
+            } else {
+                local::list(&location).map_err(|error| error.in_file(&location))?
+            };
             if found.is_empty() {
                 let cause = if has_wildcard(&location) {
                     "no file matches"
@@ -57,17 +86,61 @@ impl Storage {
     /// A local file reports its present size and validator. A remote one costs no request: it takes
     /// `entry`'s, and checks them on each read; with an empty validator it pins the first it sees.
     /// A file that has gone is [`crate::ErrorKind::SourceChanged`].
-    pub fn open(&self, entry: &Entry, _named_by: Option<&str>) -> Result<Arc<dyn Source>> {
-        local::open(&entry.location)
+    pub fn open(&self, entry: &Entry, named_by: Option<&str>) -> Result<Arc<dyn Source>> {
+        let access = self.access(&entry.location, named_by)?;
+        if is_remote(&entry.location) {
+            self.remote.open(entry, access)
+        } else {
+            local::open(&entry.location)
+        }
     }
 
     /// The present size and validator of a file, or `None` if it has gone.
-    pub fn stat(&self, location: &str, _named_by: Option<&str>) -> Result<Option<Entry>> {
-        local::stat(location)
+    pub fn stat(&self, location: &str, named_by: Option<&str>) -> Result<Option<Entry>> {
+        let access = self.access(location, named_by)?;
+        if is_remote(location) { self.remote.stat(location, access) } else { local::stat(location) }
     }
 
     /// The folder at `location`, which need not exist: the first write makes it.
     pub fn folder(&self, location: &str) -> Result<Arc<dyn Folder>> {
-        Ok(Arc::new(LocalFolder { location: self.locate(location)? }))
+        let location = self.locate(location)?;
+        if is_remote(&location) {
+            self.remote.folder(&location)
+        } else {
+            Ok(Arc::new(LocalFolder { location }))
+        }
+    }
+
+    /// The contents of those small files beside a remote `file` that exist. Each rename gives one's path.
+    pub(crate) fn neighbours(&self, file: &dyn Source, renames: &[fn(&str) -> String]) -> Result<Vec<Bytes>> {
+        self.remote.neighbours(file, renames)
+    }
+
+    /// A remote index is trusted within its own store and where the user allows. Elsewhere it may
+    /// name what anyone can read, which no local file is.
+    fn access<'a>(&self, location: &str, named_by: Option<&'a str>) -> Result<Access<'a>> {
+        let Some(index) = named_by.filter(|index| is_remote(index)) else {
+            return Ok(Access { named_by, ..Access::USER });
+        };
+        if is_remote(location) {
+            let (location, index) = (remote::normalise(location)?, remote::normalise(index)?);
+            let trusted = split_root(&location).0 == split_root(&index).0 || self.allows(&location);
+            return Ok(Access { named_by, trusted });
+        }
+        // With nothing allowed, not even a look at the path is.
+        let has_local_prefix = self.allowed.iter().any(|prefix| !is_remote(prefix));
+        let climbs = location.split(['/', '\\']).any(|part| part == "..");
+        if has_local_prefix && !climbs && local::locate(location).is_ok_and(|real| self.allows(&real)) {
+            return Ok(Access { named_by, trusted: true });
+        }
+        let cause = "a remote index refers to this local file; if you trust the index, name the file's folder in `allow`";
+        Err(Error::new(ErrorKind::Denied, cause).in_file(location))
+    }
+
+    fn allows(&self, location: &str) -> bool {
+        self.allowed.iter().any(|prefix| {
+            let rest = location.strip_prefix(prefix);
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/') || prefix.ends_with('/'))
+        })
     }
 }

@@ -10,7 +10,7 @@ use bytes::Bytes;
 
 use super::is_absent;
 use super::path::to_path;
-use crate::source::{Entry, Source, changed, check_range, gone, span};
+use crate::source::{Entry, Source, changed, check_range, gone, span, zeroed};
 use crate::{Error, Result};
 
 struct LocalFile {
@@ -54,12 +54,12 @@ pub(super) fn open_if_present(location: &str) -> Result<Option<Arc<dyn Source>>>
 }
 
 #[cfg(unix)]
-fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+pub(in crate::source) fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
     std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset)
 }
 
 #[cfg(windows)]
-fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+pub(in crate::source) fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
     let mut filled = 0;
     while filled < buffer.len() {
         match std::os::windows::fs::FileExt::seek_read(file, &mut buffer[filled..], offset + filled as u64)? {
@@ -86,7 +86,7 @@ impl Source for LocalFile {
     fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         let read = |range: &Range<u64>| {
             check_range(self, range)?;
-            let mut buffer = vec![0; (range.end - range.start) as usize];
+            let mut buffer = zeroed(self, range)?;
             self.read_into(range.start, &mut buffer).map(|()| buffer.into())
         };
         ranges.iter().map(read).collect()

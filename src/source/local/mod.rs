@@ -5,6 +5,8 @@ mod folder;
 mod listing;
 mod path;
 
+#[cfg(feature = "remote")]
+pub(super) use file::read_exact_at;
 pub(super) use file::{open, stat};
 pub(super) use folder::LocalFolder;
 pub(super) use listing::list;

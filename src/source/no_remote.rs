@@ -1,0 +1,50 @@
+//! Stands in for `remote` in a build without that feature.
+#![allow(clippy::unused_self, clippy::unnecessary_wraps, reason = "the signatures are those of `remote`")]
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::{Access, Entry, Folder, Source};
+use crate::{Error, Result};
+
+pub(super) struct Remote;
+
+fn unavailable<T>() -> Result<T> {
+    Err(Error::unsupported("this build cannot read URLs; enable the `remote` feature"))
+}
+
+pub(super) fn normalise(_: &str) -> Result<String> {
+    unavailable()
+}
+
+impl Remote {
+    pub(super) fn new(_: &BTreeMap<String, String>) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self))
+    }
+
+    pub(super) fn locate(&self, _: &str) -> Result<String> {
+        unavailable()
+    }
+
+    pub(super) fn list(&self, _: &[&str]) -> Result<Vec<Vec<Entry>>> {
+        unavailable()
+    }
+
+    pub(super) fn open(&self, _: &Entry, _: Access<'_>) -> Result<Arc<dyn Source>> {
+        unavailable()
+    }
+
+    pub(super) fn stat(&self, _: &str, _: Access<'_>) -> Result<Option<Entry>> {
+        unavailable()
+    }
+
+    pub(super) fn folder(&self, _: &str) -> Result<Arc<dyn Folder>> {
+        unavailable()
+    }
+
+    pub(super) fn neighbours(&self, _: &dyn Source, _: &[fn(&str) -> String]) -> Result<Vec<Bytes>> {
+        unavailable()
+    }
+}

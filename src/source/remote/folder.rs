@@ -1,0 +1,146 @@
+//! An index's folder in a bucket, where writes are conditional puts, or on a web server, read-only.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::{ObjectStoreExt, PutMode, UpdateVersion};
+
+use super::bucket::{Bucket, key_of};
+use super::file::{RemoteFile, read_whole};
+use super::network::{self, Failure, block_on};
+use super::transfer::Transfer;
+use super::{Target, listing};
+use crate::source::{Folder, Source, check_name, version_of};
+use crate::{Error, Result};
+
+/// Files that are read whole are roots and snapshots, which are far smaller than these.
+const LIKELY_FILE: usize = 1 << 20;
+const LARGEST_FILE: u64 = 1 << 30;
+/// A read that spans requests can meet a writer.
+const READ_ATTEMPTS: usize = 3;
+const CONCURRENT_PUTS: usize = 16;
+/// In a version, what separates the entity tag from the store's own version.
+const SEPARATOR: char = '\t';
+
+pub(super) struct RemoteFolder(pub(super) Target);
+
+impl RemoteFolder {
+    fn child(&self, name: &str) -> Result<Target> {
+        check_name(name).map(|()| self.0.at(self.0.address.child(name)))
+    }
+
+    fn writable(&self) -> Result<Arc<Bucket>> {
+        let cause = "an index on a web server is read-only; write it to a folder or bucket, and publish that";
+        self.0.bucket().ok_or_else(|| Error::usage(cause).in_file(&self.0.address.location))
+    }
+
+    /// Says whether the write's condition held.
+    async fn write(&self, name: &str, bytes: &Bytes, mode: PutMode) -> Result<bool> {
+        let (bucket, file) = (self.writable()?, self.child(name)?);
+        let put = async {
+            let (key, _turn) = (key_of(&file.address)?, network::turn().await);
+            bucket
+                .call(async |store| store.put_opts(&key, bytes.clone().into(), mode.clone().into()).await)
+                .await
+        };
+        match put.await {
+            Ok(_) => Ok(true),
+            Err(Failure::Changed) if mode != PutMode::Overwrite => Ok(false),
+            Err(Failure::Absent) => {
+                Err(Error::io("write the index", "there is no such bucket").in_file(&file.address.location))
+            }
+            Err(failure) => Err(file.error_in("write the index", failure)),
+        }
+    }
+}
+
+async fn read(file: &Target) -> Result<(Bytes, String), Failure> {
+    let Some(bucket) = file.bucket() else {
+        let bytes = read_whole(&Transfer::new(file.clone()), LIKELY_FILE, LARGEST_FILE).await?;
+        let version = version_of(&bytes);
+        return Ok((bytes, version));
+    };
+    let (key, _turn) = (key_of(&file.address)?, network::turn().await);
+    let get = bucket.call(async |store| {
+        let result = store.get(&key).await?;
+        let version =
+            [&result.meta.e_tag, &result.meta.version].map(|part| part.as_deref().unwrap_or_default());
+        let version = format!("{}{SEPARATOR}{}", version[0], version[1]);
+        Ok(if result.meta.size > LARGEST_FILE { None } else { Some((result.bytes().await?, version)) })
+    });
+    get.await?.ok_or_else(|| Failure::Fatal("it is too large to be part of an index".into()))
+}
+
+impl Folder for RemoteFolder {
+    fn get(&self, name: &str) -> Result<Option<(Bytes, String)>> {
+        let file = self.child(name)?;
+        block_on(async {
+            let mut outcome = read(&file).await;
+            for _ in 1..READ_ATTEMPTS {
+                if matches!(outcome, Err(Failure::Changed)) {
+                    outcome = read(&file).await;
+                }
+            }
+            match outcome {
+                Ok(found) => Ok(Some(found)),
+                Err(Failure::Absent) => Ok(None),
+                // Servers refuse in many ways what lies below a file.
+                Err(Failure::Refused(_) | Failure::Fatal(_)) if self.0.is_file().await => Ok(None),
+                Err(failure) => Err(file.error(failure)),
+            }
+        })
+    }
+
+    fn open(&self, name: &str, size: u64) -> Result<Arc<dyn Source>> {
+        Ok(Arc::new(RemoteFile::new(self.child(name)?, size, "", true)))
+    }
+
+    fn put(&self, files: &[(String, Bytes)]) -> Result<()> {
+        let writes = stream::iter(files).map(|(name, bytes)| self.write(name, bytes, PutMode::Overwrite));
+        block_on(writes.buffer_unordered(CONCURRENT_PUTS).try_for_each(async |_| Ok(())))
+    }
+
+    fn replace(&self, name: &str, bytes: Bytes, expected: Option<&str>) -> Result<bool> {
+        let mode = expected.map_or(PutMode::Create, |expected| {
+            let (tag, version) = expected.split_once(SEPARATOR).unwrap_or((expected, ""));
+            let [e_tag, version] = [tag, version].map(|part| (!part.is_empty()).then(|| part.to_owned()));
+            PutMode::Update(UpdateVersion { e_tag, version })
+        });
+        // If the reply to a write is lost, its retry fails on the write itself.
+        Ok(block_on(self.write(name, &bytes, mode))?
+            || self.get(name)?.is_some_and(|(found, _)| found == bytes))
+    }
+
+    fn list(&self) -> Result<Vec<(String, SystemTime)>> {
+        let (bucket, key) = (self.writable()?, self.0.address.key());
+        let objects = block_on(async {
+            match listing::below(&bucket, key).await {
+                Err(Failure::Absent) => Ok(Vec::new()),
+                listed => listed.map_err(|failure| self.0.error_in("list the index", failure)),
+            }
+        })?;
+        let name = |path: &str| {
+            Some(path.strip_prefix(key)?.trim_start_matches('/').to_owned()).filter(|name| !name.is_empty())
+        };
+        Ok(objects
+            .iter()
+            .filter_map(|object| Some((name(object.location.as_ref())?, object.last_modified.into())))
+            .collect())
+    }
+
+    fn delete(&self, name: &str) -> Result<()> {
+        let (bucket, file) = (self.writable()?, self.child(name)?);
+        let delete = async {
+            let key = key_of(&file.address)?;
+            bucket.call(async |store| store.delete(&key).await).await
+        };
+        block_on(async {
+            match delete.await {
+                Ok(()) | Err(Failure::Absent) => Ok(()),
+                Err(failure) => Err(file.error_in("delete from the index", failure)),
+            }
+        })
+    }
+}
