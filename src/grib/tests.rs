@@ -234,17 +234,16 @@ fn a_large_file_is_searched_only_if_it_ends_like_grib() {
 #[test]
 fn overlapping_damage_ends_the_scan() {
     // Each message starts inside the data of the one before, and runs through all the later fields.
-    let mut start = plain(1, 0);
-    start.truncate(start.len() - 9);
+    let start = [&plain(1, 0)[..37], &grid(0)].concat();
     let step = [&field(1, NO_BITMAP, start.len())[..66], &start].concat();
-    let mut file = [start.clone(), step[61..].to_vec(), step.repeat(20_000)].concat();
+    let mut file = [start, step.repeat(5000)].concat();
     let size = file.len();
     for at in (0..size - 16).filter(|&at| file[at..].starts_with(b"GRIB")).collect::<Vec<_>>() {
         file[at + 8..at + 16].copy_from_slice(&((size - at) as u64).to_be_bytes());
     }
     let source = Counted::new(file, 0);
     let damage = scanned_from(&source).damage;
-    assert!(damage.len() > 20_000 || damage.last().unwrap().kind() == ErrorKind::Limit);
+    assert_eq!(damage.last().unwrap().kind(), ErrorKind::Limit);
     assert!(source.total.load(Relaxed) < 400 << 20);
 }
 

@@ -28,17 +28,23 @@ pub(super) async fn stat(bucket: &Bucket, address: &Address) -> Result<Entry, Fa
 
 pub(super) async fn list(bucket: &Bucket, address: &Address) -> Result<Vec<Entry>, Failure> {
     let key = address.key();
+    let mut refusal = None;
     // Whatever exists is taken by its name, even if that looks like a glob.
     if !key.is_empty() && !key.contains('*') {
         match stat(bucket, address).await {
-            // An empty object may only mark a folder. A policy may allow a prefix but not its marker.
-            Ok(Entry { size: 0, .. }) | Err(Failure::Absent | Failure::Refused(_)) => {}
+            // An empty object may only mark a folder.
+            Ok(Entry { size: 0, .. }) | Err(Failure::Absent) => {}
+            // A policy may allow what is below a prefix, but not the prefix as a key.
+            Err(refused @ Failure::Refused(_)) => refusal = Some(refused),
             found => return found.map(|entry| vec![entry]),
         }
     }
     let mut objects = if key.contains('*') { Vec::new() } else { below(bucket, key).await? };
     if objects.is_empty() && has_wildcard(key) {
         objects = matching(bucket, key).await?;
+    }
+    if let Some(refusal) = refusal.filter(|_| objects.is_empty()) {
+        return Err(refusal);
     }
     let folder_of_root = |object: &ObjectMeta| {
         Some(object.location.as_ref().strip_suffix(INDEX_ROOT)?.strip_suffix('/')?.to_owned())
