@@ -33,12 +33,14 @@ struct Method {
 /// The CF attributes of a projection on an earth, with `crs_wkt`.
 pub(super) fn attributes(projection: &Projection, earth: &Earth) -> Map<String, Value> {
     let method = method(projection);
-    let mut attributes = Map::new();
+    let (mut attributes, is_lambert) = (Map::new(), matches!(projection, Projection::Lambert(_)));
     attributes.insert("grid_mapping_name".into(), method.cf_name.into());
     for (Parameter(name, ..), value) in method.parameters.iter().filter(|(names, _)| !names.0.is_empty()) {
-        // A second standard parallel joins the first, unless it is the same.
-        let joined =
-            attributes.get(*name).filter(|first| **first != json!(value)).map(|first| json!([first, value]));
+        // A second standard parallel joins the first. CF gives a tangent Lambert cone only one.
+        let joined = attributes
+            .get(*name)
+            .filter(|first| !is_lambert || **first != json!(value))
+            .map(|first| json!([first, value]));
         attributes.insert((*name).into(), joined.unwrap_or(json!(value)));
     }
     if matches!(projection, Projection::Geostationary(_)) {

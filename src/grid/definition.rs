@@ -32,6 +32,9 @@ pub struct GridDefinition {
     /// The least and most points that GRIB1's data can hold, where the grid leaves that open.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) points: Option<RangeInclusive<u64>>,
+    /// The field is reduced and constant in GRIB1, so that its data fit any number of points.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) constant: bool,
     /// The rows and columns of the matrix at each point.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) matrix: Option<(u16, u16)>,
@@ -45,15 +48,17 @@ struct Borrowed<'a> {
     row_lengths: &'a [u8],
     catalogued: Option<(u8, u8)>,
     points: Option<RangeInclusive<u64>>,
+    constant: bool,
     matrix: Option<(u16, u16)>,
 }
 
 impl GridDefinition {
     /// Copies the definition out of a field's headers.
     pub fn of(headers: &Headers<'_>) -> Result<Self> {
-        let Borrowed { edition, template, row_lengths, catalogued, points, matrix } = Borrowed::of(headers)?;
+        let Borrowed { edition, template, row_lengths, catalogued, points, constant, matrix } =
+            Borrowed::of(headers)?;
         let section = if template.is_empty() { Vec::new() } else { [&[0; PREAMBLE], template].concat() };
-        Ok(Self { edition, section, row_lengths: row_lengths.to_vec(), catalogued, points, matrix })
+        Ok(Self { edition, section, row_lengths: row_lengths.to_vec(), catalogued, points, constant, matrix })
     }
 
     /// Whether [`Self::of`] would give this definition. Quick, and allocates nothing.
@@ -64,6 +69,7 @@ impl GridDefinition {
             row_lengths: &self.row_lengths,
             catalogued: self.catalogued,
             points: self.points.clone(),
+            constant: self.constant,
             matrix: self.matrix,
         };
         Borrowed::of(headers).is_ok_and(|other| own == other)
@@ -114,8 +120,10 @@ impl<'a> Borrowed<'a> {
             let uncounted =
                 || Error::unsupported("neither the grid nor the packing gives the number of points");
             parts.points = Some(grib1_points(headers)?.ok_or_else(uncounted)?);
-        } else if !parts.row_lengths.is_empty() && parts.matrix.is_none() && is_sub_area(&headers.grid)? {
-            parts.points = grib1_points(headers)?;
+        } else if !parts.row_lengths.is_empty() && parts.matrix.is_none() {
+            parts.points = if is_sub_area(&headers.grid)? { grib1_points(headers)? } else { None };
+            let bds = &headers.representation;
+            parts.constant = headers.bitmap.is_none() && bds.u8(4)? & PACKING == 0 && bds.u8(11)? == 0;
         }
         Ok(parts)
     }

@@ -2,10 +2,10 @@
 
 use super::{Layout, Shape};
 use crate::grid::axis::{Axis, gaussian_row, gaussian_spacing};
-use crate::grid::check_rows;
 use crate::grid::earth::{CIRCLE, Place, wrap};
 use crate::grid::geometry::{Geometry, Harmonics, Raster};
 use crate::grid::projection::{Projection, Rotation, Stretch};
+use crate::grid::{MAX_ROWS, check_points, check_rows};
 use crate::{Error, Result};
 
 /// GRIB1's precision in degrees, which GRIB2 files converted from it keep.
@@ -86,7 +86,7 @@ pub(super) fn spectral(harmonics: Harmonics, points: u64) -> Result<Layout> {
             "the truncation has {values} coefficients, which contradicts the stated {points}"
         )));
     }
-    Ok(Layout::list(Geometry::Harmonics(harmonics), crate::grid::check_points(points)?))
+    Ok(Layout::list(Geometry::Harmonics(harmonics), check_points(points)?))
 }
 
 /// A grid with the same longitudes in each row.
@@ -147,9 +147,8 @@ impl Corners {
             return gaussian_axis(n, first, last, rows)
                 .or_else(|error| gaussian_axis(rows as u64 / 2, first, last, rows).map_err(|_| error));
         }
-        // Rounding can carry a row a little past its pole.
-        super::checked_latitude(first.abs().max(last.abs()) - 10.0 * MILLIDEGREE)?;
-        Ok(self.latitudes.axis(rows))
+        super::checked_latitude(first.abs().max(last.abs()))?;
+        Ok(self.latitudes.cut_at_pole(rows).unwrap_or_else(|| self.latitudes.axis(rows)))
     }
 }
 
@@ -225,6 +224,21 @@ impl Side {
         }
     }
 
+    /// ECMWF's archive fits an increment that does not divide 180° by moving the last row back to the pole.
+    fn cut_at_pole(&self, len: usize) -> Option<Axis> {
+        let step = self.increment.filter(|_| self.degrees().1.abs() == 90.0 && len as u64 <= MAX_ROWS)?;
+        let overshoot = step * (len - 1) as f64 - (self.last - self.first).abs();
+        (overshoot > self.rounding(len) && overshoot < step).then(|| {
+            let latitude = |row| (self.first + step.copysign(self.last) * row as f64) / self.divisor;
+            Axis::Listed((0..len).map(|row| latitude(row).clamp(-90.0, 90.0)).collect())
+        })
+    }
+
+    /// How far a rounded increment can drift.
+    fn rounding(&self, len: usize) -> f64 {
+        MILLIDEGREE * self.divisor * len as f64
+    }
+
     /// How far from the last point this increment ends.
     fn misfit(&self, increment: f64, len: usize) -> f64 {
         ((self.last - self.first).abs() - increment * (len - 1) as f64).abs()
@@ -232,8 +246,7 @@ impl Side {
 
     fn doubt(&self, len: usize) -> Option<String> {
         let increment = self.increment.filter(|_| len > 1)?;
-        let rounding = MILLIDEGREE * self.divisor * len as f64;
-        (self.misfit(increment, len) > increment.max(rounding) * 1.01).then(|| {
+        (self.misfit(increment, len) > increment.max(self.rounding(len)) * 1.01).then(|| {
             let ((first, last), increment) = (self.degrees(), increment / self.divisor);
             format!(
                 "the grid's increment of {increment}° contradicts its {len} points from {first}° to {last}°; \

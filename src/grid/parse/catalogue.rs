@@ -5,7 +5,7 @@
 use super::angular::{self, Corners, Side, Sphere};
 use super::grib1::{PER_DEGREE, POLAR_TRUE_LATITUDE};
 use super::projected::{Cone, Plane};
-use super::reduced::{self, RowList};
+use super::reduced::{self, Count, RowList};
 use super::{Layout, Reading, Shape};
 use crate::grib::Octets;
 use crate::grid::GridDefinition;
@@ -157,7 +157,7 @@ impl Entry {
                     &list,
                     Scan::NORTHWARD,
                     &Sphere::default(),
-                    &None,
+                    &Count::Unknown,
                 )
             }
             Self::Polar(size, first, meridian, cell, flags) => {

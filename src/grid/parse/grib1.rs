@@ -2,7 +2,7 @@
 
 use super::angular::{self, Corners, Side, Sphere};
 use super::projected::{Cone, Plane, SpaceView};
-use super::reduced::{self, RowList};
+use super::reduced::{self, Count, RowList};
 use super::{CURVILINEAR, Layout, Reading, Shape, place};
 use crate::grib::Octets;
 use crate::grid::GridDefinition;
@@ -151,7 +151,14 @@ impl Gds<'_> {
         }
         let (corners, sphere, scan) =
             (self.corners(template)?, self.sphere(template)?, Scan::grib1(self.0.u8(28)?));
-        reduced::layout(corners, list, scan, &sphere, &definition.points)
+        let uncounted = if definition.constant { Count::Free } else { Count::Unknown };
+        reduced::layout(
+            corners,
+            list,
+            scan,
+            &sphere,
+            &definition.points.clone().map_or(uncounted, Count::Within),
+        )
     }
 
     fn table(&self, template: u8, earth: Earth) -> Result<Layout> {

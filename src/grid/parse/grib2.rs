@@ -2,7 +2,7 @@
 
 use super::angular::{self, Corners, Side, Sphere};
 use super::projected::{self, Cone, Plane, SpaceView};
-use super::reduced::{self, RowList};
+use super::reduced::{self, Count, RowList};
 use super::{CURVILINEAR, Layout, Reading, Shape, place};
 use crate::grib::Octets;
 use crate::grid::earth::{Earth, Place};
@@ -242,7 +242,7 @@ impl Section<'_> {
         };
         let (sphere, end) = self.sphere(73)?;
         if self.is_reduced() {
-            let points = Some(self.points as u64..=self.points as u64);
+            let points = Count::Within(self.points as u64..=self.points as u64);
             return reduced::layout(corners, &self.row_list(end)?, Scan(octets.u8(72)?), &sphere, &points);
         }
         let shape = self.shape(72)?;

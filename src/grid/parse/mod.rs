@@ -10,8 +10,6 @@ mod grib2;
 mod projected;
 mod reduced;
 
-use std::ops::RangeInclusive;
-
 pub(super) use catalogue::is_catalogued;
 pub(super) use grib1::is_grib1_template;
 
@@ -163,17 +161,16 @@ impl Layout {
     }
 }
 
-/// The counts of points that a field's other headers allow.
-type PointCount = Option<RangeInclusive<u64>>;
-
 /// A place whose latitude is checked.
 fn place(latitude: f64, longitude: f64) -> Result<Place> {
     Ok(Place::new(checked_latitude(latitude)?, longitude))
 }
 
 fn checked_latitude(latitude: f64) -> Result<f64> {
-    if latitude.abs() <= 90.0 {
-        return Ok(latitude);
+    /// Encoders that work in radians or single precision overshoot a pole by a little.
+    const POLE: f64 = 90.01;
+    if latitude.abs() <= POLE {
+        return Ok(latitude.clamp(-90.0, 90.0));
     }
     Err(Error::damaged(format!("the grid states a latitude of {latitude}°")))
 }

@@ -4,7 +4,9 @@
 //! differ on which of the latter a sub-area holds. The number of points in the field decides.
 
 use super::angular::{Corners, MILLIDEGREE, Sphere};
-use super::{Layout, PointCount};
+use std::ops::RangeInclusive;
+
+use super::Layout;
 use crate::grid::axis::Axis;
 use crate::grid::earth::CIRCLE;
 use crate::grid::order::Scan;
@@ -33,6 +35,27 @@ struct Span {
     east: f64,
 }
 
+/// What a field's data say of its number of points.
+pub(super) enum Count {
+    Within(RangeInclusive<u64>),
+    /// The packing does not tell.
+    Unknown,
+    /// The field is constant, so only the corners speak.
+    Free,
+}
+
+impl Count {
+    fn check(&self, total: u64) -> Result<()> {
+        match self {
+            Self::Within(points) if !points.contains(&total) => Err(Error::damaged(format!(
+                "the grid's rows hold {total} points, which contradicts its total of {} points",
+                points.end()
+            ))),
+            _ => Ok(()),
+        }
+    }
+}
+
 /// The lists of points of a reduced grid.
 pub(super) struct RowList<'a> {
     pub bytes: &'a [u8],
@@ -55,7 +78,7 @@ pub(super) fn layout(
     list: &RowList<'_>,
     scanning: Scan,
     sphere: &Sphere,
-    points: &PointCount,
+    points: &Count,
 ) -> Result<Layout> {
     let count = list.numbers().len();
     if count == 0 {
@@ -69,10 +92,10 @@ pub(super) fn layout(
     }
     let latitudes = sphere.true_latitudes(corners.latitude_axis(count)?)?;
     let span = Span { west: ends.0.min(ends.1), east: ends.0.max(ends.1) };
-    let rules = rules(span, list.numbers().max().unwrap_or(0), corners.gaussian);
+    let rules = rules(span, list.numbers().max().unwrap_or(0), corners.gaussian, points);
     let total = |rule: Rule| list.numbers().map(|number| rule.row(number, span).len as u64).sum::<u64>();
-    let agrees = |rule: &Rule| points.as_ref().is_none_or(|points| points.contains(&total(*rule)));
-    let rule = rules.iter().copied().find(agrees).ok_or_else(|| contradiction(total(rules[0]), points))?;
+    let rule = rules.iter().copied().find(|&rule| points.check(total(rule)).is_ok()).unwrap_or(rules[0]);
+    points.check(total(rule))?;
     let rows = list.numbers().map(|number| {
         let row = rule.row(number, span);
         if westward { Row::new(row.len, row.at(row.len.saturating_sub(1)), -row.step) } else { row }
@@ -86,32 +109,25 @@ fn columns(
     longitudes: (f64, f64),
     scanning: Scan,
     sphere: &Sphere,
-    points: &PointCount,
+    points: &Count,
 ) -> Result<Layout> {
     let (start, end) = corners.latitudes.degrees();
     let across = Axis::between(longitudes.0, longitudes.1, 1.0, list.numbers().len());
     let rows = Rows::new(sphere.projection(), across, list.numbers().map(|len| spread(len, start, end)));
-    if points.as_ref().is_some_and(|points| !points.contains(&(rows.points() as u64))) {
-        return Err(contradiction(rows.points() as u64, points));
-    }
+    points.check(rows.points() as u64)?;
     Layout::rows(Rows { transposed: true, ..rows }, scanning)
 }
 
-fn contradiction(total: u64, points: &PointCount) -> Error {
-    let points = points.as_ref().map_or(0, |points| *points.end());
-    Error::damaged(format!(
-        "the grid's rows hold {total} points, which contradicts its total of {points} points"
-    ))
-}
-
 /// The rules to try, likeliest first.
-fn rules(span: Span, longest: usize, gaussian: Option<u64>) -> &'static [Rule] {
+fn rules(span: Span, longest: usize, gaussian: Option<u64>, points: &Count) -> &'static [Rule] {
     const EXACT: Rule = Rule::Within(0.0);
     const ROUNDED: Rule = Rule::Within(MILLIDEGREE);
     let (gap, step) = (CIRCLE - (span.east - span.west), CIRCLE / longest as f64);
+    let is_within = |step: f64| gap <= step + 2.0 * MILLIDEGREE;
     match gaussian {
+        Some(_) if is_within(step) => &[Rule::MeshCircle, EXACT, ROUNDED],
         // Octahedral grids have been written with the last longitude of a classic one.
-        Some(n) if gap <= step.max(90.0 / n as f64) + 2.0 * MILLIDEGREE => {
+        Some(n) if is_within(90.0 / n as f64) && !matches!(points, Count::Free) => {
             &[Rule::MeshCircle, EXACT, ROUNDED]
         }
         Some(_) => &[EXACT, ROUNDED, Rule::Truncated, Rule::Spread],
@@ -141,7 +157,7 @@ impl Rule {
         };
         match self {
             Self::Circle => Row::new(number, span.west, step),
-            Self::MeshCircle => Row { len: number, ..within(MILLIDEGREE) },
+            Self::MeshCircle => Row { len: number, ..within(0.0) },
             Self::Spread => spread(number, span.west, span.east),
             Self::Within(slack) => within(slack),
             Self::Truncated => {
