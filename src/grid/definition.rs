@@ -98,10 +98,8 @@ impl<'a> Borrowed<'a> {
     fn of_grib2(headers: &Headers<'a>) -> Result<Self> {
         let points = headers.grid.u32(7)?;
         let packing = &headers.representation;
-        // Wave spectra converted from GRIB1 state a matrix's shape, but hold one value at each point.
-        let is_matrix = packing.u16(10).is_ok_and(|template| template == 1)
-            && (packing.u8(22)? == 1 || packing.u32(6)?.max(packing.u32(23)?) > points);
-        let matrix = if is_matrix { matrix_shape(packing, 27)? } else { None };
+        let is_matrix_template = packing.u16(10).is_ok_and(|template| template == 1);
+        let matrix = if is_matrix_template { grib2_matrix(packing, points)? } else { None };
         Ok(Self { edition: 2, template: &headers.grid.bytes[PREAMBLE..], matrix, ..Self::default() })
     }
 
@@ -144,6 +142,21 @@ fn split_gds<'a>(gds: &Octets<'a>) -> Result<(&'a [u8], &'a [u8])> {
     }
     let rows = usize::from(gds.u16(7)?.min(gds.u16(9)?));
     Ok((template, gds.slice(template_end + 1 + 4 * vertical, 2 * rows)?))
+}
+
+/// The octet of template 5.1 that says whether it has matrix bitmaps; its count and shape follow.
+///
+/// The encoder in ecCodes leaves out the standard's octet 21, which only the section's length shows.
+pub fn matrix_flag_octet(section: &Octets<'_>) -> usize {
+    let coefficients = |octet| section.u8(octet).map_or(0, usize::from);
+    if section.bytes.len() == 36 + 4 * (coefficients(32) + coefficients(34)) { 22 } else { 21 }
+}
+
+fn grib2_matrix(packing: &Octets<'_>, points: u32) -> Result<Option<(u16, u16)>> {
+    let flag = matrix_flag_octet(packing);
+    // Wave spectra converted from GRIB1 state a matrix's shape, but hold one value at each point.
+    let is_matrix = packing.u8(flag)? == 1 || packing.u32(6)?.max(packing.u32(flag + 1)?) > points;
+    if is_matrix { matrix_shape(packing, flag + 5) } else { Ok(None) }
 }
 
 fn grib1_matrix(bds: &Octets<'_>) -> Result<Option<(u16, u16)>> {

@@ -19,7 +19,7 @@ pub(crate) mod rows;
 pub(crate) mod tests;
 
 pub use coordinates::Coordinate;
-pub use definition::{GridDefinition, values_per_point};
+pub use definition::{GridDefinition, matrix_flag_octet, values_per_point};
 pub use describe::DEFINITION_ATTRIBUTE;
 pub use earth::Place;
 pub use order::{Direction, PointOrder, PoleLine};
