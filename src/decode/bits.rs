@@ -61,7 +61,19 @@ pub(crate) fn ones(width: u32) -> u32 {
 
 /// Fills `out` with consecutive values of up to 32 bits.
 pub(crate) fn unpack(bytes: &[u8], bit: usize, width: u32, out: &mut [u32]) {
-    dispatch!(simd => unpack_with(simd, bytes, bit, width, out));
+    unpack_scaled(bytes, bit, width, (0, 1), out);
+}
+
+/// [`unpack`], giving `base + increment * value`, which wraps.
+pub(crate) fn unpack_scaled(bytes: &[u8], bit: usize, width: u32, (base, increment): (u32, u32), out: &mut [u32]) {
+    dispatch!(simd => {
+        unpack_with(simd, bytes, bit, width, out);
+        if (base, increment) != (0, 1) {
+            for value in out {
+                *value = value.wrapping_mul(increment).wrapping_add(base);
+            }
+        }
+    });
 }
 
 /// [`unpack`], inside a kernel.

@@ -193,17 +193,23 @@ impl Field {
         }
         let unit = if lines.is_identity() { super::sink::BLOCK } else { order.columns };
         let length = lines.points.div_ceil(bands).next_multiple_of(unit);
+        let stored = |origin: usize| {
+            let end = lines.points.min(origin + length);
+            if order.flip_rows { lines.points - end..lines.points - origin } else { origin..end }
+        };
+        let mut stored: Vec<_> = (0..lines.points).step_by(length).map(stored).collect();
+        stored.sort_unstable_by_key(|band| band.start);
+        let mut spans = self.plan(job.held, &stored, &Ranks::open(&[]))?.spans;
+        let starts: Vec<_> = spans.iter().map(|span| span.coded.start).collect();
+        if order.flip_rows {
+            spans.reverse();
+        }
         parallel::install(|| {
-            let seek_points = self.packing.split_points(job, bands)?;
-            out.par_chunks_mut(length).enumerate().try_for_each(|(band, out)| {
-                let origin = band * length;
-                let start = if order.flip_rows { lines.points - origin - out.len() } else { origin };
-                let stored = start..start + out.len();
-                let spans = self.plan(job.held, std::slice::from_ref(&stored), &Ranks::open(&[]))?.spans;
-                let job =
-                    Job { wanted: &wanted(&spans), seek_points: &seek_points, split: false, ..job.clone() };
-                let target = Target::Whole { lines, origin };
-                self.write(&job, Writer::new(&spans, target, self.packing.scale(), sentinels, out))
+            let seek_points = self.packing.split_points(job, &starts)?;
+            out.par_chunks_mut(length).zip(spans.par_chunks(1)).enumerate().try_for_each(|(band, (out, span))| {
+                let job = Job { wanted: &wanted(span), seek_points: &seek_points, split: false, ..job.clone() };
+                let target = Target::Whole { lines, origin: band * length };
+                self.write(&job, Writer::new(span, target, self.packing.scale(), sentinels, out))
             })
         })?;
         Ok(true)

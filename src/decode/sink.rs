@@ -91,7 +91,7 @@ impl<'a> Job<'a> {
 
     /// The bytes of `part`, counted from the start of the data, and any that are held after them.
     pub(crate) fn bytes(&self, part: Range<usize>) -> Result<&'a [u8]> {
-        let rest = self.length().checked_sub(part.start).ok_or_else(cut_short)?;
+        let rest = self.length().saturating_sub(part.start);
         let tail = self.held.tail(self.data.start + part.start as u64);
         let tail = &tail[..tail.len().min(rest)];
         if tail.len() < part.len() { Err(cut_short()) } else { Ok(tail) }
@@ -169,8 +169,8 @@ pub(crate) trait Packing: Send + Sync {
         false
     }
 
-    /// Seek points for about `bands` equal parts of the whole field. Runs on the pool.
-    fn split_points(&self, job: &Job<'_>, _bands: usize) -> Result<Vec<u8>> {
+    /// Seek points at or shortly before `starts`, the rising first values of the bands. Runs on the pool.
+    fn split_points(&self, job: &Job<'_>, _starts: &[usize]) -> Result<Vec<u8>> {
         Ok(job.seek_points.to_vec())
     }
 
