@@ -1,0 +1,135 @@
+//! The distinct quantities, grids and identities of an index, which rows refer to by number.
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::damaged;
+use crate::grid::{Grid, GridDefinition};
+use crate::product::Series;
+use crate::tables::{Label, Meaning, Quantity, Tables};
+use crate::{Error, Result};
+
+/// Each new grid is compared with all earlier ones.
+const MAX_GRIDS: usize = 20_000;
+
+/// One quantity at one set of labels on one grid: a series of fields through time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Slot {
+    /// Its number in [`Catalogue::quantities`].
+    pub quantity: u32,
+    /// Its number in [`Catalogue::grids`].
+    pub grid: u32,
+    /// Its label on each of the quantity's axes.
+    pub labels: Vec<Label>,
+    /// Whether final data replaces it.
+    pub preliminary: bool,
+}
+
+/// A raw identity. Several share a slot if they differ only in facts that merely vary.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Identity {
+    /// What the product's headers say.
+    pub series: Series,
+    /// Its grid's number.
+    pub grid: u32,
+    /// Whether vector components follow the grid's axes.
+    pub winds_follow_grid: bool,
+}
+
+/// What a dataset's layout needs. Entries are only ever appended, so their numbers last.
+#[derive(Clone, Debug, Default)]
+pub struct Catalogue {
+    /// Names and axes as the tables gave them at the scan, so that later tables rename nothing.
+    pub quantities: Vec<Quantity>,
+    /// The first definition seen of each geometry.
+    pub grids: Vec<GridDefinition>,
+    /// Every slot.
+    pub slots: Vec<Slot>,
+}
+
+impl Catalogue {
+    pub(super) fn check(&self) -> Result<()> {
+        let is_sound = |slot: &Slot| {
+            let quantity = self.quantities.get(slot.quantity as usize);
+            (slot.grid as usize) < self.grids.len() && quantity.is_some_and(|it| it.axes.len() == slot.labels.len())
+        };
+        if self.slots.iter().all(is_sound) { Ok(()) } else { Err(damaged("its catalogue contradicts itself")) }
+    }
+}
+
+/// Labels hold floats, so their JSON stands in for them as a hash key.
+fn json_key(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).unwrap_or_default()
+}
+
+fn quantity_key(quantity: &Quantity) -> Vec<u8> {
+    json_key(&(&quantity.facets, &quantity.axes))
+}
+
+/// Gives numbers to what a scan finds, appending to a catalogue what is new.
+pub(super) struct Interner {
+    pub(super) tables: Tables,
+    /// Each identity with its slot, by the number that rows call `series`.
+    pub(super) identities: Vec<(Identity, u32)>,
+    geometries: Vec<Grid>,
+    grid_numbers: HashMap<GridDefinition, u32>,
+    identity_numbers: HashMap<Identity, u32>,
+    quantity_numbers: HashMap<Vec<u8>, u32>,
+    slot_numbers: HashMap<Vec<u8>, u32>,
+}
+
+impl Interner {
+    pub(super) fn new(catalogue: &Catalogue, identities: Vec<(Identity, u32)>, tables: Tables) -> Result<Self> {
+        Ok(Self {
+            tables,
+            geometries: catalogue.grids.iter().map(Grid::new).collect::<Result<_>>()?,
+            grid_numbers: catalogue.grids.iter().cloned().zip(0..).collect(),
+            identity_numbers: identities.iter().map(|(identity, _)| identity.clone()).zip(0..).collect(),
+            quantity_numbers: catalogue.quantities.iter().map(quantity_key).zip(0..).collect(),
+            slot_numbers: catalogue.slots.iter().map(json_key).zip(0..).collect(),
+            identities,
+        })
+    }
+
+    pub(super) fn grid(&mut self, catalogue: &mut Catalogue, definition: &GridDefinition) -> Result<u32> {
+        if let Some(&number) = self.grid_numbers.get(definition) {
+            return Ok(number);
+        }
+        let grid = Grid::new(definition)?;
+        let number = self.geometries.iter().position(|known| known.same_geometry(&grid)).unwrap_or_else(|| {
+            catalogue.grids.push(definition.clone());
+            self.geometries.push(grid);
+            self.geometries.len() - 1
+        });
+        if number >= MAX_GRIDS {
+            return Err(Error::limit(format!("the collection has over {MAX_GRIDS} grids; index it in pieces")));
+        }
+        self.grid_numbers.insert(definition.clone(), number as u32);
+        Ok(number as u32)
+    }
+
+    /// The identity's number and its slot's.
+    pub(super) fn identity(&mut self, catalogue: &mut Catalogue, identity: Identity) -> (u32, u32) {
+        let number = *self.identity_numbers.entry(identity).or_insert_with_key(|identity| {
+            let Meaning { mut quantity, labels, preliminary } = self.tables.meaning(&identity.series);
+            if quantity.vector_component {
+                let axes = if identity.winds_follow_grid { "grid_relative" } else { "earth_relative" };
+                quantity.facets.push(("components".into(), axes.into()));
+                quantity.attributes.insert("GRIB_uvRelativeToGrid".into(), u8::from(identity.winds_follow_grid).into());
+            }
+            let quantity = intern(&mut self.quantity_numbers, &mut catalogue.quantities, quantity_key(&quantity), quantity);
+            let slot = Slot { quantity, grid: identity.grid, labels, preliminary };
+            let slot = intern(&mut self.slot_numbers, &mut catalogue.slots, json_key(&slot), slot);
+            self.identities.push((identity.clone(), slot));
+            self.identities.len() as u32 - 1
+        });
+        (number, self.identities[number as usize].1)
+    }
+}
+
+fn intern<T>(numbers: &mut HashMap<Vec<u8>, u32>, items: &mut Vec<T>, key: Vec<u8>, item: T) -> u32 {
+    *numbers.entry(key).or_insert_with(|| {
+        items.push(item);
+        items.len() as u32 - 1
+    })
+}

@@ -1,0 +1,194 @@
+//! The table of fields: scanning, storage and updates. `docs/index-format.md` gives the format.
+
+mod access;
+mod catalogue;
+mod file;
+mod part;
+mod repeats;
+mod row;
+mod scan;
+mod seek;
+mod snapshot;
+mod store;
+mod summary;
+mod table;
+mod update;
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::sync::{Arc, OnceLock};
+
+pub use access::{FieldRef, Fetcher, Want};
+use bytes::Bytes;
+pub use catalogue::{Catalogue, Identity, Slot};
+pub use file::{FileRecord, Problem, ProblemKind};
+pub use part::{Batch, PartInfo};
+use part::{PartReader, load_once};
+pub use row::Row;
+pub(crate) use row::{ABSENT, step_and_span};
+pub use scan::{LocalScanner, ScanTask, Scanned, Scanner};
+pub use snapshot::{FORMAT_VERSION, Names, Settings, Snapshot};
+pub use summary::{Holding, Stamp, Summary};
+pub use update::{Changes, Update};
+
+use crate::inventory::Listing;
+use crate::parallel::Workers;
+use crate::source::{self, Folder, Storage};
+use crate::{Error, ErrorKind, Result};
+
+/// The most labels on one axis: a time every minute for a century and more.
+pub const MAX_AXIS_LENGTH: usize = 1 << 26;
+/// Enough requests in flight to fill a fast link at the latency of an object store.
+const REMOTE_WORKERS: usize = 64;
+
+fn damaged(detail: impl Display) -> Error {
+    Error::new(ErrorKind::Index, format!("the index is damaged ({detail}); delete it and index again"))
+}
+
+fn axis_too_long(axis: &str) -> Error {
+    Error::limit(format!("{axis} has over {MAX_AXIS_LENGTH} entries; index the collection in pieces"))
+}
+
+/// The workers that suit reading these files.
+pub fn workers_for<'a>(mut locations: impl Iterator<Item = &'a str>) -> Workers {
+    if locations.any(source::is_remote) { Workers::Waiting(REMOTE_WORKERS) } else { Workers::Pool }
+}
+
+/// One version of an index, which later updates do not change.
+pub struct Index {
+    snapshot: Snapshot,
+    /// The snapshot's file.
+    name: String,
+    /// What relative paths start from, and who vouches for them; `None` if the user listed them here.
+    base: Option<String>,
+    storage: Arc<Storage>,
+    parts: PartReader,
+    identities: OnceLock<Vec<(Identity, u32)>>,
+}
+
+impl Index {
+    /// Opens the current version at an absolute location, or gives `None` if no index is there.
+    pub fn open(location: &str, storage: &Arc<Storage>) -> Result<Option<Self>> {
+        let folder = storage.folder(location)?;
+        let root = snapshot::read_root(&*folder).map_err(|error| error.in_file(location))?;
+        root.map(|(name, _)| Self::open_version(folder, &name, Some(location), storage)).transpose()
+    }
+
+    /// Opens the version whose snapshot is the file `name`, with paths relative to `base`.
+    pub fn open_version(folder: Arc<dyn Folder>, name: &str, base: Option<&str>, storage: &Arc<Storage>) -> Result<Self> {
+        let mut index = Self::empty(folder, base, storage);
+        index.snapshot = Snapshot::read(&*index.parts.folder, name).map_err(|error| index.blame(error))?;
+        name.clone_into(&mut index.name);
+        Ok(index)
+    }
+
+    fn empty(folder: Arc<dyn Folder>, base: Option<&str>, storage: &Arc<Storage>) -> Self {
+        Self {
+            snapshot: Snapshot::default(),
+            name: String::new(),
+            base: base.map(str::to_owned),
+            storage: Arc::clone(storage),
+            parts: PartReader::new(folder),
+            identities: OnceLock::new(),
+        }
+    }
+
+    fn blame(&self, error: Error) -> Error {
+        error.in_file(self.base.as_deref().unwrap_or("the index in memory"))
+    }
+
+    /// Everything but the rows.
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
+    /// The name of this version, which is a hash of its content.
+    pub fn version(&self) -> &str {
+        &self.name
+    }
+
+    /// The folder that relative paths start from.
+    pub fn base(&self) -> Option<&str> {
+        self.base.as_deref()
+    }
+
+    /// The way to its files.
+    pub fn storage(&self) -> &Arc<Storage> {
+        &self.storage
+    }
+
+    /// The absolute path or URL of a file.
+    pub fn location_of(&self, file: &FileRecord) -> String {
+        self.base().map_or_else(|| file.path.clone(), |base| source::resolve(base, &file.path))
+    }
+
+    /// The workers that suit reading these files.
+    pub fn workers<'a>(&'a self, files: impl Iterator<Item = &'a FileRecord>) -> Workers {
+        workers_for(self.base().into_iter().chain(files.map(|file| &*file.path)))
+    }
+
+    /// The name and bytes of each file that this version consists of.
+    pub fn contents(&self) -> Result<Vec<(String, Bytes)>> {
+        let read = |name: &String| {
+            let (bytes, _) = self.parts.folder.get(name)?.ok_or_else(|| damaged(format!("{name} has gone")))?;
+            Ok((name.clone(), bytes))
+        };
+        self.snapshot.needs.iter().map(read).collect()
+    }
+
+    /// Each raw identity with its slot, by [`Row::series`].
+    fn identities(&self) -> Result<&[(Identity, u32)]> {
+        let load = || {
+            let identities = self.snapshot.identities.read(&*self.parts.folder)?;
+            let is_sound = identities.iter().all(|(_, slot)| (*slot as usize) < self.snapshot.catalogue.slots.len());
+            if is_sound { Ok(identities) } else { Err(damaged("an identity has no slot")) }
+        };
+        load_once(&self.identities, load).map(Vec::as_slice).map_err(|error| self.blame(error))
+    }
+
+    /// What the index knows of a field, for inventories and filters.
+    pub fn listing(&self, row: &Row) -> Result<Listing<'_>> {
+        let catalogue = &self.snapshot.catalogue;
+        let (identity, slot) =
+            self.identities()?.get(row.series as usize).ok_or_else(|| self.blame(damaged("a field has no identity")))?;
+        let slot = &catalogue.slots[*slot as usize];
+        Ok(row.listing(&identity.series, &catalogue.quantities[slot.quantity as usize], &slot.labels))
+    }
+
+    /// One whole part, by its position in [`Snapshot::parts`].
+    pub fn load_part(&self, part: usize) -> Result<Batch> {
+        let slots = self.snapshot.catalogue.slots.len();
+        self.parts.load(&self.snapshot.parts[part], slots).map_err(|error| self.blame(error))
+    }
+
+    /// The files of one part.
+    pub fn files(&self, part: usize) -> Result<Arc<Vec<Arc<FileRecord>>>> {
+        self.parts.files(&self.snapshot.parts[part]).map_err(|error| self.blame(error))
+    }
+
+    /// A row of `part` together with its file.
+    pub fn field(&self, part: usize, row: Row) -> Result<FieldRef> {
+        let file = self.files(part)?.get(row.file as usize).cloned();
+        Ok(FieldRef { file: file.ok_or_else(|| self.blame(damaged("a field has no file")))?, row })
+    }
+
+    /// Visits each row of a slot in a range of reference times, with its part, loading only what holds them.
+    pub fn visit(&self, slot: u32, times: &RangeInclusive<i64>, visit: &mut dyn FnMut(usize, &Row)) -> Result<()> {
+        for (at, part) in self.snapshot.parts.iter().enumerate().filter(|(_, part)| part.may_hold(slot, times)) {
+            self.parts.visit(part, slot, times, &mut |row| visit(at, row)).map_err(|error| self.blame(error))?;
+        }
+        Ok(())
+    }
+
+    /// What was skipped or is in doubt, in file order.
+    pub fn problems(&self) -> Result<Vec<Problem>> {
+        let mut problems = Vec::new();
+        for (at, _) in self.snapshot.parts.iter().enumerate().filter(|(_, part)| part.problems > 0) {
+            for file in self.files(at)?.iter() {
+                let located = |problem: &Problem| Problem { file: self.location_of(file), ..problem.clone() };
+                problems.extend(file.problems.iter().map(located));
+            }
+        }
+        Ok(problems)
+    }
+}

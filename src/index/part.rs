@@ -1,0 +1,232 @@
+//! A part: the files of one batch and their fields, as two Parquet tables that load on demand.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::ops::RangeInclusive;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use serde::{Deserialize, Serialize};
+
+use super::file::{self, FileRecord};
+use super::row::{self, Row, SLOT_COLUMN, TIME_COLUMN};
+use super::store::Writes;
+use super::table::{Table, TableRef};
+use super::damaged;
+use crate::Result;
+use crate::source::Folder;
+
+/// About 45 MB of decoded rows.
+const CACHED_GROUPS: usize = 24;
+/// Each holds an open file, a footer and up to a few megabytes of paths.
+const CACHED_PARTS: usize = 32;
+
+/// A part's files and what can be known of it without them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PartInfo {
+    fields_table: TableRef,
+    files_table: TableRef,
+    /// The number of its fields.
+    pub fields: u64,
+    /// The number of its files.
+    pub files: u64,
+    /// How many of those hold no GRIB.
+    pub passed_over: u64,
+    /// The number of its files' problems.
+    pub problems: u64,
+    /// How many of its files have not been read for seek points.
+    pub(super) unsought: u64,
+    slots: (u32, u32),
+    times: (i64, i64),
+    pub(super) paths: (String, String),
+    seek_files: BTreeSet<String>,
+}
+
+impl PartInfo {
+    /// The names of the index's files that it needs.
+    pub(super) fn needs(&self) -> impl Iterator<Item = &String> {
+        [&self.fields_table.name, &self.files_table.name].into_iter().chain(&self.seek_files)
+    }
+
+    pub(super) fn may_hold(&self, slot: u32, times: &RangeInclusive<i64>) -> bool {
+        (self.slots.0..=self.slots.1).contains(&slot) && overlap(&(self.times.0..=self.times.1), times)
+    }
+}
+
+fn overlap(a: &RangeInclusive<i64>, b: &RangeInclusive<i64>) -> bool {
+    a.start() <= b.end() && b.start() <= a.end()
+}
+
+/// Files and their fields, in memory. Each row's `file` is a position in `files`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Batch {
+    /// In the order in which they were listed.
+    pub files: Vec<FileRecord>,
+    /// Their fields.
+    pub rows: Vec<Row>,
+}
+
+impl Batch {
+    pub(super) fn append(&mut self, other: Self) {
+        let shift = self.files.len() as u32;
+        self.files.extend(other.files);
+        self.rows.extend(other.rows.into_iter().map(|row| Row { file: row.file + shift, ..row }));
+    }
+
+    /// Moves out the files that `leaves` picks, with their rows.
+    pub(super) fn take(&mut self, mut leaves: impl FnMut(usize, &FileRecord) -> bool) -> Self {
+        let mut sides = [Self::default(), Self::default()];
+        let mut places = Vec::new();
+        for (at, file) in self.files.drain(..).enumerate() {
+            let side = usize::from(leaves(at, &file));
+            places.push((side, sides[side].files.len() as u32));
+            sides[side].files.push(file);
+        }
+        for row in self.rows.drain(..) {
+            let (side, file) = places[row.file as usize];
+            sides[side].rows.push(Row { file, ..row });
+        }
+        let [kept, taken] = sides;
+        *self = kept;
+        taken
+    }
+
+    /// The stored order. Rows of one key stay in file order.
+    pub(super) fn sort_by_key(&mut self) {
+        let order = |row: &Row| (row.key(), row.file, row.extent.own.start);
+        if !self.rows.is_sorted_by_key(order) {
+            // Sorting by slot alone is quick, and leaves most archives in order.
+            self.rows.sort_by_cached_key(|row| row.slot);
+            self.rows.chunk_by_mut(|a, b| a.slot == b.slot).for_each(|run| run.sort_by_key(order));
+        }
+    }
+
+    /// Puts rows in the order of their files and offsets.
+    pub fn sort_by_file(&mut self) {
+        self.rows.sort_by_cached_key(|row| (row.file, row.extent.own.start));
+    }
+
+    pub(super) fn write(&mut self, writes: &mut Writes) -> Result<PartInfo> {
+        self.sort_by_key();
+        let (files, rows) = (&self.files, &self.rows);
+        let count = |test: fn(&&FileRecord) -> bool| files.iter().filter(test).count() as u64;
+        let paths = || files.iter().map(|file| &file.path);
+        let seek_files = files.iter().map(|file| &file.seek_file).filter(|name| !name.is_empty());
+        Ok(PartInfo {
+            fields_table: row::SCHEMA.write("fields", rows, row::to_columns, writes)?,
+            files_table: file::SCHEMA.write("files", files, file::to_columns, writes)?,
+            fields: rows.len() as u64,
+            files: files.len() as u64,
+            passed_over: count(|file| file.is_passed_over()),
+            unsought: count(|file| file.seek_size.is_none()),
+            problems: files.iter().map(|file| file.problems.len() as u64).sum(),
+            slots: (rows.first().map_or(1, |row| row.slot), rows.last().map_or(0, |row| row.slot)),
+            times: (rows.iter().map(Row::time).min().unwrap_or(1), rows.iter().map(Row::time).max().unwrap_or(0)),
+            paths: (paths().min().cloned().unwrap_or_default(), paths().max().cloned().unwrap_or_default()),
+            seek_files: seek_files.cloned().collect(),
+        })
+    }
+}
+
+/// The most recently used few of some values.
+struct Recent<K, V>(Mutex<VecDeque<(K, Arc<V>)>>, usize);
+
+impl<K: PartialEq, V> Recent<K, V> {
+    fn get_or_load(&self, key: K, load: impl FnOnce() -> Result<V>) -> Result<Arc<V>> {
+        let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut entries = lock();
+        let found = entries.iter().position(|(known, _)| *known == key).and_then(|at| entries.remove(at));
+        let value = if let Some((_, value)) = found {
+            value
+        } else {
+            // Loading may wait on a network, so it holds no lock.
+            drop(entries);
+            let value = Arc::new(load()?);
+            entries = lock();
+            entries.retain(|(known, _)| *known != key);
+            entries.truncate(self.1 - 1);
+            value
+        };
+        entries.push_front((key, Arc::clone(&value)));
+        Ok(value)
+    }
+}
+
+/// The value in `cell`, which `load` gives the first time that it succeeds.
+pub(super) fn load_once<T>(cell: &OnceLock<T>, load: impl FnOnce() -> Result<T>) -> Result<&T> {
+    if let Some(value) = cell.get() {
+        return Ok(value);
+    }
+    let value = load()?;
+    Ok(cell.get_or_init(|| value))
+}
+
+/// Reads parts from a folder, through bounded caches.
+pub(super) struct PartReader {
+    pub(super) folder: Arc<dyn Folder>,
+    tables: Recent<String, Table>,
+    files: Recent<String, Vec<Arc<FileRecord>>>,
+    groups: Recent<(String, usize), Vec<Row>>,
+}
+
+impl PartReader {
+    pub(super) fn new(folder: Arc<dyn Folder>) -> Self {
+        Self {
+            folder,
+            tables: Recent(Mutex::default(), CACHED_PARTS),
+            files: Recent(Mutex::default(), CACHED_PARTS),
+            groups: Recent(Mutex::default(), CACHED_GROUPS),
+        }
+    }
+
+    fn read_files(&self, part: &PartInfo) -> Result<Vec<FileRecord>> {
+        let table = Table::open(&*self.folder, &part.files_table)?;
+        let mut files = Vec::new();
+        for group in 0..table.groups() {
+            files.append(&mut file::from_columns(&table.read(group)?)?);
+        }
+        if files.len() as u64 == part.files { Ok(files) } else { Err(damaged("a part's files are not those counted")) }
+    }
+
+    pub(super) fn files(&self, part: &PartInfo) -> Result<Arc<Vec<Arc<FileRecord>>>> {
+        let load = || Ok(self.read_files(part)?.into_iter().map(Arc::new).collect());
+        self.files.get_or_load(part.files_table.name.clone(), load)
+    }
+
+    fn fields_table(&self, part: &PartInfo) -> Result<Arc<Table>> {
+        self.tables.get_or_load(part.fields_table.name.clone(), || Table::open(&*self.folder, &part.fields_table))
+    }
+
+    /// The whole part, with rows in their stored order.
+    pub(super) fn load(&self, part: &PartInfo, slots: usize) -> Result<Batch> {
+        let (table, mut rows) = (self.fields_table(part)?, Vec::new());
+        for group in 0..table.groups() {
+            rows.append(&mut row::from_columns(&table.read(group)?)?);
+        }
+        let files = self.read_files(part)?;
+        let is_sound = |row: &Row| (row.file as usize) < files.len() && (row.slot as usize) < slots;
+        if !rows.iter().all(is_sound) || !rows.is_sorted_by_key(|row| row.slot) {
+            return Err(damaged("a part's rows contradict its catalogue"));
+        }
+        Ok(Batch { files, rows })
+    }
+
+    /// Visits the part's rows of one slot in a range of reference times.
+    pub(super) fn visit(
+        &self,
+        part: &PartInfo,
+        slot: u32,
+        times: &RangeInclusive<i64>,
+        visit: &mut dyn FnMut(&Row),
+    ) -> Result<()> {
+        let table = self.fields_table(part)?;
+        for group in 0..table.groups() {
+            if table.bounds(group, SLOT_COLUMN).contains(&slot.into()) && overlap(&table.bounds(group, TIME_COLUMN), times) {
+                let key = (part.fields_table.name.clone(), group);
+                let rows = self.groups.get_or_load(key, || row::from_columns(&table.read(group)?))?;
+                let first = rows.partition_point(|row| (row.slot, row.time()) < (slot, *times.start()));
+                let wanted = rows[first..].iter().take_while(|row| row.slot == slot && row.time() <= *times.end());
+                wanted.for_each(&mut *visit);
+            }
+        }
+        Ok(())
+    }
+}

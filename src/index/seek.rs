@@ -1,0 +1,128 @@
+//! Seek points: for each field, one record of its headers and of places to start decoding.
+
+use std::sync::Arc;
+
+use bytes::{Buf, BufMut, Bytes};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::row::fingerprint;
+use super::store::{Writes, open_file};
+use super::{Batch, FieldRef, Fetcher, Index, Row, damaged};
+use crate::decode::Field;
+use crate::grib::{Headers, Octets};
+use crate::grid::{Grid, GridDefinition};
+use crate::parallel::{self, Monitor};
+use crate::source::Held;
+use crate::{ErrorKind, Result};
+
+/// A record may take one part in this many of its field's size.
+const SHARE: u64 = 200;
+/// The GRIB bytes behind one file of records, which is built in memory.
+const BYTES_PER_FILE: u64 = 8 << 30;
+
+/// Reads the batch's fields that have not been read for seek points, and writes their records.
+pub(super) fn add(index: &Index, batch: &mut Batch, monitor: &dyn Monitor) -> Result<()> {
+    batch.sort_by_file();
+    let files: Vec<_> = batch.files.iter().cloned().map(Arc::new).collect();
+    let runs = batch.rows.chunk_by_mut(|a, b| a.file == b.file);
+    let mut runs = runs.filter(|run| files[run[0].file as usize].seek_size.is_none()).peekable();
+    while runs.peek().is_some() {
+        let (mut rows, mut size) = (Vec::new(), 0);
+        while let Some(run) = runs.next_if(|_| size < BYTES_PER_FILE) {
+            size += run.iter().map(Row::length).sum::<u64>();
+            rows.extend(run.iter_mut().map(|row| (row, Vec::new())));
+        }
+        let workers = index.workers(files.iter().map(|file| &**file));
+        let progress = (monitor, "Finding seek points");
+        parallel::for_each(rows.iter_mut(), workers, progress, |(row, out), fetcher: &mut Fetcher, _| {
+            let field = FieldRef { file: Arc::clone(&files[row.file as usize]), row: row.clone() };
+            *out = fetcher.with_headers(index, &field, true, |headers, held| record(headers, held, row))?;
+            Ok(())
+        })?;
+        let mut bytes = Vec::new();
+        for (row, record) in rows.iter_mut().filter(|(_, record)| !record.is_empty()) {
+            row.seek = bytes.len() as u64..(bytes.len() + record.len()) as u64;
+            bytes.append(record);
+        }
+        if !bytes.is_empty() {
+            let (size, mut writes) = (bytes.len() as u64, Writes::default());
+            let name = writes.add("seek", "bin", bytes);
+            writes.put(&*index.parts.folder, &index.snapshot.needs)?;
+            for (row, _) in &rows {
+                let file = &mut batch.files[row.file as usize];
+                file.seek_file.clone_from(&name);
+                file.seek_size = Some(size);
+            }
+        }
+    }
+    batch.files.iter_mut().for_each(|file| file.seek_size = file.seek_size.or(Some(0)));
+    Ok(())
+}
+
+/// Empty if the field gains nothing from seek points, or is too small to afford them.
+fn record(headers: &Headers<'_>, held: &dyn Held, row: &Row) -> Result<Vec<u8>> {
+    let order = Grid::new(&GridDefinition::of(headers)?)?.point_order(None);
+    let points = match Field::new(headers, order).and_then(|field| field.seek_points(held)) {
+        // Such a field raises when it is read; it should not stop the others from being indexed.
+        Err(error) if matches!(error.kind(), ErrorKind::Damaged | ErrorKind::Unsupported) => Vec::new(),
+        other => other?,
+    };
+    let mut record = vec![headers.edition, headers.discipline];
+    for range in [headers.bitmap.clone().unwrap_or_default(), headers.data.clone()] {
+        record.put_u64_le(range.start);
+        record.put_u64_le(range.end);
+    }
+    for section in [headers.identification, headers.local, headers.grid, headers.product, headers.representation] {
+        record.put_u32_le(section.bytes.len() as u32);
+        record.put_slice(section.bytes);
+    }
+    if (record.len() + points.len()) as u64 + 4 > row.length() / SHARE {
+        // Without its headers, a record costs a remote read one more round trip.
+        record = vec![0];
+    }
+    record.put_slice(&points);
+    record.put_u32_le(xxh3_64(&record) as u32);
+    Ok(if points.is_empty() || record.len() as u64 > row.length() / SHARE { Vec::new() } else { record })
+}
+
+/// The field's record, without its checksum.
+pub(super) fn read(index: &Index, field: &FieldRef) -> Result<Option<Bytes>> {
+    let (Some(size), false) = (field.file.seek_size, field.row.seek.is_empty()) else { return Ok(None) };
+    let source = open_file(&*index.parts.folder, &field.file.seek_file, size)?;
+    let mut record = source.read(std::slice::from_ref(&field.row.seek))?.pop().unwrap_or_default();
+    let checksum = record.split_off(record.len().saturating_sub(4));
+    if checksum != (xxh3_64(&record) as u32).to_le_bytes()[..] {
+        return Err(damaged("a checksum of its seek points is wrong").in_file(source.name()));
+    }
+    Ok(Some(record))
+}
+
+/// The headers in a record, if it has them and they are the row's, and its seek points.
+pub(super) fn parse<'a>(mut record: &'a [u8], row: &Row) -> Option<(Option<Headers<'a>>, &'a [u8])> {
+    let edition = record.try_get_u8().ok()?;
+    if edition == 0 {
+        return Some((None, record));
+    }
+    let discipline = record.try_get_u8().ok()?;
+    let mut range = || Some(record.try_get_u64_le().ok()?..record.try_get_u64_le().ok()?);
+    let (bitmap, data) = (range()?, range()?);
+    let mut section = || {
+        let length = record.try_get_u32_le().ok()? as usize;
+        Some(Octets::new(record.split_off(..length)?, "a stored section"))
+    };
+    let headers = Headers {
+        edition,
+        discipline,
+        identification: section()?,
+        local: section()?,
+        grid: section()?,
+        product: section()?,
+        representation: section()?,
+        bitmap: Some(bitmap).filter(|bitmap| !bitmap.is_empty()),
+        data,
+    };
+    let own = &row.extent.own;
+    let is_inside = own.start <= headers.data.start && headers.data.start <= headers.data.end && headers.data.end <= own.end;
+    let is_sound = is_inside && headers.bitmap.as_ref().is_none_or(|bitmap| bitmap.end <= own.end);
+    (is_sound && fingerprint(&headers) == row.fingerprint).then_some((Some(headers), record))
+}

@@ -1,0 +1,58 @@
+//! Every field of an index in file order, with its place in the dataset.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::Reader;
+use crate::Result;
+use crate::dataset::Array;
+use crate::index::FieldRef;
+use crate::inventory::{Filter, Listing};
+
+/// One GRIB field, and where to find it in the file and in the dataset.
+pub struct Listed<'a> {
+    /// Its file and row.
+    pub field: FieldRef,
+    /// The absolute path or URL of its file.
+    pub source: &'a str,
+    /// What its headers say. `variable` is set even if the field has no position.
+    pub listing: Listing<'a>,
+    /// Its indices along the variable's dimensions before the grid's; `None` if another field was chosen.
+    pub position: Option<&'a [usize]>,
+}
+
+impl Reader {
+    /// Visits each field that passes a filter, repeats included.
+    pub fn list(&self, filter: &Filter, visit: &mut dyn FnMut(Listed<'_>) -> Result<()>) -> Result<()> {
+        let mut places = HashMap::<_, (&Array, Box<[usize]>)>::default();
+        let mut plainest = HashMap::default();
+        for (array, variable) in self.dataset.variables() {
+            for member in &variable.members {
+                plainest.entry(member.slot).or_insert(array);
+            }
+            self.visit_placed(variable, &mut |position, copies| {
+                for (part, row) in copies {
+                    places.entry((*part, row.file, row.extent.own.start)).or_insert_with(|| (array, position.into()));
+                }
+                Ok(())
+            })?;
+        }
+        for part in 0..self.index.snapshot().parts.len() {
+            let mut batch = self.index.load_part(part)?;
+            batch.sort_by_file();
+            let files: Vec<_> = batch.files.into_iter().map(|file| (self.index.location_of(&file), Arc::new(file))).collect();
+            for row in batch.rows {
+                let place = places.get(&(part, row.file, row.extent.own.start));
+                let array = place.map(|(array, _)| array).or_else(|| plainest.get(&row.slot));
+                let listing = Listing { variable: array.map(|array| array.name.as_str()), ..self.index.listing(&row)? };
+                if filter.accepts(&listing) {
+                    let (source, file) = &files[row.file as usize];
+                    let position = place.map(|(_, position)| &**position);
+                    visit(Listed { field: FieldRef { file: Arc::clone(file), row }, source, listing, position })?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,111 @@
+//! From a selection to byte ranges to decoded output: the one path behind every interface.
+
+mod fields;
+mod listing;
+mod locate;
+mod message;
+mod pick;
+mod store;
+
+pub use fields::{order_of_work, selection};
+pub use listing::Listed;
+pub use locate::PartRow;
+pub(crate) use locate::check_rounding;
+pub use message::Message;
+use pick::flat_positions;
+pub use pick::{Pick, Picks};
+
+use crate::dataset::{Array, Content, DataType, Dataset, NOT_A_TIME, Variable, round};
+use crate::index::Index;
+use crate::options::View;
+use crate::parallel::Monitor;
+use crate::{Error, Result};
+
+/// An index and its layout as a dataset.
+pub struct Reader {
+    index: Index,
+    dataset: Dataset,
+}
+
+impl Reader {
+    /// Lays out an index by `view`, and by the index's own choices for the rest.
+    pub fn new(index: Index, view: &View) -> Result<Self> {
+        let stored = &index.snapshot().settings.view;
+        let view = view.or(stored);
+        // The index's own rounding was checked when it was written.
+        if view.rounding()? != stored.rounding()? {
+            check_rounding(&index, view.rounding()?, &(i64::MIN..=i64::MAX))?;
+        }
+        let dataset = Dataset::new(index.snapshot(), &view)?;
+        Ok(Self { index, dataset })
+    }
+
+    pub(crate) fn of(index: Index, dataset: Dataset) -> Self {
+        Self { index, dataset }
+    }
+
+    /// The table of fields.
+    pub fn index(&self) -> &Index {
+        &self.index
+    }
+
+    /// The variables and coordinates.
+    pub fn dataset(&self) -> &Dataset {
+        &self.dataset
+    }
+
+    /// The array of this name, or an error that says so.
+    pub fn array(&self, name: &str) -> Result<&Array> {
+        let missing = || Error::usage(format!("there is no variable {name:?}; `gribzarr info` lists them"));
+        self.dataset.array(name).ok_or_else(missing)
+    }
+
+    /// Reads a selection into `out`, which holds aligned elements of the array's type in row-major order.
+    pub fn read(&self, array: &Array, picks: &Picks, out: &mut [u8], monitor: &dyn Monitor) -> Result<()> {
+        picks.check(&array.shape, out.len() / array.data_type.size())?;
+        if out.is_empty() {
+            return Ok(());
+        }
+        let mut positions = flat_positions(&picks.axes, picks.paired, &array.shape);
+        match &array.content {
+            Content::Fields(variable) if array.data_type == DataType::Float32 => {
+                self.read_fields::<f32>((array, variable), picks, elements(out)?, monitor)
+            }
+            Content::Fields(variable) => self.read_fields::<f64>((array, variable), picks, elements(out)?, monitor),
+            Content::Grid(grid, name) => self.dataset.grids()[grid].coordinate_values(name, &mut positions, elements(out)?),
+            Content::Integers(values) => fill(out, positions.map(|at| values[at])),
+            Content::Reals(values) => fill(out, positions.map(|at| values[at])),
+            Content::Sums(times, steps) => fill(out, positions.map(|at| times[at / steps.len()] + steps[at % steps.len()])),
+            Content::SparseTimes(times) => fill(out, positions.map(|at| times.get(&at).copied().unwrap_or(NOT_A_TIME))),
+            Content::WindowStarts(variable) => self.window_starts(variable, &picks.axes[0], elements(out)?),
+        }
+    }
+
+    /// For each picked valid time, where the window starts at the first labels that have a field.
+    fn window_starts(&self, variable: &Variable, times: &Pick, out: &mut [i64]) -> Result<()> {
+        out.fill(NOT_A_TIME);
+        let rounding = self.dataset.view().rounding()?;
+        for member in &variable.members {
+            let labels = crate::dataset::unravel(member.labels, &variable.label_lengths);
+            let leading: Vec<_> = [times.clone()].into_iter().chain(labels.into_iter().map(|at| Pick::List(vec![at]))).collect();
+            for (start, field) in out.iter_mut().zip(self.locate(variable, &leading)?) {
+                if let (NOT_A_TIME, Some(timing)) = (*start, field.map(|field| field.row.timing)) {
+                    *start = round(timing.reference.unwrap_or(0), rounding) + timing.step - timing.window;
+                }
+            }
+            if !out.contains(&NOT_A_TIME) {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn elements<T: bytemuck::Pod>(bytes: &mut [u8]) -> Result<&mut [T]> {
+    bytemuck::try_cast_slice_mut(bytes).map_err(|_| Error::usage("the output buffer is not aligned for its type"))
+}
+
+fn fill<T: bytemuck::Pod>(out: &mut [u8], values: impl Iterator<Item = T>) -> Result<()> {
+    elements(out)?.iter_mut().zip(values).for_each(|(element, value)| *element = value);
+    Ok(())
+}
