@@ -19,7 +19,7 @@ const MAX_WAVE_FILES: usize = 1 << 14;
 const WAVE_FIELDS: usize = 1 << 18;
 const MAX_TASK_FILES: usize = 64;
 /// A long run publishes as it goes, so that it can resume: soon at first, then seldom.
-const CHECKPOINT_INTERVAL: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(120)];
+const CHECKPOINT_INTERVAL: [Duration; 2] = [Duration::from_secs(1), Duration::from_mins(2)];
 const MAX_TABLE_BYTES: u64 = 16 << 20;
 
 /// One run of indexing.
@@ -49,7 +49,9 @@ impl Indexing<'_> {
         let storage = Arc::new(self.options.storage()?);
         let output = self.output.map(|output| storage.locate(output)).transpose()?;
         for _ in 0..ATTEMPTS {
-            let update = output.as_deref().map_or_else(|| Update::in_memory(&storage), |at| Update::begin(at, &storage))?;
+            let update = output
+                .as_deref()
+                .map_or_else(|| Update::in_memory(&storage), |at| Update::begin(at, &storage))?;
             if let Some(done) = self.attempt(update, &storage)? {
                 return Ok(done);
             }
@@ -65,7 +67,8 @@ impl Indexing<'_> {
             let (matches, before) = (storage.matcher(pattern)?, update.changes().removed);
             update.remove(&matches)?;
             if update.changes().removed == before {
-                return Err(Error::new(ErrorKind::NotFound, "the index has no such file").in_file(storage.locate(pattern)?));
+                return Err(Error::new(ErrorKind::NotFound, "the index has no such file")
+                    .in_file(storage.locate(pattern)?));
             }
         }
         let entries = if self.sources.is_empty() { Vec::new() } else { storage.list(self.sources)? };
@@ -95,11 +98,16 @@ impl Indexing<'_> {
             settings.filters = options.filters.clone();
             settings.home = update.index().base().map(str::to_owned);
         } else if options.filters != Filters::default() && options.filters != settings.filters {
-            let cause = "the index was made with other filters; leave them out to keep those, or choose a new output";
+            let cause =
+                "the index was made with other filters; leave them out to keep those, or choose a new output";
             return Err(Error::usage(cause).in_file(update.index().base().unwrap_or_default()));
         }
         if !options.tables.is_empty() {
-            settings.tables = storage.list(&options.tables)?.iter().map(|entry| read_table(storage, entry)).collect::<Result<_>>()?;
+            settings.tables = storage
+                .list(&options.tables)?
+                .iter()
+                .map(|entry| read_table(storage, entry))
+                .collect::<Result<_>>()?;
         }
         Ok(settings)
     }
@@ -116,7 +124,8 @@ impl Indexing<'_> {
                 (wave.len() / (8 * parallel::threads()?)).clamp(1, MAX_TASK_FILES)
             };
             let tasks: Vec<_> = wave.chunks(task_files).map(|entries| update.task(entries)).collect();
-            let progress = WaveProgress { monitor: self.monitor, before: done, wave: wave.len(), all: entries.len() };
+            let progress =
+                WaveProgress { monitor: self.monitor, before: done, wave: wave.len(), all: entries.len() };
             let (wave_start, mut fields) = (Instant::now(), 0);
             for scanned in self.scanner.scan(&tasks, storage, &progress)? {
                 fields += update.add(scanned, self.monitor)?;
@@ -127,7 +136,11 @@ impl Indexing<'_> {
                 wave_files = (wave_files * 2).min(MAX_WAVE_FILES);
             }
             let interval = (start.elapsed() / 2).clamp(CHECKPOINT_INTERVAL[0], CHECKPOINT_INTERVAL[1]);
-            if self.output.is_some() && done < entries.len() && last_checkpoint.elapsed() > interval && update.has_fields() {
+            if self.output.is_some()
+                && done < entries.len()
+                && last_checkpoint.elapsed() > interval
+                && update.has_fields()
+            {
                 self.settle(update)?;
                 if !update.publish()? {
                     return Ok(false);
@@ -155,18 +168,27 @@ impl Indexing<'_> {
     fn nothing_found(&self, update: &Update, entries: &[Entry], storage: &Storage) -> Error {
         let not_found = |cause: String| Error::new(ErrorKind::NotFound, cause);
         if let Some(problem) = pending_problem(update) {
-            return Error::damaged(format!("no field is intact: {}", problem.cause)).in_file(problem.file).at(problem.offset);
+            return Error::damaged(format!("no field is intact: {}", problem.cause))
+                .in_file(problem.file)
+                .at(problem.offset);
         }
         let is_filtered = self.options.filters != Filters::default();
-        let has_grib = update.pending_files().iter().any(|file| file.found > 0 || source::is_remote(&file.path));
+        let has_grib =
+            update.pending_files().iter().any(|file| file.found > 0 || source::is_remote(&file.path));
         match entries {
             [] => not_found("there is no index to update; give GRIB files, folders, globs or URLs".into()),
-            _ if is_filtered && has_grib => not_found("no field passes the filters; `gribzarr ls` shows what there is".into()),
+            _ if is_filtered && has_grib => {
+                not_found("no field passes the filters; `gribzarr ls` shows what there is".into())
+            }
             [only] => match storage.open(only, None).and_then(|source| grib::why_no_fields(&*source)) {
-                Ok(cause) => not_found(cause.into()).in_file(&only.location),
+                Ok(cause) => not_found(cause).in_file(&only.location),
                 Err(error) => error,
             },
-            [first, ..] => not_found(format!("none of the {} files is GRIB, {} among them", entries.len(), first.location)),
+            [first, ..] => not_found(format!(
+                "none of the {} files is GRIB, {} among them",
+                entries.len(),
+                first.location
+            )),
         }
     }
 }
@@ -177,17 +199,21 @@ fn pending_problem(update: &Update) -> Option<Problem> {
 }
 
 fn refuse_problems(first: Option<Problem>) -> Result<()> {
-    let refusal = |it: Problem| Error::damaged(format!("{} (an error because of strict)", it.cause)).in_file(it.file).at(it.offset);
+    let refusal = |it: Problem| {
+        Error::damaged(format!("{} (an error because of strict)", it.cause)).in_file(it.file).at(it.offset)
+    };
     first.map(refusal).map_or(Ok(()), Err)
 }
 
 fn read_table(storage: &Storage, entry: &Entry) -> Result<(String, String)> {
     if entry.size > MAX_TABLE_BYTES {
-        return Err(Error::limit(format!("a table may have {MAX_TABLE_BYTES} bytes at most")).in_file(&entry.location));
+        return Err(Error::limit(format!("a table may have {MAX_TABLE_BYTES} bytes at most"))
+            .in_file(&entry.location));
     }
     let mut bytes = vec![0; entry.size as usize];
     storage.open(entry, None)?.read_into(0, &mut bytes)?;
-    let text = String::from_utf8(bytes).map_err(|_| Error::usage("save the table as UTF-8").in_file(&entry.location))?;
+    let text = String::from_utf8(bytes)
+        .map_err(|_| Error::usage("save the table as UTF-8").in_file(&entry.location))?;
     Ok((entry.location.clone(), text))
 }
 
@@ -213,18 +239,22 @@ pub fn open(sources: &[String], options: &Options, monitor: &dyn Monitor) -> Res
         _ => None,
     };
     let Some(mut index) = stored else {
-        let indexing = Indexing { sources, remove: &[], output: None, options, scanner: &LocalScanner, monitor };
+        let indexing =
+            Indexing { sources, remove: &[], output: None, options, scanner: &LocalScanner, monitor };
         return Ok(indexing.run()?.0);
     };
     let settings = index.snapshot().settings.clone();
-    if (!options.tables.is_empty() && settings.tables.is_empty()) || (options.seek_points && !settings.seek_points) {
+    if (!options.tables.is_empty() && settings.tables.is_empty())
+        || (options.seek_points && !settings.seek_points)
+    {
         let cause = "tables and seek points are added when indexing, not when opening; index again with them";
         return Err(Error::usage(cause).in_file(index.base().unwrap_or_default()));
     }
     if options.filters != Filters::default() && options.filters != settings.filters {
         let mut update = Update::filtered(&index, &Filter::new(&options.filters)?, monitor)?;
         if !update.has_fields() {
-            return Err(Error::new(ErrorKind::NotFound, "no field passes the filters").in_file(index.base().unwrap_or_default()));
+            return Err(Error::new(ErrorKind::NotFound, "no field passes the filters")
+                .in_file(index.base().unwrap_or_default()));
         }
         update.publish()?;
         index = update.finish();

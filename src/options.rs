@@ -39,6 +39,7 @@ pub struct Options {
     pub allow: Vec<String>,
 }
 
+#[expect(clippy::unnecessary_wraps, reason = "clap takes a fallible parser")]
 fn key_and_value(text: &str) -> Result<(String, String), std::convert::Infallible> {
     // Never an error, which would print a value that may be a secret. A bare key is a switch.
     let (key, value) = text.split_once('=').unwrap_or((text, "true"));
@@ -53,7 +54,7 @@ impl Options {
             #[serde(flatten)]
             options: Options,
             #[serde(flatten)]
-            unknown: BTreeMap<String, serde::de::IgnoredAny>,
+            unknown: BTreeMap<String, serde_json::Value>,
         }
         let given: Given = serde_json::from_str(json).map_err(|error| {
             let text = error.to_string();

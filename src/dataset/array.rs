@@ -59,7 +59,7 @@ pub enum Content {
 }
 
 /// A dimension's name and length.
-pub type Dimension = (String, usize);
+pub(super) type Dimension = (String, usize);
 
 /// A data variable or a coordinate.
 #[derive(Clone, Debug)]
@@ -81,7 +81,12 @@ pub struct Array {
 }
 
 impl Array {
-    pub(super) fn coordinate(name: &str, dimensions: &[Dimension], content: Content, attributes: Map<String, Value>) -> Self {
+    pub(super) fn coordinate(
+        name: &str,
+        dimensions: &[Dimension],
+        content: Content,
+        attributes: Map<String, Value>,
+    ) -> Self {
         let (dimensions, shape): (Vec<_>, Vec<_>) = dimensions.iter().cloned().unzip();
         let mut chunks = shape.clone();
         if let Some((first, rest)) = chunks.split_first_mut() {

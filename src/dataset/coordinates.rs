@@ -35,14 +35,31 @@ impl Frame {
 
 impl Coordinates {
     /// Adds a dimension and its labels.
-    pub(super) fn axis(&mut self, wanted: &str, length: usize, labels: Content, attributes: Map<String, Value>) -> Dimension {
+    pub(super) fn axis(
+        &mut self,
+        wanted: &str,
+        length: usize,
+        labels: Content,
+        attributes: Map<String, Value>,
+    ) -> Dimension {
         let dimension = (self.namespace.claim(wanted), length);
-        self.arrays.push(Array::coordinate(&dimension.0, std::slice::from_ref(&dimension), labels, attributes));
+        self.arrays.push(Array::coordinate(
+            &dimension.0,
+            std::slice::from_ref(&dimension),
+            labels,
+            attributes,
+        ));
         dimension
     }
 
     /// Adds a coordinate over existing dimensions, and gives its name.
-    pub(super) fn auxiliary(&mut self, wanted: &str, over: &[Dimension], content: Content, attributes: Map<String, Value>) -> String {
+    pub(super) fn auxiliary(
+        &mut self,
+        wanted: &str,
+        over: &[Dimension],
+        content: Content,
+        attributes: Map<String, Value>,
+    ) -> String {
         let name = self.namespace.claim(wanted);
         self.arrays.push(Array::coordinate(&name, over, content, attributes));
         name
@@ -50,9 +67,11 @@ impl Coordinates {
 
     /// Adds a grid. The last of the frame's auxiliary coordinates is the grid mapping.
     pub(super) fn grid(&mut self, number: u32, grid: &Grid) -> Frame {
-        let suffixed = |name: &str| if number == 0 { name.to_owned() } else { format!("{name}_{}", number + 1) };
+        let suffixed =
+            |name: &str| if number == 0 { name.to_owned() } else { format!("{name}_{}", number + 1) };
         let own = grid.dimensions();
-        let dimensions: Vec<_> = own.iter().map(|&(name, length)| (self.namespace.claim(&suffixed(name)), length)).collect();
+        let dimensions: Vec<_> =
+            own.iter().map(|&(name, length)| (self.namespace.claim(&suffixed(name)), length)).collect();
         let mut auxiliary = Vec::new();
         for coordinate in grid.coordinates() {
             let over: Vec<_> = coordinate.dimensions.iter().map(|&at| dimensions[at].clone()).collect();
@@ -60,10 +79,20 @@ impl Coordinates {
             if own.iter().any(|(name, _)| *name == coordinate.name) {
                 self.arrays.push(Array::coordinate(&over[0].0, &over, content, coordinate.attributes));
             } else {
-                auxiliary.push(self.auxiliary(&suffixed(coordinate.name), &over, content, coordinate.attributes));
+                auxiliary.push(self.auxiliary(
+                    &suffixed(coordinate.name),
+                    &over,
+                    content,
+                    coordinate.attributes,
+                ));
             }
         }
-        auxiliary.push(self.auxiliary(&suffixed("crs"), &[], Content::Integers([0].into()), grid.mapping_attributes()));
+        auxiliary.push(self.auxiliary(
+            &suffixed("crs"),
+            &[],
+            Content::Integers([0].into()),
+            grid.mapping_attributes(),
+        ));
         Frame { dimensions, auxiliary }
     }
 }
@@ -105,7 +134,9 @@ pub(super) fn label_axes<'a>(
                 shared.push(SharedAxis { axis, labels: Vec::new(), frame: Frame::default() });
                 shared.len() - 1
             });
-            shared[number].labels.extend(family.slots.iter().map(|&slot| &catalogue.slots[slot as usize].labels[at]));
+            shared[number]
+                .labels
+                .extend(family.slots.iter().map(|&slot| &catalogue.slots[slot as usize].labels[at]));
             own.push(number);
         }
         by_family.push(own);
@@ -128,7 +159,9 @@ fn sides(label: &Label) -> [f64; 2] {
 
 fn label_frame(axis: &Axis, labels: &[&Label], coordinates: &mut Coordinates) -> Frame {
     let mut attributes = axis.attributes.clone();
-    let whole = |label: &&Label| if let Label::Integer(whole) | Label::Time(whole) = label { Some(*whole) } else { None };
+    let whole = |label: &&Label| {
+        if let Label::Integer(whole) | Label::Time(whole) = label { Some(*whole) } else { None }
+    };
     if let Some(integers) = labels.iter().map(whole).collect::<Option<Arc<[i64]>>>() {
         if matches!(labels[0], Label::Time(_)) {
             attributes.extend(time_attributes(&[]));
@@ -136,7 +169,8 @@ fn label_frame(axis: &Axis, labels: &[&Label], coordinates: &mut Coordinates) ->
         let dimension = coordinates.axis(&axis.name, labels.len(), Content::Integers(integers), attributes);
         return Frame { dimensions: vec![dimension], auxiliary: Vec::new() };
     }
-    let [first, second] = [0, 1].map(|side| labels.iter().map(|label| sides(label)[side]).collect::<Arc<[f64]>>());
+    let [first, second] =
+        [0, 1].map(|side| labels.iter().map(|label| sides(label)[side]).collect::<Arc<[f64]>>());
     let unique = Content::Reals(unique_labels(&first, &second));
     let dimensions = vec![coordinates.axis(&axis.name, labels.len(), unique, attributes)];
     let mut auxiliary = Vec::new();
@@ -144,7 +178,12 @@ fn label_frame(axis: &Axis, labels: &[&Label], coordinates: &mut Coordinates) ->
         let is_vertical = axis.name.contains("Layer") || axis.attributes.contains_key("positive");
         let words = if is_vertical { ["top", "bottom"] } else { ["lower", "upper"] };
         for (word, values) in words.into_iter().zip([first, second]) {
-            let mut attributes: Map<_, _> = axis.attributes.get_key_value("units").map(|(key, units)| (key.clone(), units.clone())).into_iter().collect();
+            let mut attributes: Map<_, _> = axis
+                .attributes
+                .get_key_value("units")
+                .map(|(key, units)| (key.clone(), units.clone()))
+                .into_iter()
+                .collect();
             attributes.insert("long_name".into(), format!("{word} bound of {}", axis.name).into());
             let name = format!("{}_{word}", dimensions[0].0);
             auxiliary.push(coordinates.auxiliary(&name, &dimensions, Content::Reals(values), attributes));

@@ -88,7 +88,8 @@ impl Share {
             Role::Span(seconds) => format!("_{}", duration(seconds)),
         };
         let preliminary = if self.preliminary_only { "_preliminary" } else { "" };
-        let version = if self.version == 0 { String::new() } else { format!("_v{}", u64::from(self.version) + 1) };
+        let version =
+            if self.version == 0 { String::new() } else { format!("_v{}", u64::from(self.version) + 1) };
         format!("{role}{preliminary}{version}").replace('-', "m")
     }
 
@@ -101,7 +102,8 @@ impl Share {
 
 /// Seconds in the largest unit that is exact, up to hours.
 pub fn duration(seconds: i64) -> String {
-    let (size, unit) = [(3600, "h"), (60, "min")].into_iter().find(|(size, _)| seconds % size == 0).unwrap_or((1, "s"));
+    let (size, unit) =
+        [(3600, "h"), (60, "min")].into_iter().find(|(size, _)| seconds % size == 0).unwrap_or((1, "s"));
     format!("{}{unit}", seconds / size)
 }
 
@@ -116,7 +118,8 @@ impl Family {
         let kinds: &[bool] = if self.hides_preliminary_data(snapshot) { &[false, true] } else { &[false] };
         for &preliminary_only in kinds {
             for (role, windows) in self.windows_by_role(&versions) {
-                let held: BTreeSet<_> = windows.iter().flat_map(|(&step, &span)| &versions[&(step, span)]).collect();
+                let held: BTreeSet<_> =
+                    windows.iter().flat_map(|(&step, &span)| &versions[&(step, span)]).collect();
                 let share = |&version| Share { role, version, preliminary_only, windows: windows.clone() };
                 shares.extend(held.into_iter().map(share));
             }
@@ -135,11 +138,13 @@ impl Family {
         }
         let is_total = |step, span| step == span && self.calendar != Calendar::Monthly;
         let left_over = all.keys().filter(|(step, span)| shortest[step] != *span);
-        let role = |&(step, span): &(i64, i64)| if is_total(step, span) { Role::Total } else { Role::Span(span) };
-        let mut roles: BTreeMap<_, BTreeMap<_, _>> = left_over.map(|window| (role(window), BTreeMap::new())).collect();
+        let role =
+            |&(step, span): &(i64, i64)| if is_total(step, span) { Role::Total } else { Role::Span(span) };
+        let mut roles: BTreeMap<_, BTreeMap<_, _>> =
+            left_over.map(|window| (role(window), BTreeMap::new())).collect();
         for &(step, span) in all.keys() {
             for role in [Role::Span(span)].into_iter().chain(is_total(step, span).then_some(Role::Total)) {
-                roles.entry(role).and_modify(|windows| drop(windows.insert(step, span)));
+                roles.entry(role).and_modify(|windows| _ = windows.insert(step, span));
             }
         }
         roles.insert(Role::Shortest, shortest);
@@ -149,9 +154,14 @@ impl Family {
     /// Whether final and preliminary data overlap in time.
     fn hides_preliminary_data(&self, snapshot: &Snapshot) -> bool {
         let span = |preliminary: bool| {
-            let slots = self.slots.iter().filter(|&&slot| snapshot.catalogue.slots[slot as usize].preliminary == preliminary);
+            let slots = self
+                .slots
+                .iter()
+                .filter(|&&slot| snapshot.catalogue.slots[slot as usize].preliminary == preliminary);
             let holdings = slots.filter_map(|&slot| snapshot.summary.holdings[slot as usize]);
-            holdings.fold((i64::MAX, i64::MIN), |(first, last), held| (first.min(held.first), last.max(held.last)))
+            holdings.fold((i64::MAX, i64::MIN), |(first, last), held| {
+                (first.min(held.first), last.max(held.last))
+            })
         };
         let (final_data, preliminary) = (span(false), span(true));
         final_data.0.max(preliminary.0) <= final_data.1.min(preliminary.1)

@@ -49,17 +49,28 @@ impl Dataset {
         let shares: Vec<_> = families.iter().map(|family| family.shares(snapshot)).collect();
         let mut coordinates = Coordinates { arrays: Vec::new(), namespace: Namespace::of(&snapshot.names) };
         let time_axes = time::time_axes(&snapshot.summary, view, &families, &mut coordinates)?;
-        let (label_axes, axes_by_family) = coordinates::label_axes(&snapshot.catalogue, &families, &mut coordinates);
+        let (label_axes, axes_by_family) =
+            coordinates::label_axes(&snapshot.catalogue, &families, &mut coordinates);
         let numbers: std::collections::BTreeSet<_> = families.iter().map(|family| family.grid).collect();
         let parse = |number: u32| Ok((number, Grid::new(&snapshot.catalogue.grids[number as usize])?));
         let grids: BTreeMap<_, _> = numbers.into_iter().map(parse).collect::<Result<_>>()?;
-        let grid_frames: BTreeMap<_, _> = grids.iter().map(|(&number, grid)| (number, coordinates.grid(number, grid))).collect();
+        let grid_frames: BTreeMap<_, _> =
+            grids.iter().map(|(&number, grid)| (number, coordinates.grid(number, grid))).collect();
         let names = naming::name_variables(snapshot, &families, &shares, coordinates.namespace.clone());
 
         let (mut arrays, mut window_starts) = (Vec::new(), time::WindowStarts::default());
-        for (((family, shares), time), axes) in families.iter().zip(shares).zip(&time_axes).zip(&axes_by_family) {
+        for (((family, shares), time), axes) in
+            families.iter().zip(shares).zip(&time_axes).zip(&axes_by_family)
+        {
             let axes: Vec<_> = axes.iter().map(|&number| &label_axes[number]).collect();
-            let plan = Plan { snapshot, view, family, time, axes, grid: (&grids[&family.grid], &grid_frames[&family.grid]) };
+            let plan = Plan {
+                snapshot,
+                view,
+                family,
+                time,
+                axes,
+                grid: (&grids[&family.grid], &grid_frames[&family.grid]),
+            };
             for share in shares {
                 let name = &names[&naming::key(family, &share)][usize::from(view.full_names == Some(true))];
                 let variable = Arc::new(plan.variable(&share)?);
@@ -121,7 +132,9 @@ struct Plan<'a> {
 /// Positions must fit the signed indices of `NumPy` and Zarr.
 fn check_size(mut lengths: impl Iterator<Item = usize>) -> Result<()> {
     let size = lengths.try_fold(1_isize, |size, length| size.checked_mul(length.try_into().ok()?));
-    size.map(drop).ok_or_else(|| Error::limit("a variable would have over 2^63 elements; index the collection in pieces"))
+    size.map(drop).ok_or_else(|| {
+        Error::limit("a variable would have over 2^63 elements; index the collection in pieces")
+    })
 }
 
 impl Plan<'_> {
@@ -134,19 +147,32 @@ impl Plan<'_> {
         check_size(label_lengths.iter().copied())?;
         let member = |&number: &u32| {
             let slot = &self.snapshot.catalogue.slots[number as usize];
-            let labels = self.axes.iter().zip(&slot.labels).fold(0, |flat, (axis, label)| flat * axis.len() + axis.position(label));
-            (slot.preliminary || !share.preliminary_only).then_some(Member { labels, slot: number, is_preliminary: slot.preliminary })
+            let labels = self
+                .axes
+                .iter()
+                .zip(&slot.labels)
+                .fold(0, |flat, (axis, label)| flat * axis.len() + axis.position(label));
+            (slot.preliminary || !share.preliminary_only).then_some(Member {
+                labels,
+                slot: number,
+                is_preliminary: slot.preliminary,
+            })
         };
         let mut members: Vec<_> = self.family.slots.iter().filter_map(member).collect();
         members.sort_unstable();
         let steps = || self.family.stamps.iter().map(|stamp| stamp.timing.step);
-        let sentinels = if self.view.mask_sentinels == Some(false) { Vec::new() } else { self.quantity().sentinels.clone() };
+        let sentinels = if self.view.mask_sentinels == Some(false) {
+            Vec::new()
+        } else {
+            self.quantity().sentinels.clone()
+        };
         Ok(Variable {
             grid: self.family.grid,
             time: self.time.0.clone(),
             label_lengths,
             members,
             codec: CodecConfig { direction: self.grid.0.direction(), sentinels },
+            is_overflow: share.version > 0 || share.preliminary_only,
             calendar: self.family.calendar,
             version: share.version,
             windows: share.windows.clone(),
@@ -154,18 +180,26 @@ impl Plan<'_> {
         })
     }
 
-    fn array(&self, name: &str, share: &Share, variable: Arc<Variable>, window_start: Option<String>) -> Result<Array> {
+    fn array(
+        &self,
+        name: &str,
+        share: &Share,
+        variable: Arc<Variable>,
+        window_start: Option<String>,
+    ) -> Result<Array> {
         let mut frame = self.time.1.clone();
         self.axes.iter().for_each(|axis| frame.extend(&axis.frame));
         frame.extend(self.grid.1);
-        let (dimensions, shape): (Vec<_>, Vec<_>) = frame.dimensions.into_iter().unzip();
-        check_size(shape.iter().copied())?;
-        let mut chunks = shape.clone();
+        let (dimensions, lengths): (Vec<_>, Vec<_>) = frame.dimensions.into_iter().unzip();
+        check_size(lengths.iter().copied())?;
+        let mut chunks = lengths.clone();
         chunks[..variable.leading_rank()].fill(1);
 
         let mut attributes = self.quantity().attributes.clone();
         attributes.extend(self.grid.0.variable_attributes());
-        attributes.extend(frame.auxiliary.last().map(|mapping| ("grid_mapping".to_owned(), mapping.as_str().into())));
+        attributes.extend(
+            frame.auxiliary.last().map(|mapping| ("grid_mapping".to_owned(), mapping.as_str().into())),
+        );
         if let Some(window_start) = window_start {
             attributes.insert("window_start".into(), window_start.as_str().into());
             frame.auxiliary.push(window_start);
@@ -174,7 +208,16 @@ impl Plan<'_> {
             attributes.insert(OVERLAP_ATTRIBUTE.into(), OVERLAP_NOTE.into());
         }
         attributes.insert("coordinates".into(), frame.auxiliary.join(" ").into());
-        let data_type = if self.view.dtype == Some(FloatType::Float64) { DataType::Float64 } else { DataType::Float32 };
-        Ok(Array { name: name.into(), dimensions, shape, chunks, data_type, attributes, content: Content::Fields(variable) })
+        let data_type =
+            if self.view.dtype == Some(FloatType::Float64) { DataType::Float64 } else { DataType::Float32 };
+        Ok(Array {
+            name: name.into(),
+            dimensions,
+            shape: lengths,
+            chunks,
+            data_type,
+            attributes,
+            content: Content::Fields(variable),
+        })
     }
 }

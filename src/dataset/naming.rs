@@ -19,7 +19,10 @@ pub(super) struct Namespace {
 impl Namespace {
     /// Holds every name that the index has given, so that no coordinate takes one.
     pub(super) fn of(given: &Names) -> Self {
-        Self { holders: given.values().flatten().map(|name| (name.clone(), None)).collect(), ..Self::default() }
+        Self {
+            holders: given.values().flatten().map(|name| (name.clone(), None)).collect(),
+            ..Self::default()
+        }
     }
 
     /// Takes `wanted`, or else the first free one of `wanted_2`, `wanted_3` and so on.
@@ -29,7 +32,8 @@ impl Namespace {
 
     fn claim_for(&mut self, wanted: &str, holder: Option<usize>) -> String {
         // A name is a key in a Zarr store, and an attribute in Python.
-        let plain: String = wanted.chars().map(|letter| if letter.is_alphanumeric() { letter } else { '_' }).collect();
+        let plain: String =
+            wanted.chars().map(|letter| if letter.is_alphanumeric() { letter } else { '_' }).collect();
         let mut name = plain.clone();
         while name.is_empty() || self.holders.contains_key(&name) {
             let number = self.last_numbers.entry(plain.clone()).or_insert(1);
@@ -62,29 +66,39 @@ struct Namer<'a> {
 }
 
 /// The names already given, and new ones for the rest. `taken` holds those and the coordinates'.
-pub(super) fn name_variables(snapshot: &Snapshot, families: &[Family], shares: &[Vec<Share>], taken: Namespace) -> Names {
+pub(super) fn name_variables(
+    snapshot: &Snapshot,
+    families: &[Family],
+    shares: &[Vec<Share>],
+    taken: Namespace,
+) -> Names {
     let mut names = snapshot.names.clone();
-    let mut namer = Namer { quantities: &snapshot.catalogue.quantities, families, spaces: [taken.clone(), taken] };
+    let mut giver =
+        Namer { quantities: &snapshot.catalogue.quantities, families, spaces: [taken.clone(), taken] };
     let mut unnamed = Vec::new();
     for (at, family) in families.iter().enumerate() {
         let Some(given) = names.get(&family_key(family)) else {
             unnamed.push(at);
             continue;
         };
-        for (space, name) in namer.spaces.iter_mut().zip(given) {
+        for (space, name) in giver.spaces.iter_mut().zip(given) {
             space.holders.insert(name.clone(), Some(at));
         }
     }
     // Facets break ties, so that names do not depend on the order of files.
-    unnamed.sort_by_key(|&at| (namer.quantity(at).rank, families[at].calendar, families[at].grid, &namer.quantity(at).facets));
+    unnamed.sort_by_key(|&at| {
+        (giver.quantity(at).rank, families[at].calendar, families[at].grid, &giver.quantity(at).facets)
+    });
     for at in unnamed {
-        names.insert(family_key(&families[at]), namer.name_family(at));
+        names.insert(family_key(&families[at]), giver.name_family(at));
     }
     for (family, shares) in families.iter().zip(shares) {
         let stems = names[&family_key(family)].clone();
         for share in shares {
             let wanted = |kind: usize| format!("{}{}", stems[kind], share.suffix(family.calendar));
-            names.entry(key(family, share)).or_insert_with(|| [SHORT, FULL].map(|kind| namer.spaces[kind].claim(&wanted(kind))));
+            names
+                .entry(key(family, share))
+                .or_insert_with(|| [SHORT, FULL].map(|kind| giver.spaces[kind].claim(&wanted(kind))));
         }
     }
     names
@@ -118,9 +132,12 @@ impl<'a> Namer<'a> {
     fn difference(&self, family: usize, holder: usize) -> String {
         let (mine, theirs) = (&self.quantity(family).facets, &self.quantity(holder).facets);
         let (family, holder) = (&self.families[family], &self.families[holder]);
-        let mut words: Vec<_> = mine.iter().filter(|facet| !theirs.contains(facet)).map(|(_, value)| value.clone()).collect();
+        let mut words: Vec<_> =
+            mine.iter().filter(|facet| !theirs.contains(facet)).map(|(_, value)| value.clone()).collect();
         if words.is_empty() {
-            words.extend(theirs.iter().filter(|facet| !mine.contains(facet)).map(|(key, _)| format!("no_{key}")));
+            words.extend(
+                theirs.iter().filter(|facet| !mine.contains(facet)).map(|(key, _)| format!("no_{key}")),
+            );
         }
         if family.calendar != holder.calendar {
             words.push(format!("{:?}", family.calendar).to_lowercase());

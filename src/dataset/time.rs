@@ -15,9 +15,11 @@ use crate::{Error, Result};
 
 type Text<'a> = &'a [(&'a str, &'a str)];
 
-const REFERENCE_TIME: Text<'_> = &[("standard_name", "forecast_reference_time"), ("long_name", "reference time")];
+const REFERENCE_TIME: Text<'_> =
+    &[("standard_name", "forecast_reference_time"), ("long_name", "reference time")];
 const VALID_TIME: Text<'_> = &[("standard_name", "time"), ("long_name", "valid time")];
-const STEP: Text<'_> = &[("standard_name", "forecast_period"), ("long_name", "time since the reference time")];
+const STEP: Text<'_> =
+    &[("standard_name", "forecast_period"), ("long_name", "time since the reference time")];
 const WINDOW_START: Text<'_> = &[("long_name", "start of the window of a statistic")];
 
 fn attributes(texts: &[Text<'_>]) -> Map<String, Value> {
@@ -35,7 +37,12 @@ fn step_attributes(names: Text<'_>) -> Map<String, Value> {
 /// An axis's dimension and labels.
 type Labelled = (Dimension, Arc<[i64]>);
 
-fn add_axis(coordinates: &mut Coordinates, name: &str, labels: Arc<[i64]>, attributes: Map<String, Value>) -> Labelled {
+fn add_axis(
+    coordinates: &mut Coordinates,
+    name: &str,
+    labels: Arc<[i64]>,
+    attributes: Map<String, Value>,
+) -> Labelled {
     (coordinates.axis(name, labels.len(), Content::Integers(Arc::clone(&labels)), attributes), labels)
 }
 
@@ -66,13 +73,20 @@ pub(super) fn time_axes(
         Ok::<_, Error>(add_axis(coordinates, name, labels, time_attributes(names)))
     });
     let times = times.transpose()?;
-    let is_stepped = |family: &Family| has_steps(family) && (!by_valid_time || family.calendar == Calendar::Undated);
+    let is_stepped =
+        |family: &Family| has_steps(family) && (!by_valid_time || family.calendar == Calendar::Undated);
     let steps: BTreeSet<_> = families.iter().filter(|family| is_stepped(family)).flat_map(steps_of).collect();
-    let steps = (!steps.is_empty()).then(|| add_axis(coordinates, "step", steps.into_iter().collect(), step_attributes(STEP)));
+    let steps = (!steps.is_empty())
+        .then(|| add_axis(coordinates, "step", steps.into_iter().collect(), step_attributes(STEP)));
     let (mut valid_time, mut months) = (None, BTreeMap::new());
     if let (Some(times), false) = (&times, by_valid_time) {
-        if let (Some(steps), true) = (&steps, families.iter().any(|family| family.calendar == Calendar::Dated)) {
-            let (over, sums) = ([times.0.clone(), steps.0.clone()], Content::Sums(Arc::clone(&times.1), Arc::clone(&steps.1)));
+        if let (Some(steps), true) =
+            (&steps, families.iter().any(|family| family.calendar == Calendar::Dated))
+        {
+            let (over, sums) = (
+                [times.0.clone(), steps.0.clone()],
+                Content::Sums(Arc::clone(&times.1), Arc::clone(&steps.1)),
+            );
             valid_time = Some(coordinates.auxiliary("valid_time", &over, sums, time_attributes(VALID_TIME)));
         }
         months = lead_months(families, times, rounding, coordinates);
@@ -81,17 +95,29 @@ pub(super) fn time_axes(
         let times = times.clone().filter(|_| family.calendar != Calendar::Undated);
         let (steps, valid_time) = match months.remove(&at) {
             Some((leads, valid_time)) => (Some(leads), Some(valid_time)),
-            None => (steps.clone().filter(|_| is_stepped(family)), valid_time.clone().filter(|_| times.is_some())),
+            None => {
+                (steps.clone().filter(|_| is_stepped(family)), valid_time.clone().filter(|_| times.is_some()))
+            }
         };
         let dimensions = times.iter().chain(&steps).map(|axis| axis.0.clone()).collect();
         let by_valid_time = by_valid_time && times.is_some();
-        let axes = TimeAxes { times: times.map(|axis| axis.1), steps: steps.map(|axis| axis.1), by_valid_time, rounding };
+        let axes = TimeAxes {
+            times: times.map(|axis| axis.1),
+            steps: steps.map(|axis| axis.1),
+            by_valid_time,
+            rounding,
+        };
         (axes, Frame { dimensions, auxiliary: valid_time.into_iter().collect() })
     };
     Ok(families.iter().enumerate().map(frame_of).collect())
 }
 
-fn time_labels(summary: &Summary, families: &[Family], by_valid_time: bool, rounding: i64) -> Result<Arc<[i64]>> {
+fn time_labels(
+    summary: &Summary,
+    families: &[Family],
+    by_valid_time: bool,
+    rounding: i64,
+) -> Result<Arc<[i64]>> {
     let rounded = |times: &[i64]| {
         let mut times: Vec<_> = times.iter().map(|&time| round(time, rounding)).collect();
         times.dedup();
@@ -101,12 +127,15 @@ fn time_labels(summary: &Summary, families: &[Family], by_valid_time: bool, roun
         return Ok(rounded(&summary.times).into());
     }
     let dated = families.iter().filter(|family| family.calendar != Calendar::Undated);
-    let offsets: BTreeSet<_> = dated.flat_map(|family| &family.stamps).map(|stamp| stamp.timing.step.rem_euclid(rounding)).collect();
+    let offsets: BTreeSet<_> =
+        dated.flat_map(|family| &family.stamps).map(|stamp| stamp.timing.step.rem_euclid(rounding)).collect();
     if summary.valid_times.len().saturating_mul(offsets.len()) > MAX_AXIS_LENGTH {
         return Err(Error::limit("round_time is much longer than the steps; choose a shorter one"));
     }
     // It is the reference time that is rounded, so a step that is no multiple of the rounding stays.
-    let shifted = |&offset: &i64| summary.valid_times.iter().map(move |&valid| round(valid - offset, rounding) + offset);
+    let shifted = |&offset: &i64| {
+        summary.valid_times.iter().map(move |&valid| round(valid - offset, rounding) + offset)
+    };
     let mut times: Vec<_> = offsets.iter().flat_map(shifted).collect();
     times.sort_unstable();
     times.dedup();
@@ -123,13 +152,16 @@ fn lead_months(
     coordinates: &mut Coordinates,
 ) -> BTreeMap<usize, (Labelled, String)> {
     let mut groups = Vec::<(BTreeMap<(i64, i64), i64>, Vec<usize>)>::new();
-    for (at, family) in families.iter().enumerate().filter(|(_, family)| family.calendar == Calendar::Monthly) {
+    for (at, family) in families.iter().enumerate().filter(|(_, family)| family.calendar == Calendar::Monthly)
+    {
         let dates = family.stamps.iter().map(|stamp| {
             let time = round(stamp.timing.reference.unwrap_or(0), rounding);
             ((time, step_and_span(&stamp.timing).0), time + stamp.timing.step)
         });
         let dates: BTreeMap<_, _> = dates.collect();
-        let agrees = |known: &BTreeMap<_, _>| dates.iter().all(|(key, valid)| known.get(key).is_none_or(|it| it == valid));
+        let agrees = |known: &BTreeMap<_, _>| {
+            dates.iter().all(|(key, valid)| known.get(key).is_none_or(|it| it == valid))
+        };
         match groups.iter_mut().find(|(known, _)| agrees(known)) {
             Some((known, members)) => {
                 known.extend(dates);
@@ -141,11 +173,21 @@ fn lead_months(
     let mut by_family = BTreeMap::new();
     for (dates, members) in groups {
         let leads: BTreeSet<_> = dates.keys().map(|(_, lead)| *lead).collect();
-        let names = attributes(&[&[("long_name", "calendar months since the reference time"), ("units", "1")]]);
+        let names =
+            attributes(&[&[("long_name", "calendar months since the reference time"), ("units", "1")]]);
         let leads = add_axis(coordinates, "lead_month", leads.into_iter().collect(), names);
-        let position = |(time, lead)| Some(times.1.binary_search(&time).ok()? * leads.1.len() + leads.1.binary_search(&lead).ok()?);
-        let valid = Content::SparseTimes(dates.into_iter().filter_map(|(key, valid)| Some((position(key)?, valid))).collect());
-        let valid = coordinates.auxiliary("valid_time", &[times.0.clone(), leads.0.clone()], valid, time_attributes(VALID_TIME));
+        let position = |(time, lead)| {
+            Some(times.1.binary_search(&time).ok()? * leads.1.len() + leads.1.binary_search(&lead).ok()?)
+        };
+        let valid = Content::SparseTimes(
+            dates.into_iter().filter_map(|(key, valid)| Some((position(key)?, valid))).collect(),
+        );
+        let valid = coordinates.auxiliary(
+            "valid_time",
+            &[times.0.clone(), leads.0.clone()],
+            valid,
+            time_attributes(VALID_TIME),
+        );
         by_family.extend(members.into_iter().map(|at| (at, (leads.clone(), valid.clone()))));
     }
     by_family
@@ -157,19 +199,32 @@ pub(super) struct WindowStarts(BTreeMap<Arc<[i64]>, String>);
 
 impl WindowStarts {
     /// The name of the variable's coordinate, if it has windows and a dimension to give them on.
-    pub(super) fn of(&mut self, name: &str, variable: &Arc<Variable>, time: &Frame, coordinates: &mut Coordinates) -> Option<String> {
+    pub(super) fn of(
+        &mut self,
+        name: &str,
+        variable: &Arc<Variable>,
+        time: &Frame,
+        coordinates: &mut Coordinates,
+    ) -> Option<String> {
         let over = &time.dimensions[time.dimensions.len().checked_sub(1)?..];
         if variable.windows.values().all(|&span| span == 0) {
             return None;
         }
         if variable.time.by_valid_time {
-            let (name, starts) = (format!("{name}_window_start"), Content::WindowStarts(Arc::clone(variable)));
+            let (name, starts) =
+                (format!("{name}_window_start"), Content::WindowStarts(Arc::clone(variable)));
             return Some(coordinates.auxiliary(&name, over, starts, time_attributes(WINDOW_START)));
         }
         let steps = variable.time.steps.as_ref().filter(|_| variable.calendar != Calendar::Monthly)?;
-        let starts = steps.iter().map(|step| variable.windows.get(step).map_or(NOT_A_TIME, |span| step - span));
+        let starts =
+            steps.iter().map(|step| variable.windows.get(step).map_or(NOT_A_TIME, |span| step - span));
         let name = self.0.entry(starts.collect()).or_insert_with_key(|starts| {
-            coordinates.auxiliary("window_start", over, Content::Integers(Arc::clone(starts)), step_attributes(WINDOW_START))
+            coordinates.auxiliary(
+                "window_start",
+                over,
+                Content::Integers(Arc::clone(starts)),
+                step_attributes(WINDOW_START),
+            )
         });
         Some(name.clone())
     }

@@ -57,6 +57,8 @@ pub struct Variable {
     pub members: Vec<Member>,
     /// How its fields are decoded.
     pub codec: CodecConfig,
+    /// Whether it holds only fields that lost their place in another variable: clashes, or preliminary data.
+    pub is_overflow: bool,
     pub(super) calendar: Calendar,
     pub(super) version: u32,
     /// The window's span at each step.
@@ -96,12 +98,17 @@ impl Variable {
     pub fn place(&self, member: &Member, row: &Row) -> Option<([usize; 2], Rank)> {
         let timing = &row.timing;
         let (step, span) = step_and_span(timing);
-        if row.version != self.version || Calendar::of(timing) != self.calendar || self.windows.get(&step) != Some(&span) {
+        if row.version != self.version
+            || Calendar::of(timing) != self.calendar
+            || self.windows.get(&step) != Some(&span)
+        {
             return None;
         }
         let time = round(timing.reference.unwrap_or(0), self.time.rounding);
         let time = if self.time.by_valid_time { time + timing.step } else { time };
-        let find = |axis: &Option<Arc<[i64]>>, label| axis.as_ref().map_or(Some(0), |axis| axis.binary_search(&label).ok());
+        let find = |axis: &Option<Arc<[i64]>>, label| {
+            axis.as_ref().map_or(Some(0), |axis| axis.binary_search(&label).ok())
+        };
         let rank = Rank {
             is_preliminary: member.is_preliminary,
             has_empty_window: span == 0,

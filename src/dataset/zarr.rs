@@ -50,7 +50,8 @@ impl Array {
 impl Dataset {
     /// The root's `zarr.json`, with that of every array consolidated in it.
     pub fn metadata(&self) -> Value {
-        let arrays: Map<_, _> = self.arrays().iter().map(|array| (array.name.clone(), array.metadata())).collect();
+        let arrays: Map<_, _> =
+            self.arrays().iter().map(|array| (array.name.clone(), array.metadata())).collect();
         json!({
             "zarr_format": 3,
             "node_type": "group",
@@ -73,7 +74,8 @@ impl Dataset {
         pieces.next().filter(|&prefix| prefix == "c")?;
         let chunk: Vec<usize> = pieces.map(|index| index.parse().ok()).collect::<Option<_>>()?;
         let counts = array.chunk_counts();
-        let is_inside = chunk.len() == counts.len() && chunk.iter().zip(&counts).all(|(index, count)| index < count);
+        let is_inside =
+            chunk.len() == counts.len() && chunk.iter().zip(&counts).all(|(index, count)| index < count);
         is_inside.then_some(Node::Chunk(array, chunk))
     }
 }

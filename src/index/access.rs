@@ -74,7 +74,10 @@ struct Opened {
 }
 
 fn changed(detail: &str) -> Error {
-    Error::new(ErrorKind::SourceChanged, format!("the file has changed since it was indexed ({detail}); index it again"))
+    Error::new(
+        ErrorKind::SourceChanged,
+        format!("the file has changed since it was indexed ({detail}); index it again"),
+    )
 }
 
 impl Index {
@@ -82,8 +85,10 @@ impl Index {
     pub fn entries_of(&self, file: &FileRecord) -> impl Iterator<Item = Entry> {
         let location = self.location_of(file);
         let home = self.snapshot.settings.home.as_deref().filter(|&home| Some(home) != self.base());
-        let original = home.map(|home| source::resolve(home, &file.path)).filter(|original| *original != location);
-        let entry = |location, validator: &str| Entry { location, size: file.size, validator: validator.into() };
+        let original =
+            home.map(|home| source::resolve(home, &file.path)).filter(|original| *original != location);
+        let entry =
+            |location, validator: &str| Entry { location, size: file.size, validator: validator.into() };
         // A copy on another server has a validator of its own.
         let here = entry(location, if original.is_some() { "" } else { &file.validator });
         [here].into_iter().chain(original.map(|original| entry(original, &file.validator)))
@@ -91,13 +96,16 @@ impl Index {
 
     fn open_source(&self, file: &Arc<FileRecord>) -> Result<Opened> {
         let entries: Vec<_> = self.entries_of(file).collect();
-        let is_there = |entry: &&Entry| matches!(self.storage.stat(&entry.location, self.base()), Ok(Some(_)));
+        let is_there =
+            |entry: &&Entry| matches!(self.storage.stat(&entry.location, self.base()), Ok(Some(_)));
         let entry = if entries.len() > 1 { entries.iter().find(is_there) } else { None };
         let source = self.storage.open(entry.unwrap_or(&entries[0]), self.base())?;
         if source.size() < file.size {
-            return Err(changed(&format!("it had {} bytes and has {}", file.size, source.size())).in_file(source.name()));
+            return Err(changed(&format!("it had {} bytes and has {}", file.size, source.size()))
+                .in_file(source.name()));
         }
-        let is_original = source.size() == file.size && !file.validator.is_empty() && source.validator() == file.validator;
+        let is_original =
+            source.size() == file.size && !file.validator.is_empty() && source.validator() == file.validator;
         Ok(Opened { file: Arc::clone(file), source: file.compression.inflate(source)?, is_original })
     }
 }
@@ -119,7 +127,12 @@ struct Session<'a> {
 }
 
 impl Fetcher {
-    fn with_session<T>(&mut self, index: &Index, field: &FieldRef, work: impl FnOnce(Session<'_>) -> Result<T>) -> Result<T> {
+    fn with_session<T>(
+        &mut self,
+        index: &Index,
+        field: &FieldRef,
+        work: impl FnOnce(Session<'_>) -> Result<T>,
+    ) -> Result<T> {
         let opened = match self.opened.take().filter(|opened| Arc::ptr_eq(&opened.file, &field.file)) {
             Some(opened) => opened,
             None => index.open_source(&field.file)?,
@@ -127,7 +140,8 @@ impl Fetcher {
         let opened = &*self.opened.insert(opened);
         self.pieces.clear();
         let session = Session { row: &field.row, opened, pieces: &mut self.pieces, grid: &mut self.grid };
-        work(session).map_err(|error| error.in_file(opened.source.name()).at(field.row.extent.message_offset()))
+        work(session)
+            .map_err(|error| error.in_file(opened.source.name()).at(field.row.extent.message_offset()))
     }
 
     /// Gives `work` the field's checked headers, with all its bytes held if `whole`.
@@ -150,7 +164,13 @@ impl Fetcher {
     }
 
     /// Fetches what `want` needs of a field, and decodes it into `out`.
-    pub fn decode<T: Sample>(&mut self, index: &Index, field: &FieldRef, want: &Want<'_>, out: &mut [T]) -> Result<()> {
+    pub fn decode<T: Sample>(
+        &mut self,
+        index: &Index,
+        field: &FieldRef,
+        want: &Want<'_>,
+        out: &mut [T],
+    ) -> Result<()> {
         let record = if want.selection.is_some() { seek::read(index, field)? } else { None };
         self.with_session(index, field, |mut session| {
             let source = &*session.opened.source;
@@ -165,14 +185,23 @@ impl Fetcher {
                 }
             };
             let seek_points = stored.map_or(&[][..], |(_, points)| points);
-            let request = Request { cutout: cutout.as_deref(), seek_points, sentinels: want.sentinels, split: want.split };
+            let request = Request {
+                cutout: cutout.as_deref(),
+                seek_points,
+                sentinels: want.sentinels,
+                split: want.split,
+            };
             for _ in 0..MAX_ROUNDS {
                 let missing = packed.missing_ranges(session.pieces, &request)?;
                 if missing.is_empty() {
                     break;
                 }
                 // Seek points name small ranges at once, and fetching those together costs no round trip.
-                session.pieces.fetch(source, &missing, if seek_points.is_empty() { cost } else { cost.min(DISK_READ_COST) })?;
+                session.pieces.fetch(
+                    source,
+                    &missing,
+                    if seek_points.is_empty() { cost } else { cost.min(DISK_READ_COST) },
+                )?;
             }
             let mut decode = || packed.decode(session.pieces, &request, out);
             // Threads that wait on a network outnumber the cores, so they hand the work to the pool.
@@ -188,7 +217,8 @@ fn plan(
 ) -> Result<(Field, Option<Arc<Cutout>>)> {
     let known = match last_grid.take().filter(|(definition, _)| definition.matches(headers)) {
         Some(known) => known,
-        None => GridDefinition::of(headers).and_then(|definition| Ok((definition.clone(), Grid::new(&definition)?)))?,
+        None => GridDefinition::of(headers)
+            .and_then(|definition| Ok((definition.clone(), Grid::new(&definition)?)))?,
     };
     let order = last_grid.insert(known).1.point_order(want.facing);
     let cutout = want.cutout(&order)?;

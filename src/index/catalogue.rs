@@ -51,9 +51,14 @@ impl Catalogue {
     pub(super) fn check(&self) -> Result<()> {
         let is_sound = |slot: &Slot| {
             let quantity = self.quantities.get(slot.quantity as usize);
-            (slot.grid as usize) < self.grids.len() && quantity.is_some_and(|it| it.axes.len() == slot.labels.len())
+            (slot.grid as usize) < self.grids.len()
+                && quantity.is_some_and(|it| it.axes.len() == slot.labels.len())
         };
-        if self.slots.iter().all(is_sound) { Ok(()) } else { Err(damaged("its catalogue contradicts itself")) }
+        if self.slots.iter().all(is_sound) {
+            Ok(())
+        } else {
+            Err(damaged("its catalogue contradicts itself"))
+        }
     }
 }
 
@@ -79,7 +84,11 @@ pub(super) struct Interner {
 }
 
 impl Interner {
-    pub(super) fn new(catalogue: &Catalogue, identities: Vec<(Identity, u32)>, tables: Tables) -> Result<Self> {
+    pub(super) fn new(
+        catalogue: &Catalogue,
+        identities: Vec<(Identity, u32)>,
+        tables: Tables,
+    ) -> Result<Self> {
         Ok(Self {
             tables,
             geometries: catalogue.grids.iter().map(Grid::new).collect::<Result<_>>()?,
@@ -96,13 +105,16 @@ impl Interner {
             return Ok(number);
         }
         let grid = Grid::new(definition)?;
-        let number = self.geometries.iter().position(|known| known.same_geometry(&grid)).unwrap_or_else(|| {
-            catalogue.grids.push(definition.clone());
-            self.geometries.push(grid);
-            self.geometries.len() - 1
-        });
+        let number =
+            self.geometries.iter().position(|known| known.same_geometry(&grid)).unwrap_or_else(|| {
+                catalogue.grids.push(definition.clone());
+                self.geometries.push(grid);
+                self.geometries.len() - 1
+            });
         if number >= MAX_GRIDS {
-            return Err(Error::limit(format!("the collection has over {MAX_GRIDS} grids; index it in pieces")));
+            return Err(Error::limit(format!(
+                "the collection has over {MAX_GRIDS} grids; index it in pieces"
+            )));
         }
         self.grid_numbers.insert(definition.clone(), number as u32);
         Ok(number as u32)
@@ -115,9 +127,16 @@ impl Interner {
             if quantity.vector_component {
                 let axes = if identity.winds_follow_grid { "grid_relative" } else { "earth_relative" };
                 quantity.facets.push(("components".into(), axes.into()));
-                quantity.attributes.insert("GRIB_uvRelativeToGrid".into(), u8::from(identity.winds_follow_grid).into());
+                quantity
+                    .attributes
+                    .insert("GRIB_uvRelativeToGrid".into(), u8::from(identity.winds_follow_grid).into());
             }
-            let quantity = intern(&mut self.quantity_numbers, &mut catalogue.quantities, quantity_key(&quantity), quantity);
+            let quantity = intern(
+                &mut self.quantity_numbers,
+                &mut catalogue.quantities,
+                quantity_key(&quantity),
+                quantity,
+            );
             let slot = Slot { quantity, grid: identity.grid, labels, preliminary };
             let slot = intern(&mut self.slot_numbers, &mut catalogue.slots, json_key(&slot), slot);
             self.identities.push((identity.clone(), slot));

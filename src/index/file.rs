@@ -83,7 +83,12 @@ pub(super) fn to_columns(files: &[FileRecord]) -> Columns<4, 4> {
         let compression = COMPRESSIONS.iter().position(|&known| known == file.compression).unwrap_or(0);
         let problems = serde_json::to_string(&file.problems).unwrap_or_default();
         columns.push(
-            [file.size as i64, compression as i64, file.found as i64, file.seek_size.map_or(-1, |size| size as i64)],
+            [
+                file.size as i64,
+                compression as i64,
+                file.found as i64,
+                file.seek_size.map_or(-1, |size| size as i64),
+            ],
             [&file.path, &file.validator, &problems, &file.seek_file],
         );
     }
@@ -105,5 +110,7 @@ pub(super) fn from_columns(columns: &Columns<4, 4>) -> Result<Vec<FileRecord>> {
             seek_size: seek_size.try_into().ok(),
         })
     };
-    (0..columns.len()).map(|at| record(at).ok_or_else(|| damaged("a file's record is out of range"))).collect()
+    (0..columns.len())
+        .map(|at| record(at).ok_or_else(|| damaged("a file's record is out of range")))
+        .collect()
 }

@@ -18,7 +18,7 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 
-pub use access::{FieldRef, Fetcher, Want};
+pub use access::{Fetcher, FieldRef, Want};
 use bytes::Bytes;
 pub use catalogue::{Catalogue, Identity, Slot};
 pub use file::{FileRecord, Problem, ProblemKind};
@@ -75,7 +75,12 @@ impl Index {
     }
 
     /// Opens the version whose snapshot is the file `name`, with paths relative to `base`.
-    pub fn open_version(folder: Arc<dyn Folder>, name: &str, base: Option<&str>, storage: &Arc<Storage>) -> Result<Self> {
+    pub fn open_version(
+        folder: Arc<dyn Folder>,
+        name: &str,
+        base: Option<&str>,
+        storage: &Arc<Storage>,
+    ) -> Result<Self> {
         let mut index = Self::empty(folder, base, storage);
         index.snapshot = Snapshot::read(&*index.parts.folder, name).map_err(|error| index.blame(error))?;
         name.clone_into(&mut index.name);
@@ -130,7 +135,8 @@ impl Index {
     /// The name and bytes of each file that this version consists of.
     pub fn contents(&self) -> Result<Vec<(String, Bytes)>> {
         let read = |name: &String| {
-            let (bytes, _) = self.parts.folder.get(name)?.ok_or_else(|| damaged(format!("{name} has gone")))?;
+            let (bytes, _) =
+                self.parts.folder.get(name)?.ok_or_else(|| damaged(format!("{name} has gone")))?;
             Ok((name.clone(), bytes))
         };
         self.snapshot.needs.iter().map(read).collect()
@@ -140,7 +146,8 @@ impl Index {
     fn identities(&self) -> Result<&[(Identity, u32)]> {
         let load = || {
             let identities = self.snapshot.identities.read(&*self.parts.folder)?;
-            let is_sound = identities.iter().all(|(_, slot)| (*slot as usize) < self.snapshot.catalogue.slots.len());
+            let is_sound =
+                identities.iter().all(|(_, slot)| (*slot as usize) < self.snapshot.catalogue.slots.len());
             if is_sound { Ok(identities) } else { Err(damaged("an identity has no slot")) }
         };
         load_once(&self.identities, load).map(Vec::as_slice).map_err(|error| self.blame(error))
@@ -149,8 +156,10 @@ impl Index {
     /// What the index knows of a field, for inventories and filters.
     pub fn listing(&self, row: &Row) -> Result<Listing<'_>> {
         let catalogue = &self.snapshot.catalogue;
-        let (identity, slot) =
-            self.identities()?.get(row.series as usize).ok_or_else(|| self.blame(damaged("a field has no identity")))?;
+        let (identity, slot) = self
+            .identities()?
+            .get(row.series as usize)
+            .ok_or_else(|| self.blame(damaged("a field has no identity")))?;
         let slot = &catalogue.slots[*slot as usize];
         Ok(row.listing(&identity.series, &catalogue.quantities[slot.quantity as usize], &slot.labels))
     }
@@ -173,9 +182,18 @@ impl Index {
     }
 
     /// Visits each row of a slot in a range of reference times, with its part, loading only what holds them.
-    pub fn visit(&self, slot: u32, times: &RangeInclusive<i64>, visit: &mut dyn FnMut(usize, &Row)) -> Result<()> {
-        for (at, part) in self.snapshot.parts.iter().enumerate().filter(|(_, part)| part.may_hold(slot, times)) {
-            self.parts.visit(part, slot, times, &mut |row| visit(at, row)).map_err(|error| self.blame(error))?;
+    pub fn visit(
+        &self,
+        slot: u32,
+        times: &RangeInclusive<i64>,
+        visit: &mut dyn FnMut(usize, &Row),
+    ) -> Result<()> {
+        for (at, part) in
+            self.snapshot.parts.iter().enumerate().filter(|(_, part)| part.may_hold(slot, times))
+        {
+            self.parts
+                .visit(part, slot, times, &mut |row| visit(at, row))
+                .map_err(|error| self.blame(error))?;
         }
         Ok(())
     }

@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
+use super::damaged;
 use super::file::{self, FileRecord};
 use super::row::{self, Row, SLOT_COLUMN, TIME_COLUMN};
 use super::store::Writes;
 use super::table::{Table, TableRef};
-use super::damaged;
 use crate::Result;
 use crate::source::Folder;
 
@@ -119,7 +119,10 @@ impl Batch {
             unsought: count(|file| file.seek_size.is_none()),
             problems: files.iter().map(|file| file.problems.len() as u64).sum(),
             slots: (rows.first().map_or(1, |row| row.slot), rows.last().map_or(0, |row| row.slot)),
-            times: (rows.iter().map(Row::time).min().unwrap_or(1), rows.iter().map(Row::time).max().unwrap_or(0)),
+            times: (
+                rows.iter().map(Row::time).min().unwrap_or(1),
+                rows.iter().map(Row::time).max().unwrap_or(0),
+            ),
             paths: (paths().min().cloned().unwrap_or_default(), paths().max().cloned().unwrap_or_default()),
             seek_files: seek_files.cloned().collect(),
         })
@@ -183,7 +186,11 @@ impl PartReader {
         for group in 0..table.groups() {
             files.append(&mut file::from_columns(&table.read(group)?)?);
         }
-        if files.len() as u64 == part.files { Ok(files) } else { Err(damaged("a part's files are not those counted")) }
+        if files.len() as u64 == part.files {
+            Ok(files)
+        } else {
+            Err(damaged("a part's files are not those counted"))
+        }
     }
 
     pub(super) fn files(&self, part: &PartInfo) -> Result<Arc<Vec<Arc<FileRecord>>>> {
@@ -192,7 +199,8 @@ impl PartReader {
     }
 
     fn fields_table(&self, part: &PartInfo) -> Result<Arc<Table>> {
-        self.tables.get_or_load(part.fields_table.name.clone(), || Table::open(&*self.folder, &part.fields_table))
+        self.tables
+            .get_or_load(part.fields_table.name.clone(), || Table::open(&*self.folder, &part.fields_table))
     }
 
     /// The whole part, with rows in their stored order.
@@ -219,11 +227,14 @@ impl PartReader {
     ) -> Result<()> {
         let table = self.fields_table(part)?;
         for group in 0..table.groups() {
-            if table.bounds(group, SLOT_COLUMN).contains(&slot.into()) && overlap(&table.bounds(group, TIME_COLUMN), times) {
+            if table.bounds(group, SLOT_COLUMN).contains(&slot.into())
+                && overlap(&table.bounds(group, TIME_COLUMN), times)
+            {
                 let key = (part.fields_table.name.clone(), group);
                 let rows = self.groups.get_or_load(key, || row::from_columns(&table.read(group)?))?;
                 let first = rows.partition_point(|row| (row.slot, row.time()) < (slot, *times.start()));
-                let wanted = rows[first..].iter().take_while(|row| row.slot == slot && row.time() <= *times.end());
+                let wanted =
+                    rows[first..].iter().take_while(|row| row.slot == slot && row.time() <= *times.end());
                 wanted.for_each(&mut *visit);
             }
         }

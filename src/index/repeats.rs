@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::{Batch, FieldRef, Fetcher, Index, Problem, ProblemKind, Want};
+use super::{Batch, Fetcher, FieldRef, Index, Problem, ProblemKind, Want};
 use crate::grid::Grid;
 use crate::parallel::{self, Monitor};
 use crate::{ErrorKind, Result};
@@ -33,7 +33,10 @@ impl Rival {
 pub(super) fn resolve(index: &Index, batch: &mut Batch, monitor: &dyn Monitor) -> Result<()> {
     batch.sort_by_key();
     batch.rows.iter_mut().for_each(|row| row.version = 0);
-    batch.files.iter_mut().for_each(|file| file.problems.retain(|problem| problem.kind != ProblemKind::Clash));
+    batch
+        .files
+        .iter_mut()
+        .for_each(|file| file.problems.retain(|problem| problem.kind != ProblemKind::Clash));
     let mut contests = contests(index, batch)?;
     if contests.is_empty() {
         return Ok(());
@@ -62,11 +65,13 @@ fn contests(index: &Index, batch: &Batch) -> Result<Vec<Vec<Rival>>> {
         for rows in run.chunk_by(|a, b| a.key() == b.key()) {
             let earlier = if earlier.is_empty() { None } else { earlier.remove(&rows[0].key()) };
             if rows.len() > 1 || earlier.is_some() {
-                let old = earlier.into_iter().flatten().map(|(part, row)| Ok((index.field(part, row)?, None)));
+                let old =
+                    earlier.into_iter().flatten().map(|(part, row)| Ok((index.field(part, row)?, None)));
                 let new = rows.iter().zip(position..).map(|(row, at)| {
                     Ok((FieldRef { file: Arc::clone(&files[row.file as usize]), row: row.clone() }, Some(at)))
                 });
-                let rival = |found: Result<_>| found.map(|(field, new_row)| Rival { field, new_row, content: None });
+                let rival =
+                    |found: Result<_>| found.map(|(field, new_row)| Rival { field, new_row, content: None });
                 contests.push(old.chain(new).map(rival).collect::<Result<_>>()?);
             }
             position += rows.len();
@@ -157,5 +162,10 @@ fn clash(index: &Index, first: &Rival, later: &Rival, version: u32) -> Problem {
         first.field.row.extent.message_offset(),
         version + 1,
     );
-    Problem { file: String::new(), offset: later.field.row.extent.message_offset(), kind: ProblemKind::Clash, cause }
+    Problem {
+        file: String::new(),
+        offset: later.field.row.extent.message_offset(),
+        kind: ProblemKind::Clash,
+        cause,
+    }
 }

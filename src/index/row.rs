@@ -58,7 +58,12 @@ impl Row {
         (self.slot, self.time(), self.timing.lead_month.is_some(), step_and_span(&self.timing))
     }
 
-    pub(super) fn listing<'a>(&self, series: &'a Series, quantity: &'a Quantity, labels: &'a [Label]) -> Listing<'a> {
+    pub(super) fn listing<'a>(
+        &self,
+        series: &'a Series,
+        quantity: &'a Quantity,
+        labels: &'a [Label],
+    ) -> Listing<'a> {
         let (message, part, offset) = (self.message, self.subfield, self.extent.message_offset());
         Listing { message, part, offset, series, timing: self.timing, quantity, labels, variable: None }
     }
@@ -84,7 +89,8 @@ pub(crate) fn is_plausible(timing: &Timing) -> bool {
 
 /// Tells a copy of a file from a change: it covers identity, grid, scaling and length.
 pub(crate) fn fingerprint(headers: &Headers<'_>) -> u32 {
-    let sections = [headers.identification, headers.local, headers.grid, headers.product, headers.representation];
+    let sections =
+        [headers.identification, headers.local, headers.grid, headers.product, headers.representation];
     let seed = headers.data.end.wrapping_sub(headers.data.start) ^ u64::from(headers.discipline) << 56;
     let hash = sections.iter().fold(seed, |hash, section| xxh3_64_with_seed(section.bytes, hash));
     (hash >> (64 - FINGERPRINT_BITS)) as u32
@@ -95,9 +101,29 @@ pub(super) const TIME_COLUMN: usize = 1;
 
 pub(super) const SCHEMA: Schema<23, 0> = Schema {
     integers: [
-        "slot", "time", "step", "window", "lead_month", "version", "series", "file", "message", "subfield",
-        "offset", "length", "fingerprint", "seek_offset", "seek_length", "head_distance", "head_length",
-        "local_distance", "local_length", "grid_distance", "grid_length", "bitmap_distance", "bitmap_length",
+        "slot",
+        "time",
+        "step",
+        "window",
+        "lead_month",
+        "version",
+        "series",
+        "file",
+        "message",
+        "subfield",
+        "offset",
+        "length",
+        "fingerprint",
+        "seek_offset",
+        "seek_length",
+        "head_distance",
+        "head_length",
+        "local_distance",
+        "local_length",
+        "grid_distance",
+        "grid_length",
+        "bitmap_distance",
+        "bitmap_length",
     ],
     texts: [],
 };
@@ -109,15 +135,38 @@ pub(super) fn to_columns(rows: &[Row]) -> Columns<23, 0> {
         let start = row.extent.own.start;
         let shared = row.extent.shared.as_deref().unwrap_or(&alone);
         // Distances back from the field vary less than offsets do.
-        let [head, local, grid, bitmap] = [&shared.head, &shared.local, &shared.grid, &shared.bitmap].map(|range| {
-            if range.is_empty() { [0, 0] } else { [start.wrapping_sub(range.start) as i64, (range.end - range.start) as i64] }
-        });
+        let [head, local, grid, bitmap] =
+            [&shared.head, &shared.local, &shared.grid, &shared.bitmap].map(|range| {
+                if range.is_empty() {
+                    [0, 0]
+                } else {
+                    [start.wrapping_sub(range.start) as i64, (range.end - range.start) as i64]
+                }
+            });
         let integers = [
-            row.slot.into(), row.time(), row.timing.step, row.timing.window,
-            row.timing.lead_month.map_or(ABSENT, i64::from), row.version.into(), row.series.into(), row.file.into(),
-            row.message.into(), row.subfield.into(), start as i64, row.length() as i64, row.fingerprint.into(),
-            row.seek.start as i64, (row.seek.end - row.seek.start) as i64,
-            head[0], head[1], local[0], local[1], grid[0], grid[1], bitmap[0], bitmap[1],
+            row.slot.into(),
+            row.time(),
+            row.timing.step,
+            row.timing.window,
+            row.timing.lead_month.map_or(ABSENT, i64::from),
+            row.version.into(),
+            row.series.into(),
+            row.file.into(),
+            row.message.into(),
+            row.subfield.into(),
+            start as i64,
+            row.length() as i64,
+            row.fingerprint.into(),
+            row.seek.start as i64,
+            (row.seek.end - row.seek.start) as i64,
+            head[0],
+            head[1],
+            local[0],
+            local[1],
+            grid[0],
+            grid[1],
+            bitmap[0],
+            bitmap[1],
         ];
         columns.push(integers, []);
     }
@@ -127,7 +176,9 @@ pub(super) fn to_columns(rows: &[Row]) -> Columns<23, 0> {
 pub(super) fn from_columns(columns: &Columns<23, 0>) -> Result<Vec<Row>> {
     let mut rows = Vec::with_capacity(columns.len());
     for at in 0..columns.len() {
-        rows.push(from_integers(columns.integers(at)).ok_or_else(|| damaged("a field's row is out of range"))?);
+        rows.push(
+            from_integers(columns.integers(at)).ok_or_else(|| damaged("a field's row is out of range"))?,
+        );
     }
     Ok(rows)
 }
@@ -147,7 +198,12 @@ fn from_integers(integers: [i64; 23]) -> Option<Row> {
     let shared = if sections == [0; 8] {
         None
     } else {
-        Some(Box::new(SharedSections { head: section(0)?, local: section(2)?, grid: section(4)?, bitmap: section(6)? }))
+        Some(Box::new(SharedSections {
+            head: section(0)?,
+            local: section(2)?,
+            grid: section(4)?,
+            bitmap: section(6)?,
+        }))
     };
     let lead_month = if lead == ABSENT { None } else { Some(i32::try_from(lead).ok()?) };
     let timing = Timing { reference: (time != ABSENT).then_some(time), step, window, lead_month };

@@ -48,7 +48,8 @@ impl Scanner for LocalScanner {
 }
 
 pub(super) fn user_tables(tables: &[(String, String)]) -> Result<Tables> {
-    let tables: Vec<_> = tables.iter().map(|(name, text)| (name.clone(), text.clone().into_bytes())).collect();
+    let tables: Vec<_> =
+        tables.iter().map(|(name, text)| (name.clone(), text.clone().into_bytes())).collect();
     Tables::with_user_tables(&tables)
 }
 
@@ -56,7 +57,8 @@ impl ScanTask {
     /// Reads the headers of the task's files.
     pub fn run(&self, storage: &Storage, stop: &Stop) -> Result<Scanned> {
         let is_filtered = self.filters != Filters::default();
-        let sieve = is_filtered.then(|| Ok((Filter::new(&self.filters)?, user_tables(&self.tables)?))).transpose()?;
+        let sieve =
+            is_filtered.then(|| Ok((Filter::new(&self.filters)?, user_tables(&self.tables)?))).transpose()?;
         let mut collector = Collector { sieve: sieve.as_ref(), ..Collector::default() };
         for entry in &self.entries {
             collector.file(storage, entry, stop).map_err(|error| error.in_file(&entry.location))?;
@@ -96,7 +98,8 @@ impl Collector<'_> {
         };
         match self.file.compression.inflate(stored) {
             Ok(plain) => {
-                let has_sidecar = source::is_remote(&entry.location) && self.file.compression == Compression::None;
+                let has_sidecar =
+                    source::is_remote(&entry.location) && self.file.compression == Compression::None;
                 let filter = self.sieve.map(|(filter, _)| filter);
                 let may_want = |line: &str| filter.is_none_or(|filter| filter.may_accept(line));
                 let mut visit = |found: Found<'_>| {
@@ -120,7 +123,9 @@ impl Collector<'_> {
 
     fn found(&mut self, found: Found<'_>) {
         match found {
-            Found::Damage(error) => self.problem(ProblemKind::Skipped, error.offset().unwrap_or(0), error.cause()),
+            Found::Damage(error) => {
+                self.problem(ProblemKind::Skipped, error.offset().unwrap_or(0), error.cause())
+            }
             Found::Field { headers, extent, message, part } => {
                 self.file.found += 1;
                 let (file, offset) = (self.scanned.batch.files.len() as u32, extent.message_offset());
@@ -146,9 +151,14 @@ impl Collector<'_> {
             return Err(Error::damaged("its time or step is billions of years away"));
         }
         row.timing = timing;
-        row.series = self.identity(Identity { series, grid: grid as u32, winds_follow_grid: winds_follow_grid(headers) });
+        row.series = self.identity(Identity {
+            series,
+            grid: grid as u32,
+            winds_follow_grid: winds_follow_grid(headers),
+        });
         if let Some((filter, _)) = self.sieve {
-            let (identity, meaning) = (&self.scanned.identities[row.series as usize], &self.meanings[row.series as usize]);
+            let (identity, meaning) =
+                (&self.scanned.identities[row.series as usize], &self.meanings[row.series as usize]);
             if !filter.accepts(&row.listing(&identity.series, &meaning.quantity, &meaning.labels)) {
                 return Ok(());
             }
@@ -172,7 +182,10 @@ impl Collector<'_> {
             if !self.grid_numbers.contains_key(&definition) {
                 let grid = Grid::new(&definition)?;
                 self.grid_numbers.insert(definition.clone(), self.grids.len());
-                self.grids.push(KnownGrid { order: grid.point_order(None), doubt: grid.doubt().map(str::to_owned) });
+                self.grids.push(KnownGrid {
+                    order: grid.point_order(None),
+                    doubt: grid.doubt().map(str::to_owned),
+                });
                 self.scanned.grids.push(definition.clone());
             }
             self.last_grid = self.grid_numbers[&definition];

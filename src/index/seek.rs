@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::row::fingerprint;
 use super::store::{Writes, open_file};
-use super::{Batch, FieldRef, Fetcher, Index, Row, damaged};
+use super::{Batch, Fetcher, FieldRef, Index, Row, damaged};
 use crate::decode::Field;
 use crate::grib::{Headers, Octets};
 use crate::grid::{Grid, GridDefinition};
@@ -72,7 +72,9 @@ fn record(headers: &Headers<'_>, held: &dyn Held, row: &Row) -> Result<Vec<u8>> 
         record.put_u64_le(range.start);
         record.put_u64_le(range.end);
     }
-    for section in [headers.identification, headers.local, headers.grid, headers.product, headers.representation] {
+    for section in
+        [headers.identification, headers.local, headers.grid, headers.product, headers.representation]
+    {
         record.put_u32_le(section.bytes.len() as u32);
         record.put_slice(section.bytes);
     }
@@ -122,7 +124,9 @@ pub(super) fn parse<'a>(mut record: &'a [u8], row: &Row) -> Option<(Option<Heade
         data,
     };
     let own = &row.extent.own;
-    let is_inside = own.start <= headers.data.start && headers.data.start <= headers.data.end && headers.data.end <= own.end;
+    let is_inside = own.start <= headers.data.start
+        && headers.data.start <= headers.data.end
+        && headers.data.end <= own.end;
     let is_sound = is_inside && headers.bitmap.as_ref().is_none_or(|bitmap| bitmap.end <= own.end);
     (is_sound && fingerprint(&headers) == row.fingerprint).then_some((Some(headers), record))
 }

@@ -6,10 +6,10 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde::{Deserialize, Serialize};
 
 use super::catalogue::{Catalogue, Identity, Slot};
+use super::damaged;
 use super::part::PartInfo;
 use super::store::{Paged, Writes, hash_in, read_document};
 use super::summary::{Holding, Stamp, Summary};
-use super::damaged;
 use crate::grid::GridDefinition;
 use crate::inventory::Filters;
 use crate::options::View;
@@ -34,7 +34,8 @@ struct Root {
 /// The current snapshot's name and the root's own version, or `None` if the folder is no index.
 pub(super) fn read_root(folder: &dyn Folder) -> Result<Option<(String, String)>> {
     let Some((bytes, version)) = folder.get(INDEX_ROOT)? else { return Ok(None) };
-    let root: serde_json::Value = serde_json::from_slice(&bytes).map_err(|error| damaged(format!("{INDEX_ROOT}: {error}")))?;
+    let root: serde_json::Value =
+        serde_json::from_slice(&bytes).map_err(|error| damaged(format!("{INDEX_ROOT}: {error}")))?;
     if let Some(newer) = root["version"].as_u64().filter(|&version| version > FORMAT_VERSION) {
         let cause = format!(
             "the index has format version {newer}, from a newer gribzarr; this one reads up to {FORMAT_VERSION}, so upgrade it"
@@ -111,8 +112,14 @@ struct Document {
 impl Document {
     fn needs(&self, name: &str, parts: &[PartInfo]) -> BTreeSet<String> {
         let pages = [
-            &self.quantities.pages, &self.grids.pages, &self.slots.pages, &self.identities.pages,
-            &self.times.pages, &self.valid_times.pages, &self.schedules.pages, &self.parts.pages,
+            &self.quantities.pages,
+            &self.grids.pages,
+            &self.slots.pages,
+            &self.identities.pages,
+            &self.times.pages,
+            &self.valid_times.pages,
+            &self.schedules.pages,
+            &self.parts.pages,
         ];
         let names = pages.into_iter().flatten().chain(parts.iter().flat_map(PartInfo::needs));
         names.cloned().chain([name.to_owned()]).collect()
@@ -146,11 +153,7 @@ impl Snapshot {
     }
 
     /// Writes this version, and gives its name.
-    pub(super) fn write(
-        &mut self,
-        folder: &dyn Folder,
-        identities: &[(Identity, u32)],
-    ) -> Result<String> {
+    pub(super) fn write(&mut self, folder: &dyn Folder, identities: &[(Identity, u32)]) -> Result<String> {
         let mut writes = Writes::default();
         let out = &mut writes;
         let mut document = Document {
@@ -169,7 +172,9 @@ impl Snapshot {
         };
         let (still_needed, now) = (document.needs("", &self.parts), seconds(SystemTime::now()));
         document.retired.extend(self.needs.iter().map(|name| (name.clone(), now)));
-        document.retired.retain(|name, since| !still_needed.contains(name) && now.saturating_sub(*since) <= GRACE);
+        document
+            .retired
+            .retain(|name, since| !still_needed.contains(name) && now.saturating_sub(*since) <= GRACE);
         let name = writes.add_document("snapshot", &document)?;
         writes.put(folder, &self.needs)?;
         self.needs = document.needs(&name, &self.parts);
@@ -182,7 +187,11 @@ impl Snapshot {
         let now = seconds(SystemTime::now());
         for (name, written) in folder.list()? {
             let is_kept = self.needs.contains(&name) || self.retired.contains_key(&name);
-            if !is_kept && name != INDEX_ROOT && is_index_file(&name) && now.saturating_sub(seconds(written)) > GRACE {
+            if !is_kept
+                && name != INDEX_ROOT
+                && is_index_file(&name)
+                && now.saturating_sub(seconds(written)) > GRACE
+            {
                 folder.delete(&name)?;
             }
         }

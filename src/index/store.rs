@@ -34,7 +34,8 @@ fn checked(name: &str) -> Result<&str> {
 }
 
 fn gone(name: &str) -> Error {
-    let cause = format!("the index has lost its file {name}; open it again, or else delete it and index again");
+    let cause =
+        format!("the index has lost its file {name}; open it again, or else delete it and index again");
     Error::new(ErrorKind::Index, cause)
 }
 
@@ -53,7 +54,9 @@ pub(super) fn read_document<T: DeserializeOwned>(folder: &dyn Folder, name: &str
         return Err(damaged(format!("{name} does not match its hash")));
     }
     let size = zstd::zstd_safe::get_frame_content_size(&bytes).ok().flatten();
-    let size = size.filter(|&size| size <= MAX_DOCUMENT_BYTES).ok_or_else(|| damaged(format!("{name} is too large")))?;
+    let size = size
+        .filter(|&size| size <= MAX_DOCUMENT_BYTES)
+        .ok_or_else(|| damaged(format!("{name} is too large")))?;
     serde_json::from_slice(&zstd::bulk::decompress(&bytes, size as usize).map_err(damaged)?).map_err(damaged)
 }
 

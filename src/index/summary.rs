@@ -59,12 +59,17 @@ pub struct Summary {
 impl Summary {
     pub(super) fn check(&self, slots: usize) -> Result<()> {
         let is_axis = |times: &[i64]| {
-            times.is_sorted_by(|a, b| a < b) && times.iter().all(|time| time.unsigned_abs() <= 2 * MAX_SECONDS as u64)
+            times.is_sorted_by(|a, b| a < b)
+                && times.iter().all(|time| time.unsigned_abs() <= 2 * MAX_SECONDS as u64)
         };
         let is_sound = is_axis(&self.times)
             && is_axis(&self.valid_times)
             && self.holdings.len() <= slots
-            && self.holdings.iter().flatten().all(|holding| (holding.schedule as usize) < self.schedules.len())
+            && self
+                .holdings
+                .iter()
+                .flatten()
+                .all(|holding| (holding.schedule as usize) < self.schedules.len())
             && self.schedules.iter().flatten().all(|stamp| is_plausible(&stamp.timing));
         if is_sound { Ok(()) } else { Err(damaged("its summary of times contradicts itself")) }
     }

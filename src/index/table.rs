@@ -81,7 +81,8 @@ fn checksum(bytes: &[u8]) -> u32 {
 }
 
 fn group_range(group: &RowGroupMetaData) -> Option<Range<u64>> {
-    let start_of = |column: &parquet::file::metadata::ColumnChunkMetaData| u64::try_from(column.data_page_offset()).ok();
+    let start_of =
+        |column: &parquet::file::metadata::ColumnChunkMetaData| u64::try_from(column.data_page_offset()).ok();
     let last = group.columns().last()?;
     let end = start_of(last)?.checked_add(last.compressed_size().try_into().ok()?)?;
     Some(start_of(group.columns().first()?)?..end).filter(|range| !range.is_empty())
@@ -98,7 +99,8 @@ impl<const I: usize, const T: usize> Schema<I, T> {
     ) -> Result<TableRef> {
         let mut bytes = Vec::new();
         let groups = items.chunks(GROUP_ROWS).map(to_columns);
-        let metadata = self.encode(groups, &mut bytes).map_err(|error| Error::io("encode the index", error))?;
+        let metadata =
+            self.encode(groups, &mut bytes).map_err(|error| Error::io("encode the index", error))?;
         let trailer = bytes.len() - TRAILER;
         let footer = &bytes[trailer - (&bytes[trailer..]).get_u32_le() as usize..];
         let ranges = metadata.row_groups().iter().filter_map(group_range);
@@ -106,7 +108,9 @@ impl<const I: usize, const T: usize> Schema<I, T> {
             size: bytes.len() as u64,
             footer_size: footer.len() as u64,
             footer_checksum: checksum(footer),
-            group_checksums: ranges.map(|range| checksum(&bytes[range.start as usize..range.end as usize])).collect(),
+            group_checksums: ranges
+                .map(|range| checksum(&bytes[range.start as usize..range.end as usize]))
+                .collect(),
             name: writes.add(kind, "parquet", bytes),
         })
     }
@@ -186,7 +190,8 @@ impl Table {
     pub(super) fn read<const I: usize, const T: usize>(&self, group: usize) -> Result<Columns<I, T>> {
         let metadata = self.metadata.row_group(group);
         let rows = usize::try_from(metadata.num_rows()).ok().filter(|&rows| rows <= GROUP_ROWS);
-        let (Some(range), Some(rows), true) = (group_range(metadata), rows, metadata.num_columns() == I + T) else {
+        let (Some(range), Some(rows), true) = (group_range(metadata), rows, metadata.num_columns() == I + T)
+        else {
             return Err(damaged("a row group has the wrong shape").in_file(self.source.name()));
         };
         let bytes = read_checked(&*self.source, range.clone(), self.checksums[group])?;
@@ -227,9 +232,14 @@ fn read_column<D: DataType>(
     let (column, rows) = (group.column(column), group.num_rows() as usize);
     if column.column_type() == D::get_physical_type() {
         let pages = SerializedPageReader::new(Arc::clone(window), column, rows, None)?;
-        ColumnReaderImpl::<D>::new(column.column_descr_ptr(), Box::new(pages)).read_records(rows, None, None, values)?;
+        ColumnReaderImpl::<D>::new(column.column_descr_ptr(), Box::new(pages))
+            .read_records(rows, None, None, values)?;
     }
-    if values.len() == rows { Ok(()) } else { Err(ParquetError::General("a column is short or mistyped".into())) }
+    if values.len() == rows {
+        Ok(())
+    } else {
+        Err(ParquetError::General("a column is short or mistyped".into()))
+    }
 }
 
 /// One row group's bytes, addressed by their offsets in the file.
@@ -240,7 +250,9 @@ struct Window {
 
 impl Window {
     fn relative(&self, offset: u64) -> Result<u64, ParquetError> {
-        offset.checked_sub(self.start).ok_or_else(|| ParquetError::General("a page is outside its row group".into()))
+        offset
+            .checked_sub(self.start)
+            .ok_or_else(|| ParquetError::General("a page is outside its row group".into()))
     }
 }
 

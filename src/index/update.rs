@@ -90,7 +90,9 @@ impl Update {
                     kept.push(Row { seek: 0..0, ..row });
                 }
             }
-            files.iter_mut().for_each(|file| (file.seek_file, file.seek_size) = (String::new(), None));
+            for file in &mut files {
+                (file.seek_file, file.seek_size) = (String::new(), None);
+            }
             let mut batch = Batch { files, rows: kept };
             update.index.snapshot.summary.add(&batch.rows)?;
             update.write_part(&mut batch, None)?;
@@ -184,13 +186,22 @@ impl Update {
                 }
             }
         }
-        Ok(entries.into_iter().zip(is_current).filter(|(_, is_current)| !is_current).map(|(entry, _)| entry).collect())
+        Ok(entries
+            .into_iter()
+            .zip(is_current)
+            .filter(|(_, is_current)| !is_current)
+            .map(|(entry, _)| entry)
+            .collect())
     }
 
     /// A task that scans `entries` with this index's filters and tables.
     pub fn task(&self, entries: &[Entry]) -> ScanTask {
         let settings = &self.index.snapshot.settings;
-        ScanTask { entries: entries.to_vec(), filters: settings.filters.clone(), tables: settings.tables.clone() }
+        ScanTask {
+            entries: entries.to_vec(),
+            filters: settings.filters.clone(),
+            tables: settings.tables.clone(),
+        }
     }
 
     /// Takes in a task's result, and gives the number of its fields.
@@ -210,7 +221,11 @@ impl Update {
         }
         for file in &mut batch.files {
             file.path = self.stored_path(&file.path);
-            *(if self.stale.contains(&file.path) { &mut self.changes.changed } else { &mut self.changes.added }) += 1;
+            *(if self.stale.contains(&file.path) {
+                &mut self.changes.changed
+            } else {
+                &mut self.changes.added
+            }) += 1;
         }
         let fields = batch.rows.len();
         self.pending.append(batch);
@@ -242,7 +257,12 @@ impl Update {
     }
 
     /// Rewrites `parts` without the files that `leaves` picks, and hands those to `taken`.
-    fn take_out(&mut self, parts: &[usize], leaves: &dyn Fn(&FileRecord) -> bool, taken: &mut dyn FnMut(Batch)) -> Result<()> {
+    fn take_out(
+        &mut self,
+        parts: &[usize],
+        leaves: &dyn Fn(&FileRecord) -> bool,
+        taken: &mut dyn FnMut(Batch),
+    ) -> Result<()> {
         // Last first, since a part that is left empty goes.
         for &part in parts.iter().rev() {
             if self.index.files(part)?.iter().any(|file| leaves(file)) {
@@ -258,7 +278,9 @@ impl Update {
     pub fn remove(&mut self, leaves: &dyn Fn(&str) -> bool) -> Result<()> {
         let base = self.index.base.clone().unwrap_or_default();
         let (parts, mut removed): (Vec<_>, _) = ((0..self.index.snapshot.parts.len()).collect(), 0);
-        self.take_out(&parts, &|file| leaves(&source::resolve(&base, &file.path)), &mut |gone| removed += gone.files.len())?;
+        self.take_out(&parts, &|file| leaves(&source::resolve(&base, &file.path)), &mut |gone| {
+            removed += gone.files.len()
+        })?;
         self.changes.removed += removed as u64;
         self.has_lost_rows |= removed > 0;
         Ok(())
@@ -266,7 +288,8 @@ impl Update {
 
     /// Takes out and gives the old rows of the files in `batch` that were scanned again.
     fn supersede(&mut self, batch: &Batch) -> Result<Vec<Row>> {
-        let mut paths: Vec<_> = batch.files.iter().map(|file| &*file.path).filter(|&path| self.stale.remove(path)).collect();
+        let mut paths: Vec<_> =
+            batch.files.iter().map(|file| &*file.path).filter(|&path| self.stale.remove(path)).collect();
         paths.sort_unstable();
         let mut old = Vec::new();
         let leaves = |file: &FileRecord| paths.binary_search(&&*file.path).is_ok();
@@ -306,7 +329,8 @@ impl Update {
     fn absorb_small_parts(&mut self, mut batch: Batch) -> Result<Batch> {
         while let Some(last) = self.index.snapshot.parts.last() {
             let (fields, files) = (batch.rows.len() as u64, batch.files.len() as u64);
-            let fits = last.fields.saturating_add(fields) <= PART_FIELDS && last.files.saturating_add(files) <= PART_FILES;
+            let fits = last.fields.saturating_add(fields) <= PART_FIELDS
+                && last.files.saturating_add(files) <= PART_FILES;
             if !fits || last.fields + last.files > 2 * (fields + files) {
                 break;
             }
@@ -341,8 +365,11 @@ impl Update {
         for part in (0..parts).rev() {
             monitor.tick("Recounting", (parts - part) as u64, parts as u64)?;
             let mut batch = self.index.load_part(part)?;
-            let clashing: HashSet<_> = batch.rows.iter().filter(|row| row.version > 0).map(|row| row.file as usize).collect();
-            let has_clash = |file: &FileRecord| file.problems.iter().any(|problem| problem.kind == super::ProblemKind::Clash);
+            let clashing: HashSet<_> =
+                batch.rows.iter().filter(|row| row.version > 0).map(|row| row.file as usize).collect();
+            let has_clash = |file: &FileRecord| {
+                file.problems.iter().any(|problem| problem.kind == super::ProblemKind::Clash)
+            };
             let taken = batch.take(|at, file| clashing.contains(&at) || has_clash(file));
             self.index.snapshot.summary.add(&batch.rows)?;
             if !taken.files.is_empty() {
@@ -368,7 +395,8 @@ impl Update {
             return Ok(false);
         }
         // If yet another writer has followed at once, the next publication must fail.
-        self.root_version = Some(read_root(folder)?.filter(|root| root.0 == name).map(|root| root.1).unwrap_or_default());
+        self.root_version =
+            Some(read_root(folder)?.filter(|root| root.0 == name).map(|root| root.1).unwrap_or_default());
         self.index.name = name;
         self.index.identities = self.interner.identities.clone().into();
         Ok(true)

@@ -7,7 +7,7 @@ use super::Reader;
 use super::pick::{Pick, Picks, flat_positions};
 use crate::dataset::{Array, Variable};
 use crate::decode::{Sample, Selection};
-use crate::index::{FieldRef, Fetcher, Want};
+use crate::index::{Fetcher, FieldRef, Want};
 use crate::parallel::{self, Monitor, Workers};
 use crate::source::Compression;
 use crate::{Error, Result};
@@ -25,7 +25,8 @@ static LONE_READS: AtomicUsize = AtomicUsize::new(0);
 /// `work` learns whether it may split the field across the pool.
 pub(super) fn decode_alone<T: Send>(values: usize, work: impl FnOnce(bool) -> Result<T> + Send) -> Result<T> {
     let is_alone = LONE_READS.fetch_add(1, Relaxed) == 0;
-    let result = if is_alone || values < SMALL_OUTPUT { work(is_alone) } else { parallel::install(|| work(false)) };
+    let result =
+        if is_alone || values < SMALL_OUTPUT { work(is_alone) } else { parallel::install(|| work(false)) };
     LONE_READS.fetch_sub(1, Relaxed);
     result
 }
@@ -35,7 +36,10 @@ pub fn selection(spatial: &[Pick], paired: bool, shape: &[usize]) -> Option<Sele
     let narrow = |indices: &mut dyn Iterator<Item = usize>| indices.map(|index| index as u32).collect();
     match spatial {
         _ if !paired && spatial.iter().zip(shape).all(|(pick, &length)| pick.is_all(length)) => None,
-        [rows, columns] if !paired => Some(Selection::Outer { rows: narrow(&mut rows.indices()), columns: narrow(&mut columns.indices()) }),
+        [rows, columns] if !paired => Some(Selection::Outer {
+            rows: narrow(&mut rows.indices()),
+            columns: narrow(&mut columns.indices()),
+        }),
         _ => Some(Selection::Points(narrow(&mut flat_positions(spatial, paired, shape)))),
     }
 }
@@ -100,13 +104,18 @@ impl Reader {
         }
         let mut jobs: Vec<_> = fields.iter().zip(out.chunks_exact_mut(values)).collect();
         jobs.sort_by_cached_key(|(field, _)| field.as_ref().map(order_of_work));
-        parallel::for_each(jobs.into_iter(), workers, (monitor, "Reading"), |(field, out), fetcher: &mut Fetcher, _| {
-            let Some(field) = field else {
-                out.fill(T::NAN);
-                return Ok(());
-            };
-            fetcher.decode(&self.index, field, want, out)
-        })
+        parallel::for_each(
+            jobs.into_iter(),
+            workers,
+            (monitor, "Reading"),
+            |(field, out), fetcher: &mut Fetcher, _| {
+                let Some(field) = field else {
+                    out.fill(T::NAN);
+                    return Ok(());
+                };
+                fetcher.decode(&self.index, field, want, out)
+            },
+        )
     }
 }
 
@@ -115,5 +124,9 @@ impl Reader {
 pub fn order_of_work(field: &FieldRef) -> impl Ord + use<> {
     let is_plain = field.file.compression == Compression::None;
     let size = if is_plain { field.row.length() } else { field.file.size };
-    (Reverse((size >> 17).checked_ilog2()), std::sync::Arc::as_ptr(&field.file).addr(), field.row.extent.own.start)
+    (
+        Reverse((size >> 17).checked_ilog2()),
+        std::sync::Arc::as_ptr(&field.file).addr(),
+        field.row.extent.own.start,
+    )
 }

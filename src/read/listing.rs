@@ -33,7 +33,9 @@ impl Reader {
             }
             self.visit_placed(variable, &mut |position, copies| {
                 for (part, row) in copies {
-                    places.entry((*part, row.file, row.extent.own.start)).or_insert_with(|| (array, position.into()));
+                    places
+                        .entry((*part, row.file, row.extent.own.start))
+                        .or_insert_with(|| (array, position.into()));
                 }
                 Ok(())
             })?;
@@ -41,15 +43,22 @@ impl Reader {
         for part in 0..self.index.snapshot().parts.len() {
             let mut batch = self.index.load_part(part)?;
             batch.sort_by_file();
-            let files: Vec<_> = batch.files.into_iter().map(|file| (self.index.location_of(&file), Arc::new(file))).collect();
+            let files: Vec<_> =
+                batch.files.into_iter().map(|file| (self.index.location_of(&file), Arc::new(file))).collect();
             for row in batch.rows {
                 let place = places.get(&(part, row.file, row.extent.own.start));
                 let array = place.map(|(array, _)| array).or_else(|| plainest.get(&row.slot));
-                let listing = Listing { variable: array.map(|array| array.name.as_str()), ..self.index.listing(&row)? };
+                let listing =
+                    Listing { variable: array.map(|array| array.name.as_str()), ..self.index.listing(&row)? };
                 if filter.accepts(&listing) {
                     let (source, file) = &files[row.file as usize];
                     let position = place.map(|(_, position)| &**position);
-                    visit(Listed { field: FieldRef { file: Arc::clone(file), row }, source, listing, position })?;
+                    visit(Listed {
+                        field: FieldRef { file: Arc::clone(file), row },
+                        source,
+                        listing,
+                        position,
+                    })?;
                 }
             }
         }

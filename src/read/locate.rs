@@ -13,6 +13,9 @@ use crate::{Error, Result};
 /// A row, and the part that it is in.
 pub type PartRow = (usize, Row);
 
+/// Hears of a position, and of every copy of the field there.
+type VisitPlaced<'a> = dyn FnMut(&[usize], &[PartRow]) -> Result<()> + 'a;
+
 /// For one dimension, the first place in a pick of each index that it has.
 fn first_places(pick: &Pick) -> HashMap<usize, usize> {
     (0..pick.count()).rev().map(|place| (pick.at(place), place)).collect()
@@ -23,9 +26,11 @@ impl Reader {
     pub fn locate(&self, variable: &Variable, leading: &[Pick]) -> Result<Vec<Option<FieldRef>>> {
         let (time_picks, label_picks) = leading.split_at(variable.time_rank());
         let (none, mut time_picks) = (Pick::range(0..1), time_picks.iter());
-        let [times, steps] =
-            [&variable.time.times, &variable.time.steps].map(|axis| axis.as_ref().and_then(|_| time_picks.next()).unwrap_or(&none));
-        let (Some(first), Some(last)) = (times.indices().min(), times.indices().max()) else { return Ok(Vec::new()) };
+        let [times, steps] = [&variable.time.times, &variable.time.steps]
+            .map(|axis| axis.as_ref().and_then(|_| time_picks.next()).unwrap_or(&none));
+        let (Some(first), Some(last)) = (times.indices().min(), times.indices().max()) else {
+            return Ok(Vec::new());
+        };
         let reference_times = variable.reference_times(first..=last);
         let (time_places, step_places) = (first_places(times), first_places(steps));
 
@@ -47,7 +52,8 @@ impl Reader {
             }
             let cells = times.indices().flat_map(|time| steps.indices().map(move |step| (time, step)));
             for (place, (time, step)) in cells.enumerate() {
-                if let Some((_, (part, row))) = &best[time_places[&time] * steps.count() + step_places[&step]] {
+                if let Some((_, (part, row))) = &best[time_places[&time] * steps.count() + step_places[&step]]
+                {
                     fields[place * label_count + label_place] = Some(self.index.field(*part, row.clone())?);
                 }
             }
@@ -58,13 +64,15 @@ impl Reader {
     /// Visits each position of a variable that has a field, with every copy of that field.
     ///
     /// Positions are along the dimensions before the grid's, and come by label first and then by time.
-    pub fn visit_placed(&self, variable: &Variable, visit: &mut dyn FnMut(&[usize], &[PartRow]) -> Result<()>) -> Result<()> {
+    pub fn visit_placed(&self, variable: &Variable, visit: &mut VisitPlaced<'_>) -> Result<()> {
         let (mut found, mut copies, mut position) = (Vec::new(), Vec::new(), Vec::new());
         for members in variable.members.chunk_by(|a, b| a.labels == b.labels) {
             found.clear();
             for member in members {
                 self.index.visit(member.slot, &(i64::MIN..=i64::MAX), &mut |part, row| {
-                    found.extend(variable.place(member, row).map(|(cell, rank)| (cell, rank, part, row.clone())));
+                    found.extend(
+                        variable.place(member, row).map(|(cell, rank)| (cell, rank, part, row.clone())),
+                    );
                 })?;
             }
             found.sort_by_key(|(cell, rank, ..)| (*cell, *rank));
@@ -76,7 +84,12 @@ impl Reader {
                 position.extend(variable.time.steps.as_ref().map(|_| step));
                 position.extend(&labels);
                 copies.clear();
-                copies.extend(rivals.iter().take_while(|rival| rival.1 == best).map(|(.., part, row)| (*part, row.clone())));
+                copies.extend(
+                    rivals
+                        .iter()
+                        .take_while(|rival| rival.1 == best)
+                        .map(|(.., part, row)| (*part, row.clone())),
+                );
                 visit(&position, &copies)?;
             }
         }
@@ -87,7 +100,8 @@ impl Reader {
 /// Refuses a rounding that would give two fields one place, among those near a range of reference times.
 pub(crate) fn check_rounding(index: &Index, rounding: i64, near: &RangeInclusive<i64>) -> Result<()> {
     let near = near.start().saturating_sub(rounding)..=near.end().saturating_add(rounding);
-    let pairs = index.snapshot().summary.times.windows(2).filter(|pair| rounding > 1 && near.contains(&pair[0]));
+    let pairs =
+        index.snapshot().summary.times.windows(2).filter(|pair| rounding > 1 && near.contains(&pair[0]));
     let mut merged = pairs.filter(|pair| round(pair[0], rounding) == round(pair[1], rounding));
     let Some(first) = merged.next() else { return Ok(()) };
     let times = first[0]..=merged.next_back().unwrap_or(first)[1];
@@ -108,7 +122,9 @@ pub(crate) fn check_rounding(index: &Index, rounding: i64, near: &RangeInclusive
                 index.location_of(&other.file),
                 other.row.extent.message_offset(),
             );
-            return Err(Error::usage(cause).in_file(index.location_of(&one.file)).at(one.row.extent.message_offset()));
+            return Err(Error::usage(cause)
+                .in_file(index.location_of(&one.file))
+                .at(one.row.extent.message_offset()));
         }
     }
     Ok(())

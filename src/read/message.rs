@@ -21,9 +21,13 @@ impl<'a> Message<'a> {
     /// Parses the first message in `bytes`. `field` counts from 0, and may be left out if there is only one.
     pub fn parse(bytes: &'a [u8], field: Option<usize>, config: &'a CodecConfig) -> Result<Self> {
         let fields = grib::fields_of_message(bytes)?;
-        let Some(headers) = field.or((fields.len() == 1).then_some(0)).and_then(|field| fields.get(field)) else {
+        let Some(headers) = field.or((fields.len() == 1).then_some(0)).and_then(|field| fields.get(field))
+        else {
             let count = fields.len();
-            return Err(Error::usage(format!("the message has {count} fields; choose one with field=0 to {}", count - 1)));
+            return Err(Error::usage(format!(
+                "the message has {count} fields; choose one with field=0 to {}",
+                count - 1
+            )));
         };
         let grid = Grid::new(&GridDefinition::of(headers)?)?;
         let order = grid.point_order(config.direction);
@@ -45,7 +49,12 @@ impl<'a> Message<'a> {
         let selection = selection(&picks.axes, picks.paired, &self.shape);
         let cutout = selection.map(|selection| Cutout::new(&selection, &self.order)).transpose()?;
         decode_alone(out.len(), |split| {
-            let request = Request { cutout: cutout.as_ref(), seek_points: &[], sentinels: &self.config.sentinels, split };
+            let request = Request {
+                cutout: cutout.as_ref(),
+                seek_points: &[],
+                sentinels: &self.config.sentinels,
+                split,
+            };
             self.field.decode(&self.bytes, &request, out)
         })
     }

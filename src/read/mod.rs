@@ -71,12 +71,20 @@ impl Reader {
             Content::Fields(variable) if array.data_type == DataType::Float32 => {
                 self.read_fields::<f32>((array, variable), picks, elements(out)?, monitor)
             }
-            Content::Fields(variable) => self.read_fields::<f64>((array, variable), picks, elements(out)?, monitor),
-            Content::Grid(grid, name) => self.dataset.grids()[grid].coordinate_values(name, &mut positions, elements(out)?),
+            Content::Fields(variable) => {
+                self.read_fields::<f64>((array, variable), picks, elements(out)?, monitor)
+            }
+            Content::Grid(grid, name) => {
+                self.dataset.grids()[grid].coordinate_values(name, &mut positions, elements(out)?)
+            }
             Content::Integers(values) => fill(out, positions.map(|at| values[at])),
             Content::Reals(values) => fill(out, positions.map(|at| values[at])),
-            Content::Sums(times, steps) => fill(out, positions.map(|at| times[at / steps.len()] + steps[at % steps.len()])),
-            Content::SparseTimes(times) => fill(out, positions.map(|at| times.get(&at).copied().unwrap_or(NOT_A_TIME))),
+            Content::Sums(times, steps) => {
+                fill(out, positions.map(|at| times[at / steps.len()] + steps[at % steps.len()]))
+            }
+            Content::SparseTimes(times) => {
+                fill(out, positions.map(|at| times.get(&at).copied().unwrap_or(NOT_A_TIME)))
+            }
             Content::WindowStarts(variable) => self.window_starts(variable, &picks.axes[0], elements(out)?),
         }
     }
@@ -87,7 +95,10 @@ impl Reader {
         let rounding = self.dataset.view().rounding()?;
         for member in &variable.members {
             let labels = crate::dataset::unravel(member.labels, &variable.label_lengths);
-            let leading: Vec<_> = [times.clone()].into_iter().chain(labels.into_iter().map(|at| Pick::List(vec![at]))).collect();
+            let leading: Vec<_> = [times.clone()]
+                .into_iter()
+                .chain(labels.into_iter().map(|at| Pick::List(vec![at])))
+                .collect();
             for (start, field) in out.iter_mut().zip(self.locate(variable, &leading)?) {
                 if let (NOT_A_TIME, Some(timing)) = (*start, field.map(|field| field.row.timing)) {
                     *start = round(timing.reference.unwrap_or(0), rounding) + timing.step - timing.window;
@@ -102,7 +113,8 @@ impl Reader {
 }
 
 fn elements<T: bytemuck::Pod>(bytes: &mut [u8]) -> Result<&mut [T]> {
-    bytemuck::try_cast_slice_mut(bytes).map_err(|_| Error::usage("the output buffer is not aligned for its type"))
+    bytemuck::try_cast_slice_mut(bytes)
+        .map_err(|_| Error::usage("the output buffer is not aligned for its type"))
 }
 
 fn fill<T: bytemuck::Pod>(out: &mut [u8], values: impl Iterator<Item = T>) -> Result<()> {

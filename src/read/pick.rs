@@ -52,7 +52,9 @@ impl Pick {
     fn fits(&self, length: usize) -> bool {
         match self {
             Self::Stride { count: 0, .. } => true,
-            Self::Stride { start, step, count } => step.saturating_mul(count - 1).saturating_add(*start) < length,
+            Self::Stride { start, step, count } => {
+                step.saturating_mul(count - 1).saturating_add(*start) < length
+            }
             Self::List(indices) => indices.iter().all(|&index| index < length),
         }
     }
@@ -75,32 +77,48 @@ impl Picks {
 
     /// The shape of the result.
     pub fn shape(&self) -> Vec<usize> {
-        self.axes[..self.axes.len().saturating_sub(usize::from(self.paired))].iter().map(Pick::count).collect()
+        self.axes[..self.axes.len().saturating_sub(usize::from(self.paired))]
+            .iter()
+            .map(Pick::count)
+            .collect()
     }
 
     /// Checks the selection against an array's shape and a buffer's number of elements.
     pub fn check(&self, shape: &[usize], elements: usize) -> Result<()> {
-        let is_inside = self.axes.len() == shape.len() && self.axes.iter().zip(shape).all(|(pick, &length)| pick.fits(length));
+        let is_inside = self.axes.len() == shape.len()
+            && self.axes.iter().zip(shape).all(|(pick, &length)| pick.fits(length));
         if !is_inside || (self.paired && !matches!(&self.axes[..], [.., a, b] if a.count() == b.count())) {
             return Err(Error::usage(format!("the selection does not fit an array of shape {shape:?}")));
         }
         if self.shape().into_iter().try_fold(1, usize::checked_mul) != Some(elements) {
-            return Err(Error::usage(format!("a buffer of {elements} elements does not fit a result of shape {:?}", self.shape())));
+            return Err(Error::usage(format!(
+                "a buffer of {elements} elements does not fit a result of shape {:?}",
+                self.shape()
+            )));
         }
         Ok(())
     }
 }
 
 /// The row-major position in an array of `shape` of each element that `axes` pick.
-pub(super) fn flat_positions<'a>(axes: &'a [Pick], paired: bool, shape: &'a [usize]) -> Box<dyn Iterator<Item = usize> + 'a> {
+pub(super) fn flat_positions<'a>(
+    axes: &'a [Pick],
+    paired: bool,
+    shape: &'a [usize],
+) -> Box<dyn Iterator<Item = usize> + 'a> {
     match (axes, shape) {
         ([before @ .., rows, columns], [outer @ .., height, width]) if paired => {
-            let points = move |flat| rows.indices().zip(columns.indices()).map(move |(row, column)| (flat * height + row) * width + column);
+            let points = move |flat| {
+                rows.indices()
+                    .zip(columns.indices())
+                    .map(move |(row, column)| (flat * height + row) * width + column)
+            };
             Box::new(flat_positions(before, false, outer).flat_map(points))
         }
-        ([before @ .., last], [outer @ .., length]) => {
-            Box::new(flat_positions(before, false, outer).flat_map(move |flat| last.indices().map(move |index| flat * length + index)))
-        }
+        ([before @ .., last], [outer @ .., length]) => Box::new(
+            flat_positions(before, false, outer)
+                .flat_map(move |flat| last.indices().map(move |index| flat * length + index)),
+        ),
         _ => Box::new(std::iter::once(0)),
     }
 }

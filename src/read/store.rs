@@ -1,17 +1,18 @@
 //! A reader as the keys and values of a read-only Zarr store.
 
-use super::pick::{Pick, Picks};
 use super::Reader;
+use super::pick::{Pick, Picks};
 use crate::Result;
 use crate::dataset::{Array, METADATA, Node, unravel};
-use crate::index::{FieldRef, Fetcher};
+use crate::index::{Fetcher, FieldRef};
 use crate::parallel::Unmonitored;
 
 impl Array {
     /// The elements of one chunk that are inside the array.
     pub fn chunk_picks(&self, chunk: &[usize]) -> Picks {
         let extents = chunk.iter().zip(&self.chunks).zip(&self.shape);
-        let axes = extents.map(|((index, size), length)| Pick::range(index * size..((index + 1) * size).min(*length)));
+        let axes = extents
+            .map(|((index, size), length)| Pick::range(index * size..((index + 1) * size).min(*length)));
         Picks { axes: axes.collect(), paired: false }
     }
 }
@@ -27,7 +28,8 @@ impl Reader {
     pub fn plain_chunk(&self, array: &Array, chunk: &[usize]) -> Result<Vec<u8>> {
         let (picks, size) = (array.chunk_picks(chunk), array.data_type.size());
         // Only the first dimension is ever cut, so the padding comes last.
-        let (inside, padded) = (picks.shape().iter().product::<usize>(), array.chunks.iter().product::<usize>());
+        let (inside, padded) =
+            (picks.shape().iter().product::<usize>(), array.chunks.iter().product::<usize>());
         let mut aligned = vec![0_u64; (padded * size).div_ceil(8)];
         let bytes = &mut bytemuck::cast_slice_mut(&mut aligned)[..padded * size];
         self.read(array, &picks, &mut bytes[..inside * size], &Unmonitored)?;
@@ -43,17 +45,22 @@ impl Reader {
             None => Ok(None),
             Some(Node::Root) => Ok(Some(self.dataset.metadata().to_string().into())),
             Some(Node::Metadata(array)) => Ok(Some(array.metadata().to_string().into())),
-            Some(Node::Chunk(array, chunk)) if array.variable().is_none() => self.plain_chunk(array, &chunk).map(Some),
-            Some(Node::Chunk(array, chunk)) => {
-                self.chunk_field(array, &chunk)?.map(|field| Fetcher::default().message(&self.index, &field)).transpose()
+            Some(Node::Chunk(array, chunk)) if array.variable().is_none() => {
+                self.plain_chunk(array, &chunk).map(Some)
             }
+            Some(Node::Chunk(array, chunk)) => self
+                .chunk_field(array, &chunk)?
+                .map(|field| Fetcher::default().message(&self.index, &field))
+                .transpose(),
         }
     }
 
     /// Whether a key has a value. It reads no GRIB.
     pub fn contains(&self, key: &str) -> Result<bool> {
         match self.dataset.node(key) {
-            Some(Node::Chunk(array, chunk)) if array.variable().is_some() => Ok(self.chunk_field(array, &chunk)?.is_some()),
+            Some(Node::Chunk(array, chunk)) if array.variable().is_some() => {
+                Ok(self.chunk_field(array, &chunk)?.is_some())
+            }
             node => Ok(node.is_some()),
         }
     }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::local::{self, LocalFolder};
 use super::location::split_root;
-use super::pattern::has_wildcard;
+use super::pattern::{Pattern, has_wildcard};
 use super::remote::{self, Remote};
 use super::{Entry, Folder, Source, is_remote};
 use crate::{Error, ErrorKind, Result};
@@ -81,6 +81,15 @@ impl Storage {
         Ok(entries)
     }
 
+    /// A test of whether a typed file, folder or glob takes in a location, which need not exist any more.
+    pub fn matcher(&self, typed: &str) -> Result<impl Fn(&str) -> bool + use<>> {
+        let named = self.locate(typed)?;
+        let glob = has_wildcard(&named).then(|| Pattern::new(&named).ok()).flatten();
+        Ok(move |location: &str| {
+            is_within(location, &named) || glob.as_ref().is_some_and(|glob| glob.matches(location))
+        })
+    }
+
     /// Opens a file that was listed, by the user or by the index at `named_by`.
     ///
     /// A local file reports its present size and validator. A remote one costs no request: it takes
@@ -138,9 +147,11 @@ impl Storage {
     }
 
     fn allows(&self, location: &str) -> bool {
-        self.allowed.iter().any(|prefix| {
-            let rest = location.strip_prefix(prefix);
-            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/') || prefix.ends_with('/'))
-        })
+        self.allowed.iter().any(|prefix| is_within(location, prefix))
     }
+}
+
+fn is_within(location: &str, prefix: &str) -> bool {
+    let rest = location.strip_prefix(prefix);
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/') || prefix.ends_with('/'))
 }
