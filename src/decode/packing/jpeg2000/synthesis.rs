@@ -1,0 +1,154 @@
+//! Rebuilds any rectangle of a tile from the code-blocks that it depends on.
+
+use fearless_simd::{Level, dispatch};
+
+use super::blocks::Store;
+use super::geometry::{Orientation, Rect, Span};
+use super::layout::{Band, Layout, Resolution, Tile};
+use super::wavelet::{Coefficient, synthesize_columns, synthesize_row};
+
+/// Up to this precision, every sum in the 5/3 transform fits in 32 bits.
+const MAX_NARROW_PRECISION: u8 = 26;
+
+/// Memory for any type of coefficient.
+#[derive(Default)]
+struct Buffer(Vec<u64>);
+
+impl Buffer {
+    /// Its first `count` elements, which keep their values unless it has to grow.
+    fn get<T: Coefficient>(&mut self, count: usize) -> &mut [T] {
+        let words = (count * size_of::<T>()).div_ceil(size_of::<u64>());
+        if self.0.len() < words {
+            self.0.resize(words, 0);
+        }
+        &mut bytemuck::cast_slice_mut(&mut self.0)[..count]
+    }
+}
+
+/// The working memory of [`Synthesis::write`].
+#[derive(Default)]
+pub(super) struct Buffers {
+    lower: Buffer,
+    current: Buffer,
+    halves: Buffer,
+}
+
+impl Buffers {
+    /// The bytes that they hold on to.
+    pub(super) fn capacity(&self) -> usize {
+        (self.lower.0.capacity() + self.current.0.capacity() + self.halves.0.capacity()) * size_of::<u64>()
+    }
+}
+
+/// Each resolution from the highest down, with the part of it that `area` of the tile depends on.
+fn windows(tile: &Tile, mut area: Rect) -> impl Iterator<Item = (&Resolution, Rect)> {
+    let margin = if tile.reversible { i32::STEPS } else { f32::STEPS };
+    tile.resolutions.iter().enumerate().rev().map(move |(number, resolution)| {
+        let window = if number == 0 { area } else { area.grown(margin, resolution.area) };
+        area = window.subband(Orientation::LowLow);
+        (resolution, window)
+    })
+}
+
+/// Marks the code-blocks that `area` of the tile depends on.
+pub(super) fn mark_blocks(tile: &Tile, area: Rect, needed: &mut [bool]) {
+    for (resolution, window) in windows(tile, area) {
+        for band in &resolution.bands {
+            let part = if band.orientation == Orientation::LowLow { window } else { window.subband(band.orientation) };
+            let cells = part.cells(band.block_size);
+            for y in cells.y.range().filter(|_| cells.x.len() > 0) {
+                needed[band.block((cells.x.start, y))..][..cells.x.len()].fill(true);
+            }
+        }
+    }
+}
+
+/// A tile and its decoded code-blocks.
+#[derive(Clone, Copy)]
+pub(super) struct Synthesis<'a> {
+    pub(super) layout: &'a Layout<'a>,
+    pub(super) tile: &'a Tile,
+    pub(super) store: &'a Store,
+}
+
+impl Synthesis<'_> {
+    /// Writes the tile's share of the samples of `slab`, which `out` holds row by row.
+    pub(super) fn write(self, level: Level, buffers: &mut Buffers, slab: Rect, out: &mut [u32]) {
+        if slab.within(self.tile.area).area() == 0 {
+            return;
+        }
+        if !self.tile.reversible {
+            dispatch!(level, _simd => self.write_as::<f32>(buffers, slab, out));
+        } else if self.layout.precision <= MAX_NARROW_PRECISION {
+            dispatch!(level, _simd => self.write_as::<i32>(buffers, slab, out));
+        } else {
+            self.write_as::<i64>(buffers, slab, out);
+        }
+    }
+
+    #[inline(always)]
+    fn write_as<T: Coefficient>(self, buffers: &mut Buffers, slab: Rect, out: &mut [u32]) {
+        let area = slab.within(self.tile.area);
+        let windows: Vec<_> = windows(self.tile, area).collect();
+        let mut held = Rect::default();
+        for &(resolution, window) in windows.iter().rev().filter(|(_, window)| window.area() > 0) {
+            std::mem::swap(&mut buffers.lower, &mut buffers.current);
+            self.rebuild::<T>(buffers, held, &resolution.bands, window);
+            held = window;
+        }
+
+        // The inverse DC level shift (G.1.2).
+        let half_range = 1_u32 << (self.layout.precision - 1);
+        let (limit, offset) = ((half_range - 1) as i32, if self.layout.signed { 0 } else { half_range });
+        let values = buffers.current.get::<T>(held.area());
+        for y in area.y.range() {
+            let row = &mut out[slab.index((area.x.start, y))..][..area.x.len()];
+            for (sample, value) in row.iter_mut().zip(&values[held.index((area.x.start, y))..]) {
+                *sample = (value.rounded(limit) as u32).wrapping_add(offset);
+            }
+        }
+    }
+
+    /// Makes `window` of one resolution from its subbands and the part `held` of the one below.
+    #[inline(always)]
+    fn rebuild<T: Coefficient>(self, buffers: &mut Buffers, held: Rect, bands: &[Band], window: Rect) {
+        let (lower, out) = (buffers.lower.get::<T>(held.area()), buffers.current.get::<T>(window.area()));
+        let rows = window.y.range().zip(out.chunks_exact_mut(window.x.len()));
+        let [high_low, low_high, high_high] = bands else {
+            for (y, row) in rows {
+                self.read(&bands[0], window.x, y, row);
+            }
+            return;
+        };
+        let (low_x, high_x) = (window.x.half(false), window.x.half(true));
+        let (low, high) = buffers.halves.get::<T>(window.x.len() + 4).split_at_mut(low_x.len() + 2);
+        for (y, row) in rows {
+            let low_part = &mut low[1..=low_x.len()];
+            if y % 2 == 1 {
+                self.read(low_high, low_x, y / 2, low_part);
+            } else if !low_part.is_empty() {
+                low_part.copy_from_slice(&lower[held.index((low_x.start, y / 2))..][..low_x.len()]);
+            }
+            self.read(if y % 2 == 1 { high_high } else { high_low }, high_x, y / 2, &mut high[1..=high_x.len()]);
+            synthesize_row(low, high, window.x.start % 2 == 1, row);
+        }
+        synthesize_columns(out, window.x.len(), window.y.start % 2 == 1);
+    }
+
+    /// Reads `columns` of row `y` of a subband.
+    #[inline(always)]
+    fn read<T: Coefficient>(self, band: &Band, columns: Span, y: usize, out: &mut [T]) {
+        let size = band.block_size;
+        for column in columns.cells(size.x).range() {
+            let cell = (column, y >> size.y);
+            let (index, area) = (band.block(cell), Rect::cell(cell, size).within(band.area));
+            let part = area.x.within(columns);
+            self.store.read(
+                (index, &self.layout.blocks[index]),
+                (part.start - area.x.start, y - area.y.start),
+                (band.step, self.tile.region_shift),
+                &mut out[part.from(columns.start)],
+            );
+        }
+    }
+}
