@@ -48,7 +48,8 @@ pub(super) struct Size {
 impl Size {
     fn parse(segment: Octets<'_>) -> Result<Self> {
         let number = |octet| segment.u32(octet).map(|number| number as usize);
-        let tile = |size, origin| Ok::<_, crate::Error>(Span::new(number(origin)?, number(origin)? + number(size)?));
+        let tile =
+            |size, origin| Ok::<_, crate::Error>(Span::new(number(origin)?, number(origin)? + number(size)?));
         let size = Self {
             canvas: Rect { x: Span::new(number(11)?, number(3)?), y: Span::new(number(15)?, number(7)?) },
             first_tile: Rect { x: tile(19, 27)?, y: tile(23, 31)? },
@@ -64,7 +65,8 @@ impl Size {
             return Err(unsupported(format_args!("{} bits a sample", size.precision)));
         }
         let Self { canvas, first_tile, subsampling, .. } = size;
-        let tiled = first_tile.x.range().contains(&canvas.x.start) && first_tile.y.range().contains(&canvas.y.start);
+        let tiled =
+            first_tile.x.range().contains(&canvas.x.start) && first_tile.y.range().contains(&canvas.y.start);
         if !tiled || canvas.area() == 0 || subsampling.0 == 0 || subsampling.1 == 0 {
             return Err(damaged("has an impossible image or tile size"));
         }
@@ -90,7 +92,8 @@ impl Size {
     /// A tile on the reference grid.
     pub(super) fn tile(&self, index: usize) -> Rect {
         let across = self.tile_counts().0;
-        let nth = |first: Span, n: usize| Span::new(first.start + n * first.len(), first.end + n * first.len());
+        let nth =
+            |first: Span, n: usize| Span::new(first.start + n * first.len(), first.end + n * first.len());
         Rect { x: nth(self.first_tile.x, index % across), y: nth(self.first_tile.y, index / across) }
             .within(self.canvas)
     }
@@ -177,7 +180,8 @@ fn read_header<'a>(rest: &mut &'a [u8], end: u16, segments: &mut Segments<'a>) -
         }
         let mut segment = take_segment(rest)?;
         // These start with the number of their component or their place in a series.
-        let number = if matches!(marker, COC | QCC | RGN | PPM | PPT) { take_number(&mut segment, 1)? } else { 0 };
+        let number =
+            if matches!(marker, COC | QCC | RGN | PPM | PPT) { take_number(&mut segment, 1)? } else { 0 };
         match marker {
             COD => segments.coding = Some(segment),
             COC => segments.component_coding = Some(segment),

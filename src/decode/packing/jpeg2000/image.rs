@@ -3,8 +3,6 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use fearless_simd::Level;
-
 use super::blocks::Store;
 use super::geometry::{Rect, Span};
 use super::layout::Layout;
@@ -39,7 +37,6 @@ struct Scratch {
 ///
 /// The runs cover all that is `wanted`; the other samples in them may be wrong.
 pub(super) fn decode(
-    level: Level,
     layout: &Layout<'_>,
     wanted: &[Range<usize>],
     split: bool,
@@ -54,16 +51,17 @@ pub(super) fn decode(
         let tiles: Vec<_> = layout.tiles.iter().filter(|tile| tile.area.within(hull).area() > 0).collect();
         let mut needed = vec![false; layout.blocks.len()];
         for tile in &tiles {
-            overlapping(&rectangles, tile.area.within(strip)).for_each(|part| mark_blocks(tile, part, &mut needed));
+            overlapping(&rectangles, tile.area.within(strip))
+                .for_each(|part| mark_blocks(tile, part, &mut needed));
         }
         let split = split && hull.area() >= MIN_SPLIT_SAMPLES;
-        store.decode(level, (&layout.blocks, &layout.chunks), &needed, split)?;
+        store.decode((&layout.blocks, &layout.chunks), &needed, split)?;
 
         for slab in pieces(hull, SLAB_SAMPLES) {
             let Some(slab) = overlapping(&rectangles, slab).reduce(Rect::hull) else { continue };
             samples.resize(samples.len().max(slab.area()), 0);
             for tile in &tiles {
-                Synthesis { layout, tile, store }.write(level, buffers, slab, samples);
+                Synthesis { layout, tile, store }.write(buffers, slab, samples);
             }
             let run = if slab.x == layout.image.x { slab.area() } else { slab.x.len() };
             for (y, run) in slab.y.range().zip(samples[..slab.area()].chunks(run)) {

@@ -80,14 +80,17 @@ impl<'a> Layout<'a> {
         let image = size.image();
         if image.area() != count {
             let (width, height) = (image.x.len(), image.y.len());
-            return Err(damaged(format_args!("has {width} by {height} samples, but the field has {count} values")));
+            return Err(damaged(format_args!(
+                "has {width} by {height} samples, but the field has {count} values"
+            )));
         }
         let mut allowance = Allowance(BASE_ALLOWANCE + ALLOWANCE_PER_UNIT * (count + data.len()));
         let (precision, signed) = (size.precision, size.signed);
         let mut layout = Self { image, precision, signed, tiles: vec![], blocks: vec![], chunks: vec![] };
         for (index, parts) in tiles.iter().enumerate() {
             let parameters = Parameters::new(&parts.segments, &segments)?;
-            allowance.spend(RESOLUTION_COST * usize::from(parameters.levels) + parameters.progressions.len())?;
+            allowance
+                .spend(RESOLUTION_COST * usize::from(parameters.levels) + parameters.progressions.len())?;
             let canvas = size.tile(index);
             let tile = layout.divide(size.samples(canvas), &parameters)?;
             let precincts = packets::list_precincts(&tile, canvas, size.subsampling, parts)?;
@@ -106,7 +109,8 @@ impl<'a> Layout<'a> {
                 0 => &[Orientation::LowLow],
                 _ => &[Orientation::HighLow, Orientation::LowHigh, Orientation::HighHigh],
             };
-            let bands = orientations.iter().map(|&orientation| self.add_band(area, number, orientation, parameters));
+            let bands =
+                orientations.iter().map(|&orientation| self.add_band(area, number, orientation, parameters));
             let bands = bands.collect::<Result<_>>()?;
             resolutions.push(Resolution { area, precinct_size: parameters.precinct_size(number), bands });
             area = area.subband(Orientation::LowLow);
@@ -125,7 +129,8 @@ impl<'a> Layout<'a> {
     ) -> Result<Band> {
         let mut precinct_size = parameters.precinct_size(resolution);
         if resolution > 0 {
-            let halve = |log2: u8| log2.checked_sub(1).ok_or_else(|| damaged("has an impossible precinct size"));
+            let halve =
+                |log2: u8| log2.checked_sub(1).ok_or_else(|| damaged("has an impossible precinct size"));
             precinct_size = Log2Size { x: halve(precinct_size.x)?, y: halve(precinct_size.y)? };
             area = area.subband(orientation);
         }
@@ -140,7 +145,11 @@ impl<'a> Layout<'a> {
         let (grid, first_block) = (area.cells(block_size), self.blocks.len());
         self.blocks.reserve(grid.area());
         for cell in grid.points() {
-            self.blocks.push(Block::new(Rect::cell(cell, block_size).within(area), orientation, parameters.style));
+            self.blocks.push(Block::new(
+                Rect::cell(cell, block_size).within(area),
+                orientation,
+                parameters.style,
+            ));
         }
         Ok(Band { orientation, area, precinct_size, block_size, planes, step, grid, first_block })
     }

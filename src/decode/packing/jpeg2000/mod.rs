@@ -44,7 +44,7 @@ impl Packing for Jpeg2000 {
             return Ok(());
         }
         let layout = Layout::parse(job.whole()?, job.count)?;
-        image::decode(fearless_simd::Level::new(), &layout, job.wanted, job.split, &mut |first, samples| {
+        image::decode(&layout, job.wanted, job.split, &mut |first, samples| {
             if layout.signed {
                 sink.signed(first, bytemuck::cast_slice(samples));
             } else {

@@ -96,7 +96,8 @@ impl TagTrees {
             let parents = self.0.len() + width * height;
             for y in 0..height {
                 let (row, parent_row) = (self.0.len(), parents + y / 2 * width.div_ceil(2));
-                let node = |x| Node { to_parent: (parent_row + x / 2 - row - x) as u32, bounds: Default::default() };
+                let node =
+                    |x| Node { to_parent: (parent_row + x / 2 - row - x) as u32, bounds: Default::default() };
                 self.0.extend((0..width).map(node));
             }
             (width, height) = (width.div_ceil(2), height.div_ceil(2));
@@ -107,7 +108,13 @@ impl TagTrees {
 
     /// The node's value, if it is below `limit`.
     #[inline]
-    pub(super) fn read(&mut self, node: usize, tag: Tag, limit: u16, bits: &mut HeaderBits<'_>) -> Option<u16> {
+    pub(super) fn read(
+        &mut self,
+        node: usize,
+        tag: Tag,
+        limit: u16,
+        bits: &mut HeaderBits<'_>,
+    ) -> Option<u16> {
         let Node { to_parent, bounds } = self.0[node];
         let mut bound = bounds[tag as usize];
         if !bound.exact && to_parent != 0 {

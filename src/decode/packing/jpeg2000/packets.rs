@@ -31,8 +31,10 @@ pub(super) fn list_precincts(
     subsampling: (usize, usize),
     parts: &TileParts<'_>,
 ) -> Result<Vec<Precinct>> {
-    let header_bytes =
-        parts.packed_headers.as_ref().map_or_else(|| parts.bodies.iter().map(|body| body.len()).sum(), Vec::len);
+    let header_bytes = parts
+        .packed_headers
+        .as_ref()
+        .map_or_else(|| parts.bodies.iter().map(|body| body.len()).sum(), Vec::len);
     let mut precincts = Vec::new();
     for (number, resolution) in tile.resolutions.iter().enumerate() {
         let grid = resolution.area.cells(resolution.precinct_size);
@@ -45,7 +47,13 @@ pub(super) fn list_precincts(
             let Rect { x, y } = Rect::cell(cell, resolution.precinct_size);
             let row = canvas.y.start.max((y.start << levels_above) * subsampling.1);
             let column = canvas.x.start.max((x.start << levels_above) * subsampling.0);
-            Precinct { resolution: number as u8, cell, position: (row, column), next_layer: 0, leaves: [None; 3] }
+            Precinct {
+                resolution: number as u8,
+                cell,
+                position: (row, column),
+                next_layer: 0,
+                leaves: [None; 3],
+            }
         }));
     }
     Ok(precincts)
@@ -86,7 +94,8 @@ pub(super) fn read<'a>(
             reader.allowance.spend(group.len() * usize::from(layers))?;
             for layer in 0..layers {
                 for precinct in group.iter_mut().filter(|precinct| precinct.next_layer == layer) {
-                    reader.read_packet(precinct, &tile.resolutions[usize::from(precinct.resolution)].bands)?;
+                    reader
+                        .read_packet(precinct, &tile.resolutions[usize::from(precinct.resolution)].bands)?;
                 }
             }
         }
@@ -142,13 +151,21 @@ impl Reader<'_, '_> {
     }
 
     /// Reads what a header says of one code-block.
-    fn read_block(&mut self, bits: &mut HeaderBits<'_>, band: &Band, index: usize, leaf: usize, layer: u16) -> Result<()> {
+    fn read_block(
+        &mut self,
+        bits: &mut HeaderBits<'_>,
+        band: &Band,
+        index: usize,
+        leaf: usize,
+        layer: u16,
+    ) -> Result<()> {
         let block = &mut self.layout.blocks[index];
         if block.passes == 0 {
             if self.trees.read(leaf, Tag::FirstLayer, layer + 1, bits).is_none() {
                 return Ok(());
             }
-            let planes = band.planes - self.trees.read(leaf, Tag::ZeroPlanes, band.planes, bits).unwrap_or(band.planes);
+            let planes = band.planes
+                - self.trees.read(leaf, Tag::ZeroPlanes, band.planes, bits).unwrap_or(band.planes);
             if planes > MAX_PLANES {
                 return Err(unsupported(format_args!("a code-block of {planes} bit-planes")));
             }

@@ -26,7 +26,8 @@ pub(super) struct Segments<'a> {
 impl<'a> Segments<'a> {
     /// The octet of flags and the parameters that COD and COC have in common.
     fn component(&self) -> Option<(u8, &'a [u8])> {
-        let (segment, skipped) = self.component_coding.map(|coc| (coc, 1)).or(self.coding.map(|cod| (cod, 5)))?;
+        let (segment, skipped) =
+            self.component_coding.map(|coc| (coc, 1)).or(self.coding.map(|cod| (cod, 5)))?;
         Some((*segment.first()?, segment.get(skipped..)?))
     }
 
@@ -90,7 +91,8 @@ impl<'a> Parameters<'a> {
             return Err(damaged("has an impossible code-block size or number of levels"));
         }
         let (style, wavelet) = (Style::new(component.u8(4)?), component.u8(5)?);
-        let style = style.filter(|_| wavelet <= 1).ok_or_else(|| unsupported("an extension beyond Part 1"))?;
+        let style =
+            style.filter(|_| wavelet <= 1).ok_or_else(|| unsupported("an extension beyond Part 1"))?;
         let region = tile.region.or(main.region).map(|bytes| Octets::new(bytes, "the JPEG2000 RGN segment"));
         Ok(Self {
             progressions: progressions(tile, main, tile.coding.or(main.coding).ok_or_else(missing)?)?,

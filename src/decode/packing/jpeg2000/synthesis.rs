@@ -1,11 +1,10 @@
 //! Rebuilds any rectangle of a tile from the code-blocks that it depends on.
 
-use fearless_simd::{Level, dispatch};
-
 use super::blocks::Store;
 use super::geometry::{Orientation, Rect, Span};
 use super::layout::{Band, Layout, Resolution, Tile};
 use super::wavelet::{Coefficient, synthesize_columns, synthesize_row};
+use crate::decode::simd::dispatch;
 
 /// Up to this precision, every sum in the 5/3 transform fits in 32 bits.
 const MAX_NARROW_PRECISION: u8 = 26;
@@ -54,7 +53,11 @@ fn windows(tile: &Tile, mut area: Rect) -> impl Iterator<Item = (&Resolution, Re
 pub(super) fn mark_blocks(tile: &Tile, area: Rect, needed: &mut [bool]) {
     for (resolution, window) in windows(tile, area) {
         for band in &resolution.bands {
-            let part = if band.orientation == Orientation::LowLow { window } else { window.subband(band.orientation) };
+            let part = if band.orientation == Orientation::LowLow {
+                window
+            } else {
+                window.subband(band.orientation)
+            };
             let cells = part.cells(band.block_size);
             for y in cells.y.range().filter(|_| cells.x.len() > 0) {
                 needed[band.block((cells.x.start, y))..][..cells.x.len()].fill(true);
@@ -73,14 +76,14 @@ pub(super) struct Synthesis<'a> {
 
 impl Synthesis<'_> {
     /// Writes the tile's share of the samples of `slab`, which `out` holds row by row.
-    pub(super) fn write(self, level: Level, buffers: &mut Buffers, slab: Rect, out: &mut [u32]) {
+    pub(super) fn write(self, buffers: &mut Buffers, slab: Rect, out: &mut [u32]) {
         if slab.within(self.tile.area).area() == 0 {
             return;
         }
         if !self.tile.reversible {
-            dispatch!(level, _simd => self.write_as::<f32>(buffers, slab, out));
+            dispatch!(_simd => self.write_as::<f32>(buffers, slab, out));
         } else if self.layout.precision <= MAX_NARROW_PRECISION {
-            dispatch!(level, _simd => self.write_as::<i32>(buffers, slab, out));
+            dispatch!(_simd => self.write_as::<i32>(buffers, slab, out));
         } else {
             self.write_as::<i64>(buffers, slab, out);
         }
@@ -129,7 +132,12 @@ impl Synthesis<'_> {
             } else if !low_part.is_empty() {
                 low_part.copy_from_slice(&lower[held.index((low_x.start, y / 2))..][..low_x.len()]);
             }
-            self.read(if y % 2 == 1 { high_high } else { high_low }, high_x, y / 2, &mut high[1..=high_x.len()]);
+            self.read(
+                if y % 2 == 1 { high_high } else { high_low },
+                high_x,
+                y / 2,
+                &mut high[1..=high_x.len()],
+            );
             synthesize_row(low, high, window.x.start % 2 == 1, row);
         }
         synthesize_columns(out, window.x.len(), window.y.start % 2 == 1);

@@ -69,8 +69,9 @@ pub(super) fn decode<S: Simd>(
     out: &mut [u8],
 ) -> Result<()> {
     let kept = SCRATCH.take().and_then(|scratch| scratch.downcast::<Scratch<S>>().ok());
-    let mut scratch =
-        kept.unwrap_or_else(|| Box::new(Scratch { segments: Segments::default(), cells: vec![], digits: vec![] }));
+    let mut scratch = kept.unwrap_or_else(|| {
+        Box::new(Scratch { segments: Segments::default(), cells: vec![], digits: vec![] })
+    });
     scratch.prepare(simd, blocks, shape);
     scratch.run_passes(simd, blocks, chunks, shape)?;
     scratch.export(simd, blocks, shape, out);
@@ -116,7 +117,8 @@ impl<S: Simd> Scratch<S> {
         let bands = Bands::new(simd, blocks);
         let mut extent = (shape.width, shape.height);
         self.segments.start(chunks, 0);
-        let mut coder = Coder { decoder: Decoder::new(simd, &mut self.segments), contexts: Contexts::new(simd) };
+        let mut coder =
+            Coder { decoder: Decoder::new(simd, &mut self.segments), contexts: Contexts::new(simd) };
         for pass in 0..passes.reduce_max() {
             if pass > 0 && style.segment(pass).start == pass {
                 self.segments.start(chunks, pass);
@@ -126,7 +128,10 @@ impl<S: Simd> Scratch<S> {
                 coder.contexts = Contexts::new(simd);
             }
             if pass > 0 && passes.simd_eq(pass).any_true() {
-                let live = blocks.iter().filter(|block| block.passes > pass).fold(Shape::default(), Shape::including);
+                let live = blocks
+                    .iter()
+                    .filter(|block| block.passes > pass)
+                    .fold(Shape::default(), Shape::including);
                 extent = (live.width, live.height);
             }
             let bit = usize::from(Pass::plane(pass)) + 1;

@@ -111,7 +111,8 @@ pub(super) struct Bands<S: Simd> {
 impl<S: Simd> Bands<S> {
     #[inline(always)]
     pub(super) fn new(simd: S, blocks: &[Block]) -> Self {
-        let row = S::u8s::from_fn(simd, |lane| blocks.get(lane).map_or(0, |block| 4 * block.orientation as u8));
+        let row =
+            S::u8s::from_fn(simd, |lane| blocks.get(lane).map_or(0, |block| 4 * block.orientation as u8));
         Self { row, high_high: row.simd_eq(4 * Orientation::HighHigh as u8) }
     }
 }

@@ -84,7 +84,8 @@ impl<S: Simd> Shift<S> {
 
     #[inline(always)]
     pub(super) fn new(simd: S, counts: S::u8s) -> [Self; 2] {
-        const POWERS: [u8; 24] = [0, 0, 0, 0, 0, 0, 0, 0, 1, 2, 4, 8, 16, 32, 64, 128, 0, 0, 0, 0, 0, 0, 0, 0];
+        const POWERS: [u8; 24] =
+            [0, 0, 0, 0, 0, 0, 0, 0, 1, 2, 4, 8, 16, 32, 64, 128, 0, 0, 0, 0, 0, 0, 0, 0];
         let [first, second] = if Self::MULTIPLIES {
             join(simd, lookup16(simd, &POWERS[8..], counts), lookup16(simd, &POWERS[..16], counts))
         } else {
@@ -125,8 +126,8 @@ impl<S: Simd> Shift<S> {
 #[cfg(target_arch = "x86_64")]
 mod x86 {
     use std::arch::x86_64::{
-        _mm256_mulhi_epu16, _mm256_packus_epi16, _mm256_unpackhi_epi8, _mm256_unpacklo_epi8, _mm512_packus_epi16,
-        _mm512_shldv_epi16, _mm512_unpackhi_epi8, _mm512_unpacklo_epi8,
+        _mm256_mulhi_epu16, _mm256_packus_epi16, _mm256_unpackhi_epi8, _mm256_unpacklo_epi8,
+        _mm512_packus_epi16, _mm512_shldv_epi16, _mm512_unpackhi_epi8, _mm512_unpacklo_epi8,
     };
 
     use fearless_simd::prelude::*;
@@ -140,7 +141,10 @@ mod x86 {
 
     /// The inverse of [`native`].
     #[inline(always)]
-    pub(super) fn back<T: Simd, S: Simd, V: SimdBase<S>>(simd: S, bytes: impl SimdBase<T, Element = u8>) -> V {
+    pub(super) fn back<T: Simd, S: Simd, V: SimdBase<S>>(
+        simd: S,
+        bytes: impl SimdBase<T, Element = u8>,
+    ) -> V {
         V::from_bytes(V::ByteVector::from_slice(simd, bytes.as_slice()))
     }
 

@@ -102,7 +102,17 @@ pub(super) struct Block {
 impl Block {
     pub(super) fn new(area: Rect, orientation: Orientation, style: Style) -> Self {
         let (width, height) = (area.x.len() as u16, area.y.len() as u16);
-        Self { width, height, orientation, style, planes: 0, passes: 0, length_bits: 3, first_chunk: None, last_chunk: None }
+        Self {
+            width,
+            height,
+            orientation,
+            style,
+            planes: 0,
+            passes: 0,
+            length_bits: 3,
+            first_chunk: None,
+            last_chunk: None,
+        }
     }
 
     /// The passes that code every bit-plane.
@@ -145,7 +155,9 @@ impl Chunk<'_> {
     pub(super) fn append(chunks: &mut Vec<Self>, block: &mut Block, segment: u8) -> Result<()> {
         chunks.push(Self { bytes: &[], segment, next: None });
         let id = u32::try_from(chunks.len()).ok().and_then(NonZeroU32::new);
-        let id = ChunkId(id.ok_or_else(|| Error::limit("the JPEG2000 data has over 4 billion codeword segments"))?);
+        let id = ChunkId(
+            id.ok_or_else(|| Error::limit("the JPEG2000 data has over 4 billion codeword segments"))?,
+        );
         match block.last_chunk.replace(id) {
             Some(last) => chunks[last.index()].next = Some(id),
             None => block.first_chunk = Some(id),

@@ -2,7 +2,9 @@
 
 use fearless_simd::prelude::*;
 
-use super::contexts::{Bands, Contexts, NEGATIVE, Neighbours, OUTSIDE, REFINED, SIGNIFICANT, UNIFORM, VISITED, count};
+use super::contexts::{
+    Bands, Contexts, NEGATIVE, Neighbours, OUTSIDE, REFINED, SIGNIFICANT, UNIFORM, VISITED, count,
+};
 use super::mq::Decoder;
 use super::segments::Segments;
 
@@ -180,7 +182,8 @@ impl<S: Simd> Scan<'_, S> {
     fn uniform_bits(&mut self, count: usize, active: S::mask8s) -> S::u8s {
         let mut number = S::u8s::splat(self.simd, 0);
         for _ in 0..count {
-            let (ones, _) = self.coder.decoder.decide_in(self.segments, S::u8s::splat(self.simd, UNIFORM), active);
+            let (ones, _) =
+                self.coder.decoder.decide_in(self.segments, S::u8s::splat(self.simd, UNIFORM), active);
             number = number + number + self.flag(ones, 1);
         }
         number

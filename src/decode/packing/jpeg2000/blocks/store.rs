@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch};
 use rayon::prelude::*;
 
 use super::batch::{self, Shape};
 use super::{Block, Chunk, Pass};
 use crate::decode::packing::jpeg2000::wavelet::Coefficient;
+use crate::decode::simd::dispatch;
 use crate::{Result, parallel};
 
 /// The most coefficients in a code-block, and so in each lane of a batch.
@@ -45,20 +45,19 @@ impl Store {
     /// Replaces its contents with the code-blocks that are `needed`, on the pool if `split`.
     pub(in super::super) fn decode(
         &mut self,
-        level: Level,
         (blocks, chunks): (&[Block], &[Chunk<'_>]),
         needed: &[bool],
         split: bool,
     ) -> Result<()> {
         let order = sort(blocks, needed);
-        let batches = self.plan(blocks, &order, dispatch!(level, simd => lanes(simd)));
+        let batches = self.plan(blocks, &order, dispatch!(simd => lanes(simd)));
         let mut rest = &mut self.bytes[..];
         let outputs = batches.iter().map(|batch| {
             rest.split_off_mut(..batch.members.len() * batch.shape.block_stride()).unwrap_or_default()
         });
         let work = |(batch, out): (&Batch, &mut [u8])| {
             let members: Vec<_> = order[batch.members.clone()].iter().map(|&index| blocks[index]).collect();
-            dispatch!(level, simd => batch::decode(simd, &members, chunks, batch.shape, out))
+            dispatch!(simd => batch::decode(simd, &members, chunks, batch.shape, out))
         };
         if split && batches.len() > 1 && parallel::threads()? > 1 {
             parallel::install(|| batches.iter().zip(outputs).par_bridge().try_for_each(work))
@@ -142,20 +141,27 @@ fn sort(blocks: &[Block], needed: &[bool]) -> Vec<usize> {
 fn read_exact<T: Coefficient, const DIGITS: usize>(bytes: &[u8], stride: usize, planes: u8, out: &mut [T]) {
     let digits: [&[u8]; DIGITS] = std::array::from_fn(|digit| &bytes[digit * stride..][..out.len()]);
     for (index, out) in out.iter_mut().enumerate() {
-        let word = (0..DIGITS).fold(0, |word, digit| word | i32::from(digits[digit][index]) << (24 - 8 * digit));
+        let word =
+            (0..DIGITS).fold(0, |word, digit| word | i32::from(digits[digit][index]) << (24 - 8 * digit));
         let magnitude = (word & i32::MAX) >> (31 - planes);
         *out = T::from_integer(if word < 0 { -magnitude } else { magnitude });
     }
 }
 
 /// Puts each coefficient in the middle of the range that its missing bit-planes leave open.
-fn read_any<T: Coefficient>(bytes: &[u8], stride: usize, block: &Block, (step, region_shift): (f32, u8), out: &mut [T]) {
+fn read_any<T: Coefficient>(
+    bytes: &[u8],
+    stride: usize,
+    block: &Block,
+    (step, region_shift): (f32, u8),
+    out: &mut [T],
+) {
     let (digits, coded) = (block.digits(), block.coded_planes());
     // If so, the coefficients that were already significant lack the last bit-plane.
     let unrefined = Pass::kind(block.passes - 1) == Pass::Significance;
     for (index, out) in out.iter_mut().enumerate() {
-        let word =
-            (0..digits).fold(0, |word, digit| word | i64::from(bytes[digit * stride + index]) << (56 - 8 * digit));
+        let word = (0..digits)
+            .fold(0, |word, digit| word | i64::from(bytes[digit * stride + index]) << (56 - 8 * digit));
         let magnitude = (word & i64::MAX) >> (63 - coded);
         let middle = magnitude.min(if unrefined { 2 } else { 1 });
         let mut halves = (2 * magnitude + middle) << (block.planes - coded);
