@@ -9,6 +9,11 @@ from . import definitions
 WMO_VERSION = 37
 FIRST_LOCAL_CODE = 192
 UNUSED = re.compile(r"(?i)reserved|missing|undefined|unknown")
+CONCEPT_WORDS = [
+    ("grid", "grib2/section.3.def", "gridDefinitionTemplateNumber"),
+    ("packing", "grib2/section.5.def", "dataRepresentationTemplateNumber"),
+    ("gds", "grib1/section.2.def", "dataRepresentationType"),
+]
 # Rows that GDAL garbles or lacks, from NSSL's table of MRMS 12.1.
 MRMS_CORRECTIONS = {
     "2.209.6.46@MRMS": ("RadarOnly_QPE_Since12Z", "Radar precipitation accumulation since 12Z", "mm"),
@@ -62,3 +67,7 @@ def words() -> Iterator[tuple[str, ...]]:
         for code, abbreviation, title in definitions.code_table(path):
             if not UNUSED.match(title):
                 yield f"{name}.{code}", "" if abbreviation == code else abbreviation, title
+    for name, path, key in CONCEPT_WORDS:
+        found = re.findall(rf'"(\w+)"\s*=\s*{{\s*(?:centre=7;\s*)?{key}\s*=\s*(\d+);', definitions.read(path))
+        # The first word for a code is the plain one.
+        yield from {code: (f"{name}.{code}", word) for word, code in reversed(found)}.values()

@@ -1,14 +1,23 @@
-"""The octet layout of each GRIB2 product template, as a list of named blocks of keys."""
+"""The octet layout of each product, grid and packing template, as a list of named blocks of keys."""
 
 import re
 from collections.abc import Iterator
 
 from . import definitions
 
-FOLDER = "grib2/templates/"
+# The files of each family of layouts, and the name of their rows.
+FAMILIES = {
+    r"grib2/templates/template\.4\.(\d+)\.def": "4.{}",
+    r"grib2/templates/template\.4\.(\w+)\.def": "{}",
+    r"grib2/templates/template\.([35]\.\w+)\.def": "{}",
+    r"grib1/(?:grid_definition_|grid_)(\w+)\.def": "gds.{}",
+    r"grib1/(scanning_mode|resolution_flags)\.def": "gds.{}",
+}
 TOKEN = re.compile(
-    r'include "grib2/templates/template\.4\.(?P<block>\w+)\.def"'
-    r"|(?P<type>unsigned|signed|codetable|byte)\s*\[(?P<width>\d+)\]\s*(?P<key>\w+)(?:\[(?P<length>\w+)\])?"
+    r'(?:include|template \w+) "(?P<path>[^"]+)"'
+    r"|\b(?:(?P<type>unsigned|signed|codetable|flags|byte)\s*\[(?P<width>\d+)\]|(?P<float>ieee|ibm)float\b)"
+    r"\s*(?:\w+\.)?(?P<key>\w+)(?:\[(?P<length>\w+)\])?"
+    r"|\bpad \w+\((?P<padding>\d+)\)"
     r"|list\s*\((?P<count>\w+)\)\s*\{"
     r"|(?P<open>\{)|(?P<close>\})"
 )
@@ -16,7 +25,7 @@ TOKEN = re.compile(
 OVERRIDES = {
     "forecast_time_44": "hoursAfterDataCutoff:2 minutesAfterDataCutoff:1 "
     "indicatorOfUnitForForecastTime:1 forecastTime:2",
-    "1001": "@parameter @generating_process @forecast_time numberOfMissingInStatisticalProcess:4 "
+    "4.1001": "@parameter @generating_process @forecast_time numberOfMissingInStatisticalProcess:4 "
     "typeOfStatisticalProcessing:1 typeOfTimeIncrement:1 indicatorOfUnitForTimeRange:1 lengthOfTimeRange:4 "
     "indicatorOfUnitForTimeIncrement:1 timeIncrement:4",
 }
@@ -25,20 +34,30 @@ ALIASES = {"NB": "numberOfContributingSpectralBands"}
 SIGNED = re.compile(r"scaleFactorOf.*|scaledValueOf(.*FixedSurface|(Lower|Upper)Limit)")
 
 
-def tokens(name: str) -> Iterator[str]:
-    text = re.sub(r"#.*", "", definitions.read(f"{FOLDER}template.4.{name}.def"))
+def row_name(path: str) -> str | None:
+    names = (name.format(match[1]) for files, name in FAMILIES.items() if (match := re.fullmatch(files, path)))
+    return next(names, None)
+
+
+def item(match: re.Match[str]) -> str:
+    key = ALIASES.get(match["key"], match["key"])
+    if match["float"]:
+        return f"{key}:{match['float']}"
+    sign = "s" if match["type"] == "signed" or SIGNED.fullmatch(key) else ""
+    # A number has at most 8 octets, so a UUID is read in halves.
+    widths = ["8", "8"] if match["width"] == "16" else [match["width"]]
+    return " ".join(f"{key}:{sign}{width}" for width in widths)
+
+
+def tokens(path: str) -> Iterator[str]:
     closers: list[str] = []
-    for match in TOKEN.finditer(text):
-        if match["block"]:
-            if layout(match["block"]):
-                yield f"@{match['block']}"
+    for match in TOKEN.finditer(re.sub(r"#.*", "", definitions.read(path))):
+        if match["path"]:
+            yield f"@{row_name(match['path'])}" if layout(match["path"]) else ""
+        elif match["padding"]:
+            yield f"_:{match['padding']}"
         elif match["key"]:
-            key = ALIASES.get(match["key"], match["key"])
-            sign = "s" if match["type"] == "signed" or SIGNED.fullmatch(key) else ""
-            # A number has at most 8 octets, so a UUID is read in halves.
-            widths = ["8", "8"] if match["width"] == "16" else [match["width"]]
-            item = " ".join(f"{key}:{sign}{width}" for width in widths)
-            yield f"{match['length']}( {item} )" if match["length"] else item
+            yield f"{match['length']}( {item(match)} )" if match["length"] else item(match)
         elif match["close"]:
             yield closers.pop()
         else:
@@ -46,11 +65,12 @@ def tokens(name: str) -> Iterator[str]:
             yield f"{match['count']}(" if match["count"] else ""
 
 
-def layout(name: str) -> str:
-    return OVERRIDES.get(name) or " ".join(token for token in tokens(name) if token)
+def layout(path: str) -> str:
+    name = row_name(path)
+    return (OVERRIDES.get(name) or " ".join(filter(None, tokens(path)))) if name else ""
 
 
 def rows() -> Iterator[tuple[str, str]]:
-    for match in definitions.matching(FOLDER + r"template\.4\.(\w+)\.def"):
-        if items := layout(name := match[1]):
-            yield (f"4.{name}" if name.isdigit() else name), items
+    for match in definitions.matching("|".join(FAMILIES)):
+        if (name := row_name(match[0])) and (items := layout(match[0])):
+            yield name, items
