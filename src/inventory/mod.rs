@@ -1,12 +1,17 @@
 //! Fields as NOAA's inventory lines, and the filters that choose among them.
-#![allow(unused, clippy::pedantic)]
 
+mod filter;
+mod levels;
+mod sidecar;
+#[cfg(test)]
+mod tests;
+mod times;
 mod typed;
+mod wording;
 
-use serde::{Deserialize, Serialize};
+pub use filter::{Filter, Filters};
 pub use typed::parse_duration;
 
-use crate::Result;
 use crate::product::{Series, Timing};
 use crate::tables::{Label, Quantity};
 
@@ -34,52 +39,10 @@ pub struct Listing<'a> {
 impl Listing<'_> {
     /// The line as `.idx` files have it: `12:0:d=2026012000:TMP:2 m above ground:6 hour fcst:`.
     pub fn line(&self) -> String {
-        todo!()
-    }
-}
-
-/// Which fields to keep, as the user typed it. Its serialised form is a file format.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
-#[serde(default)]
-pub struct Filters {
-    /// Keep these variables
-    #[arg(long, value_delimiter = ',')]
-    pub variables: Vec<String>,
-    /// Keep these levels
-    #[arg(long, value_delimiter = ',')]
-    pub levels: Vec<String>,
-    /// Keep these steps
-    #[arg(long, value_delimiter = ',')]
-    pub steps: Vec<String>,
-    /// Keep these ensemble members
-    #[arg(long, value_delimiter = ',')]
-    pub members: Vec<String>,
-    /// Keep these reference times
-    #[arg(long, value_delimiter = ',')]
-    pub times: Vec<String>,
-    /// Keep fields whose inventory line matches this regular expression
-    #[arg(long = "match", value_name = "REGEX")]
-    #[serde(rename = "match")]
-    pub pattern: Option<String>,
-}
-
-/// [`Filters`], checked and ready to apply.
-#[derive(Clone, Debug)]
-pub struct Filter {}
-
-impl Filter {
-    /// Checks what the user typed.
-    pub fn new(filters: &Filters) -> Result<Self> {
-        Ok(Self {})
+        wording::Wording::of(self).line(self)
     }
 
-    /// Whether the field passes.
-    pub fn accepts(&self, field: &Listing<'_>) -> bool {
-        true
-    }
-
-    /// False only if no field that a sidecar's line describes can pass.
-    pub fn may_accept(&self, sidecar_line: &str) -> bool {
-        true
+    fn attribute(&self, name: &str) -> Option<&str> {
+        self.quantity.attributes.get(name)?.as_str()
     }
 }

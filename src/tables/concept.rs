@@ -3,7 +3,7 @@
 use super::code_word;
 use crate::product::{Keys, SURFACE_KEYS, Series, rows};
 
-const CONCEPTS: &str = include_str!("../../tables/concepts.tsv");
+pub(super) const CONCEPTS: &str = include_str!("../../tables/concepts.tsv");
 const MASTER: &str = "";
 const ECMWF: &str = "ecmf";
 
@@ -15,7 +15,7 @@ const CHEMISTRY: char = 'c';
 /// Encodings that are read but no longer written.
 const LEGACY: char = 'l';
 /// Rows that give a `cfVarName`, where it is not the `shortName`.
-const VARIABLE_NAME: char = 'v';
+pub(super) const VARIABLE_NAME: char = 'v';
 
 /// Conditions such as `t1=103 v1=2 f1=0`.
 #[derive(Clone, Copy, Debug, Default)]

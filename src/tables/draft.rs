@@ -39,6 +39,9 @@ impl<'a> Draft<'a> {
         };
         let (name, identity) = (parameter.name.clone(), parameter.identity.clone());
         let mut draft = Self { series, keys, parameter, quantity, preliminary: false, labels: Vec::new() };
+        if let Some(abbreviation) = Parameter::abbreviation(series, &draft.keys) {
+            draft.attribute("GRIB_abbreviation", abbreviation);
+        }
         draft.facet("name", &name);
         draft.facet("parameter", &identity);
         draft

@@ -11,9 +11,9 @@ const GROUND: i64 = 1;
 /// A row of `surfaces.tsv`.
 #[derive(Clone, Debug)]
 pub(crate) struct Kind {
-    name: String,
+    pub(crate) name: String,
     /// Empty for a surface that takes no value.
-    units: &'static str,
+    pub(crate) units: &'static str,
     positive: &'static str,
     /// As NOAA's inventories have it, with `{}` for the value; empty if unknown.
     pub(crate) wording: &'static str,
@@ -33,6 +33,11 @@ impl Kind {
     /// The layer between two different kinds of surface, where it has a name of its own.
     pub(crate) fn between(first: Surface, second: Surface) -> Option<Self> {
         Self::find(&format!("{}-{}", first.code, second.code))
+    }
+
+    /// The wording of every kind.
+    pub(crate) fn wordings() -> impl Iterator<Item = &'static str> {
+        SURFACES.lines().filter_map(|row| row.splitn(5, '\t').nth(4))
     }
 
     fn find(key: &str) -> Option<Self> {
@@ -65,6 +70,18 @@ pub(crate) fn type_of_level(series: &Series, Level { first, second }: Level) -> 
             |kind| kind.name,
         ),
     }
+}
+
+/// Whether [`type_of_level`] could give this name, here in lower case.
+pub(crate) fn is_type_of_level(name: &str) -> bool {
+    let is_kind = |name: &str| {
+        let is_numbered = name.strip_prefix("level").is_some_and(|code| code.parse::<u8>().is_ok());
+        is_numbered || SURFACES.lines().map(rows::cells).any(|[_, own]| own.eq_ignore_ascii_case(name))
+    };
+    name == "isobaricinhpa"
+        || is_kind(name)
+        || name.strip_suffix("layer").is_some_and(is_kind)
+        || name.match_indices("to").any(|(at, _)| is_kind(&name[..at]) && is_kind(&name[at + 2..]))
 }
 
 pub(super) fn add(draft: &mut Draft<'_>) {

@@ -7,6 +7,7 @@ mod origin;
 pub(crate) mod parameter;
 mod sentinels;
 pub(crate) mod statistic;
+pub(crate) mod synonyms;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use self::draft::Draft;
+pub(crate) use self::draft::shifted;
 use self::parameter::Parameter;
 use self::user::UserTable;
 use crate::Result;

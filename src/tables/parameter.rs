@@ -4,8 +4,8 @@ use super::concept::{Concept, Concepts, Conditions};
 use super::{sentinels, units};
 use crate::product::{Key, Keys, SURFACE_KEYS, Series, rows};
 
-const PARAMETERS: &str = include_str!("../../tables/parameters.tsv");
-const ABBREVIATIONS: &str = include_str!("../../tables/abbreviations.tsv");
+pub(super) const PARAMETERS: &str = include_str!("../../tables/parameters.tsv");
+pub(super) const ABBREVIATIONS: &str = include_str!("../../tables/abbreviations.tsv");
 
 /// A parameter's numbers: discipline, category and number, or GRIB1's table and number.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -22,7 +22,7 @@ impl Code {
     }
 
     /// Whether a centre defines it, and not WMO.
-    fn is_local(&self) -> bool {
+    pub(crate) fn is_local(&self) -> bool {
         let first_local = if self.0.len() == 2 { 128 } else { 192 };
         self.0.iter().any(|&number| number >= first_local)
     }
@@ -116,11 +116,11 @@ impl Parameter {
 
     /// The abbreviation in NOAA's inventories, where it has one.
     pub(crate) fn abbreviation(series: &Series, keys: &Keys) -> Option<&'static str> {
-        let code = match series.edition {
-            1 => Self::find(series, keys).usual_code.into(),
-            _ => Code::of(series, keys).joined("."),
+        let [abbreviation, ..] = match series.edition {
+            1 => rows::find(ABBREVIATIONS, &format!("2.{}", Self::find(series, keys).usual_code))?,
+            _ => abbreviation_row(series, &Code::of(series, keys).joined("."))?,
         };
-        abbreviation_row(series, &code).map(|[abbreviation, ..]| abbreviation).filter(|text| !text.is_empty())
+        Some(abbreviation).filter(|text| !text.is_empty())
     }
 
     /// Adds what GRIB1 leaves to the parameter's name: ECMWF's `2t` is coded at the surface, and its
@@ -190,7 +190,7 @@ pub(super) fn word(text: &str) -> String {
 }
 
 /// Text as a whole name, which cannot start with a digit.
-fn identifier(text: &str) -> String {
+pub(super) fn identifier(text: &str) -> String {
     let word = word(text);
     if word.starts_with(|first: char| first.is_ascii_alphabetic()) { word } else { format!("p{word}") }
 }

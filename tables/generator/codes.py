@@ -14,8 +14,25 @@ CONCEPT_WORDS = [
     ("packing", "grib2/section.5.def", "dataRepresentationTemplateNumber"),
     ("gds", "grib1/section.2.def", "dataRepresentationType"),
 ]
-# Rows that GDAL garbles or lacks, from NSSL's table of MRMS 12.1.
-MRMS_CORRECTIONS = {
+# WMO parameters whose abbreviation in NOAA's inventories GDAL lacks or has in an older form.
+NOAA_SPELLINGS = {
+    "2.0.1.22": "CLMR",
+    "2.0.1.38": "MDIV",
+    "2.0.1.87": "STRPRATE",
+    "2.0.6.12": "CDCTOP",
+    "2.1.0.9": "GWLOWS",
+    "2.2.0.22": "SOIL_M",
+    "2.2.4.2": "HINDEX",
+    "2.2.4.5": "FWINX",
+    "2.10.2.8": "ICETMP",
+}
+# Rows that GDAL garbles or lacks, from NCEP's table 4.2 and NSSL's table of MRMS 12.1.
+LOCAL_CORRECTIONS = {
+    "2.0.7.204@NCEP": ("EFHL", "Effective storm relative helicity", "m2 s-2"),
+    "2.0.7.205@NCEP": ("ESP", "Enhanced stretching potential", "Numeric"),
+    "2.0.7.206@NCEP": ("CANGLE", "Critical angle", "degree"),
+    "2.2.0.231@NCEP": ("VEGMIN", "Seasonally minimum green vegetation fraction", "%"),
+    "2.2.0.232@NCEP": ("VEGMAX", "Seasonally maximum green vegetation fraction", "%"),
     "2.209.6.46@MRMS": ("RadarOnly_QPE_Since12Z", "Radar precipitation accumulation since 12Z", "mm"),
     "2.209.9.3@MRMS": ("MergedRhoHV", "3D RhoHV mosaic", "non-dim"),
     "2.209.9.4@MRMS": ("MergedZdr", "3D Zdr mosaic", "dB"),
@@ -45,13 +62,13 @@ def abbreviations() -> Iterator[tuple[str, ...]]:
     for table, row in gdal_rows("[0-9]*"):
         code = f"2.{table.replace('_', '.')}.{row['subcat']}"
         wmo[code] = (row["short_name"], *wmo.get(code, ("", row["name"], row["unit"]))[1:])
-    yield from ((code, *cells) for code, cells in wmo.items())
+    yield from ((code, NOAA_SPELLINGS.get(code, cells[0]), *cells[1:]) for code, cells in wmo.items())
 
     for table, row in gdal_rows("local_*"):
         code = f"2.{row['prod']}.{row['cat']}.{row['subcat']}@{table.removeprefix('local_')}"
-        if code not in MRMS_CORRECTIONS:
+        if code not in LOCAL_CORRECTIONS:
             yield code, row["short_name"], row["name"].strip(), row["unit"]
-    yield from ((code, *cells) for code, cells in MRMS_CORRECTIONS.items())
+    yield from ((code, *cells) for code, cells in LOCAL_CORRECTIONS.items())
 
 
 def words() -> Iterator[tuple[str, ...]]:
