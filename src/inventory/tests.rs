@@ -1,4 +1,4 @@
-//! Typed terms and sidecars' lines. tests/test_inventory.py compares whole lines with NOAA's.
+//! Typed terms and sidecars' lines. `tests/test_inventory.py` compares whole lines with NOAA's.
 
 use super::wording::number;
 use super::{Filter, Filters, parse_duration};

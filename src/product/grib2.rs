@@ -155,7 +155,7 @@ impl Clock {
                 return self.range_unit == Unit::from_grib2(1) && NAMED_WINDOWS.contains(&length);
             }
             Role::ForecastTime => {
-                self.forecast = Some(key()).filter(|key| !key.missing).map_or(0, |key| key.value)
+                self.forecast = Some(key()).filter(|key| !key.missing).map_or(0, |key| key.value);
             }
             Role::End => self.end = Stamp::from_octets(rest),
             Role::Run => {
