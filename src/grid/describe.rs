@@ -10,6 +10,14 @@ use super::{Grid, GridDefinition, crs};
 /// The attribute of a grid mapping that holds the [`GridDefinition`] as JSON.
 pub const DEFINITION_ATTRIBUTE: &str = "GRIB_gridDefinition";
 
+/// CF's standard names for a component that runs east or north, and for one that follows a grid.
+pub const COMPONENT_NAMES: [(&str, &str); 4] = [
+    ("eastward_wind", "x_wind"),
+    ("northward_wind", "y_wind"),
+    ("eastward_sea_water_velocity", "sea_water_x_velocity"),
+    ("northward_sea_water_velocity", "sea_water_y_velocity"),
+];
+
 const UNSTRUCTURED: &str = "unstructured_grid";
 
 impl Grid {
@@ -68,6 +76,24 @@ impl Grid {
                 .insert("grid_file".into(), "the model's latitude and longitude fields (NLAT, ELON)".into());
         }
         attributes
+    }
+
+    /// Says in a vector component's attributes whether it follows the grid's axes or east and north.
+    pub fn describe_component(&self, follows_grid: bool, attributes: &mut Map<String, Value>) {
+        attributes.insert("GRIB_uvRelativeToGrid".into(), u8::from(follows_grid).into());
+        let is_upright = self.geometry.is_placed() && self.geometry.projection().is_upright();
+        if follows_grid && !is_upright {
+            let name = attributes.get("standard_name").and_then(Value::as_str);
+            match COMPONENT_NAMES.iter().find(|(on_earth, _)| name == Some(on_earth)) {
+                Some(&(_, on_grid)) => attributes.insert("standard_name".into(), on_grid.into()),
+                None => attributes.shift_remove("standard_name"),
+            };
+        }
+    }
+
+    /// The CF grid mapping of plain latitudes and longitudes on this grid's earth.
+    pub fn geographic_attributes(&self) -> Map<String, Value> {
+        crs::attributes(&Projection::Geographic, &self.earth)
     }
 
     /// One line for people, such as "Lambert conformal, 1059 x 1799, 3 km".

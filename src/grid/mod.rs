@@ -20,7 +20,7 @@ pub(crate) mod tests;
 
 pub use coordinates::Coordinate;
 pub use definition::{GridDefinition, matrix_flag_octet, values_per_point};
-pub use describe::DEFINITION_ATTRIBUTE;
+pub use describe::{COMPONENT_NAMES, DEFINITION_ATTRIBUTE};
 pub use earth::Place;
 pub use order::{Direction, PointOrder, PoleLine};
 pub use parse::winds_follow_grid;
@@ -45,7 +45,6 @@ pub struct Grid {
     /// The order of the points, in the file's direction.
     order: PointOrder,
     direction: Option<Direction>,
-
     doubt: Option<String>,
 }
 

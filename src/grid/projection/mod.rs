@@ -36,6 +36,11 @@ impl Projection {
         matches!(self, Self::Geographic | Self::Rotated(_))
     }
 
+    /// Whether x runs east and y north everywhere.
+    pub(crate) fn is_upright(&self) -> bool {
+        matches!(self, Self::Geographic | Self::Mercator(_))
+    }
+
     /// The x and y of a place.
     pub(crate) fn project(&self, place: Place) -> (f64, f64) {
         match self {

@@ -1,0 +1,137 @@
+//! Stencils among points that have no rows: a k-d tree of unit vectors, and triangles of near points.
+
+use super::locate::Method;
+use super::points::{Points, ROUNDING};
+use super::stencil::Stencil;
+use crate::grid::Place;
+use crate::grid::earth::squared_distance;
+use crate::{Result, parallel};
+
+/// The most points that are searched one by one.
+const LEAF: usize = 8;
+/// How many near points are tried as corners: first a few, then enough for cells ten times as long as wide.
+const TRIES: [usize; 2] = [6, 24];
+
+type Vector = [f64; 3];
+
+#[derive(Clone, Copy)]
+struct Node {
+    vector: Vector,
+    position: u32,
+    /// The axis on which it splits its part of the tree.
+    axis: u8,
+}
+
+/// Each part of the list has its splitting point in the middle.
+pub(super) struct Scatter(Vec<Node>);
+
+/// Points and their squared distances, nearest first.
+type Near = Vec<(f64, Node)>;
+
+impl Scatter {
+    pub(super) fn new(points: &Points) -> Result<Self> {
+        let mut nodes = vec![Node { vector: [0.0; 3], position: 0, axis: 0 }; points.count()];
+        super::fill(&mut nodes, |at| Node {
+            vector: points.place(at).vector(),
+            position: at as u32,
+            axis: 0,
+        })?;
+        nodes.retain(|node| node.vector.iter().all(|part| part.is_finite()));
+        parallel::install(|| {
+            arrange(&mut nodes);
+            Ok(())
+        })?;
+        Ok(Self(nodes))
+    }
+
+    pub(super) fn stencil(&self, place: Place, method: Method) -> Option<Stencil> {
+        let target = Some(place.vector()).filter(|vector| vector.iter().all(|part| part.is_finite()))?;
+        let &(distance, nearest) = self.near(target, 1).first()?;
+        let is_on_point = distance.sqrt().to_degrees() <= ROUNDING / 100.0;
+        // Within half the way to its neighbour, a place is in a point's own cell even at an edge.
+        let in_cell =
+            || self.near(nearest.vector, 2).get(1).is_some_and(|(apart, _)| distance <= apart / 4.0);
+        let enclosed = || TRIES.into_iter().find_map(|count| triangle(&self.near(target, count), target));
+        match method {
+            _ if is_on_point => Some(Stencil::on(nearest.position)),
+            Method::Nearest => (in_cell() || enclosed().is_some()).then_some(Stencil::on(nearest.position)),
+            Method::Bilinear => enclosed(),
+        }
+    }
+
+    fn near(&self, target: Vector, count: usize) -> Near {
+        let mut near = Vec::with_capacity(count + 1);
+        search(&self.0, target, [0.0; 3], count, &mut near);
+        near
+    }
+}
+
+fn arrange(nodes: &mut [Node]) {
+    if nodes.len() <= LEAF {
+        return;
+    }
+    let spread = |axis: usize| {
+        let parts = nodes.iter().step_by(nodes.len() / 64 + 1).map(|node| node.vector[axis]);
+        parts.clone().fold(f64::MIN, f64::max) - parts.fold(f64::MAX, f64::min)
+    };
+    let (_, axis) =
+        (0..3).map(|axis| (spread(axis), axis)).max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default();
+    let (below, middle, above) =
+        nodes.select_nth_unstable_by(nodes.len() / 2, |a, b| a.vector[axis].total_cmp(&b.vector[axis]));
+    middle.axis = axis as u8;
+    rayon::join(|| arrange(below), || arrange(above));
+}
+
+/// `outside` is how far the target is from the box of `nodes`, on each axis.
+fn search(nodes: &[Node], target: Vector, mut outside: Vector, count: usize, near: &mut Near) {
+    let is_too_far = |near: &Near, distance: f64| near.get(count - 1).is_some_and(|last| last.0 <= distance);
+    let offer = |near: &mut Near, node: &Node| {
+        let distance = squared_distance(node.vector, target);
+        if !is_too_far(near, distance) {
+            near.insert(near.partition_point(|known| known.0 <= distance), (distance, *node));
+            near.truncate(count);
+        }
+    };
+    if is_too_far(near, dot(outside, outside)) {
+        return;
+    }
+    if nodes.len() <= LEAF {
+        return nodes.iter().for_each(|node| offer(near, node));
+    }
+    let (below, middle, above) =
+        (&nodes[..nodes.len() / 2], &nodes[nodes.len() / 2], &nodes[nodes.len() / 2 + 1..]);
+    let axis = usize::from(middle.axis);
+    let beyond = target[axis] - middle.vector[axis];
+    let (own, other) = if beyond < 0.0 { (below, above) } else { (above, below) };
+    search(own, target, outside, count, near);
+    offer(near, middle);
+    outside[axis] = beyond;
+    search(other, target, outside, count, near);
+}
+
+/// Linear weights in the first triangle of the nearest points that holds the target.
+fn triangle(near: &Near, target: Vector) -> Option<Stencil> {
+    /// The share of a triangle by which rounding may put a place outside it.
+    const SLACK: f64 = 1e-3;
+    let mut triples = (2..near.len()).flat_map(|c| (1..c).flat_map(move |b| (0..b).map(move |a| [a, b, c])));
+    triples.find_map(|triple| {
+        let [a, b, c] = triple.map(|index| near[index].1);
+        let [to_a, to_b, to_c] = [a, b, c].map(|node| [0, 1, 2].map(|axis| node.vector[axis] - target[axis]));
+        let areas = [(to_b, to_c), (to_c, to_a), (to_a, to_b)].map(|(from, to)| dot(cross(from, to), target));
+        let total: f64 = areas.iter().sum();
+        let faces_target = [a, b, c].iter().all(|node| dot(node.vector, target) > 0.0);
+        (faces_target && areas.iter().all(|area| area / total >= -SLACK) && total != 0.0).then(|| {
+            let [_, second, third] = areas.map(|area| (area / total).clamp(0.0, 1.0));
+            let along = if third < 1.0 { second / (1.0 - third) } else { 0.0 };
+            Stencil::new([a, b, c, c].map(|node| node.position), [along, 0.0, third])
+        })
+    })
+}
+
+fn dot(a: Vector, b: Vector) -> f64 {
+    a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+}
+
+fn cross(a: Vector, b: Vector) -> Vector {
+    [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]]
+}
