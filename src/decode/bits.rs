@@ -65,7 +65,13 @@ pub(crate) fn unpack(bytes: &[u8], bit: usize, width: u32, out: &mut [u32]) {
 }
 
 /// [`unpack`], giving `base + increment * value`, which wraps.
-pub(crate) fn unpack_scaled(bytes: &[u8], bit: usize, width: u32, (base, increment): (u32, u32), out: &mut [u32]) {
+pub(crate) fn unpack_scaled(
+    bytes: &[u8],
+    bit: usize,
+    width: u32,
+    (base, increment): (u32, u32),
+    out: &mut [u32],
+) {
     dispatch!(simd => {
         unpack_with(simd, bytes, bit, width, out);
         if (base, increment) != (0, 1) {

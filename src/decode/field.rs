@@ -206,11 +206,14 @@ impl Field {
         }
         parallel::install(|| {
             let seek_points = self.packing.split_points(job, &starts)?;
-            out.par_chunks_mut(length).zip(spans.par_chunks(1)).enumerate().try_for_each(|(band, (out, span))| {
-                let job = Job { wanted: &wanted(span), seek_points: &seek_points, split: false, ..job.clone() };
-                let target = Target::Whole { lines, origin: band * length };
-                self.write(&job, Writer::new(span, target, self.packing.scale(), sentinels, out))
-            })
+            out.par_chunks_mut(length).zip(spans.par_chunks(1)).enumerate().try_for_each(
+                |(band, (out, span))| {
+                    let job =
+                        Job { wanted: &wanted(span), seek_points: &seek_points, split: false, ..job.clone() };
+                    let target = Target::Whole { lines, origin: band * length };
+                    self.write(&job, Writer::new(span, target, self.packing.scale(), sentinels, out))
+                },
+            )
         })?;
         Ok(true)
     }
@@ -263,7 +266,8 @@ impl Field {
     /// Checks the number of values that the bitmap keeps against the headers.
     fn checked_count(&self, kept: usize) -> Result<usize> {
         let count = self.count.unwrap_or(kept.min(self.lines.points));
-        if count != kept {
+        // Some writers pack as many values as there are points, whatever the bitmap. The last are spare.
+        if kept > count || (kept < count && count != self.lines.points) {
             return Err(Error::damaged(format!(
                 "the bitmap keeps {kept} points, but the field has {count} values"
             )));

@@ -155,7 +155,8 @@ pub(crate) fn widen<S: Simd>(bytes: u8x16<S>) -> Vector<S> {
 #[inline(always)]
 pub(crate) fn transpose_blocks<S: Simd>([a, b, c, d]: [Vector<S>; 4]) -> [Vector<S>; 4] {
     let ([ac_low, ac_high], [bd_low, bd_high]) = (interleave_blocks(a, c), interleave_blocks(b, d));
-    let ([first, second], [third, fourth]) = (interleave_blocks(ac_low, bd_low), interleave_blocks(ac_high, bd_high));
+    let ([first, second], [third, fourth]) =
+        (interleave_blocks(ac_low, bd_low), interleave_blocks(ac_high, bd_high));
     [first, second, third, fourth]
 }
 

@@ -136,10 +136,24 @@ pub(crate) fn merged<T: Ord + Copy>(mut ranges: Vec<Range<T>>) -> Vec<Range<T>> 
     ranges
 }
 
+/// The parameters of the packings that a GPU kernel reads.
+#[cfg(feature = "cuda")]
+pub(crate) enum Coding<'a> {
+    Simple(&'a super::packing::simple::Simple),
+    Complex(&'a super::packing::complex::Complex),
+    Ccsds(&'a super::packing::ccsds::Ccsds),
+}
+
 /// One way of packing values, with its parameters checked.
 pub(crate) trait Packing: Send + Sync {
     /// How the sink scales integers.
     fn scale(&self) -> Scale;
+
+    /// The parameters, if a GPU kernel reads this packing.
+    #[cfg(feature = "cuda")]
+    fn coding(&self) -> Option<Coding<'_>> {
+        None
+    }
 
     /// Whether every second line is stored backwards, on top of what the grid says.
     fn reverses_odd_lines(&self) -> bool {

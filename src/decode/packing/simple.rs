@@ -3,6 +3,8 @@
 use std::ops::Range;
 
 use crate::decode::bits;
+#[cfg(feature = "cuda")]
+use crate::decode::sink::Coding;
 use crate::decode::sink::{BLOCK, Job, Packed, Packing, Scale, Sink};
 use crate::grib::Headers;
 use crate::{Error, Result};
@@ -22,7 +24,28 @@ pub(crate) struct Simple {
 }
 
 pub(crate) fn parse(headers: &Headers<'_>) -> Result<Box<dyn Packing>> {
-    Ok(Box::new(Simple::parse(headers)?))
+    match Simple::parse(headers) {
+        Ok(simple) => Ok(Box::new(simple)),
+        Err(flaw) if headers.bitmap.is_some() => Ok(Box::new(NoValues(flaw))),
+        Err(flaw) => Err(flaw),
+    }
+}
+
+/// Parameters that make no sense, which some writers leave where the bitmap keeps no point.
+struct NoValues(Error);
+
+impl Packing for NoValues {
+    fn scale(&self) -> Scale {
+        Scale::IDENTITY
+    }
+
+    fn check(&self, count: usize, _: u64) -> Result<()> {
+        if count == 0 { Ok(()) } else { Err(self.0.clone()) }
+    }
+
+    fn unpack(&self, _: &Job<'_>, _: &mut dyn Sink) -> Result<()> {
+        Err(self.0.clone())
+    }
 }
 
 impl Simple {
@@ -57,6 +80,11 @@ impl Simple {
 impl Packing for Simple {
     fn scale(&self) -> Scale {
         self.scale
+    }
+
+    #[cfg(feature = "cuda")]
+    fn coding(&self) -> Option<Coding<'_>> {
+        Some(Coding::Simple(self))
     }
 
     fn check(&self, count: usize, length: u64) -> Result<()> {

@@ -14,6 +14,8 @@ use std::sync::{Mutex, PoisonError};
 use super::simple::Simple;
 use crate::decode::seek::Table;
 use crate::decode::simd::LANES;
+#[cfg(feature = "cuda")]
+use crate::decode::sink::Coding;
 use crate::decode::sink::{Job, Packing, Scale, Sink, cut_short, merged};
 use crate::grib::Headers;
 use crate::{Error, Result};
@@ -195,6 +197,11 @@ impl Decoder {
 impl Packing for Decoder {
     fn scale(&self) -> Scale {
         self.code.scale
+    }
+
+    #[cfg(feature = "cuda")]
+    fn coding(&self) -> Option<Coding<'_>> {
+        Some(Coding::Ccsds(&self.code))
     }
 
     fn check(&self, count: usize, length: u64) -> Result<()> {

@@ -16,6 +16,8 @@ pub(crate) use differences::Differencing;
 pub(crate) use walk::{Groups, Missing};
 
 use crate::decode::bits;
+#[cfg(feature = "cuda")]
+use crate::decode::sink::Coding;
 use crate::decode::sink::{Job, Packing, Scale, Sink};
 use crate::grib::Headers;
 use crate::{Error, Result};
@@ -35,13 +37,13 @@ pub(crate) struct Column {
 }
 
 impl Column {
-    fn bytes_of(&self, groups: &Range<usize>) -> Range<usize> {
+    pub(crate) fn bytes_of(&self, groups: &Range<usize>) -> Range<usize> {
         let width = self.width as usize;
         self.start + groups.start * width / 8..self.start + (groups.end * width).div_ceil(8)
     }
 
     /// Saturates, so that a number too large is caught where it is used.
-    fn read(&self, job: &Job<'_>, first: usize, out: &mut [u32]) -> Result<()> {
+    pub(crate) fn read(&self, job: &Job<'_>, first: usize, out: &mut [u32]) -> Result<()> {
         let bytes = job.bytes(self.bytes_of(&(first..first + out.len())))?;
         let bit = first * self.width as usize % 8;
         let scaled = |packed: u32| u64::from(self.base) + u64::from(self.increment) * u64::from(packed);
@@ -185,6 +187,11 @@ impl Tables for Complex {
 impl Packing for Complex {
     fn scale(&self) -> Scale {
         self.scale
+    }
+
+    #[cfg(feature = "cuda")]
+    fn coding(&self) -> Option<Coding<'_>> {
+        Some(Coding::Complex(self))
     }
 
     fn check(&self, count: usize, length: u64) -> Result<()> {

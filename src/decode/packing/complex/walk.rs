@@ -66,7 +66,8 @@ impl Groups<'_> {
         Ok(crate::decode::sink::merged(parts))
     }
 
-    fn is_unsigned(&self) -> bool {
+    /// Whether integers are unsigned, and not two's complement.
+    pub(crate) fn is_unsigned(&self) -> bool {
         let first = self.differencing.first.into_iter().max().unwrap_or(0);
         self.missing.reference_width >= UNSIGNED_FROM_BITS || first >> UNSIGNED_FROM_BITS > 0
     }
