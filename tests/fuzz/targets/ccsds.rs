@@ -1,0 +1,8 @@
+//! CCSDS packing.
+#![no_main]
+
+use gribzarr_fuzz::Family;
+
+const FAMILY: Family = Family { templates: &[42], grib1_flags: &[] };
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| FAMILY.fuzz(input));

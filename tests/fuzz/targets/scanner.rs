@@ -1,0 +1,62 @@
+//! Any bytes as a file: the scanner, and all that is made of the headers that it finds.
+#![no_main]
+
+use bytes::Bytes;
+use gribzarr::decode::{Field, Request};
+use gribzarr::grib::{self, Extent, Found, Headers, Parsed};
+use gribzarr::grid::{Grid, GridDefinition};
+use gribzarr::inventory::Listing;
+use gribzarr::source::in_memory;
+use gribzarr::tables::Tables;
+use gribzarr::{Result, product};
+
+/// Larger fields are not decoded.
+const MAX_POINTS: usize = 4096;
+
+libfuzzer_sys::fuzz_target!(|file: &[u8]| {
+    let source = in_memory("input", Bytes::copy_from_slice(file));
+    _ = grib::scan(&*source, &mut |found| {
+        if let Found::Field { headers, extent, message, part } = found {
+            reread(file, &extent);
+            _ = list(headers, message, part);
+            _ = place_and_decode(file, headers);
+        }
+        Ok(())
+    });
+    _ = grib::fields_of_message(file);
+});
+
+/// What a scan accepts, a later read must too.
+fn reread(file: &[u8], extent: &Extent) {
+    assert!(matches!(extent.headers(&file), Ok(Parsed::Headers(_))), "a scanned field has no headers");
+    let message = extent.assemble(&file).expect("a scanned field cannot be assembled");
+    grib::fields_of_message(&message).expect("an assembled message is damaged");
+}
+
+fn list(headers: &Headers<'_>, message: u32, part: u32) -> Result<String> {
+    let (series, timing) = product::parse(headers)?;
+    let meaning = Tables::default().meaning(&series);
+    let (quantity, labels) = (&meaning.quantity, &meaning.labels);
+    Ok(Listing { message, part, offset: 0, series: &series, timing, quantity, labels, variable: None }.line())
+}
+
+fn place_and_decode(file: &[u8], headers: &Headers<'_>) -> Result<()> {
+    let definition = GridDefinition::of(headers)?;
+    assert!(definition.matches(headers));
+    let grid = Grid::new(&definition)?;
+    _ = (grid.summary(), grid.mapping_attributes(), grid.variable_attributes(), grid.same_geometry(&grid));
+    let dimensions = grid.dimensions();
+    for coordinate in grid.coordinates() {
+        let length: usize = coordinate.dimensions.iter().map(|&dimension| dimensions[dimension].1).product();
+        let positions: Vec<usize> = (0..length).step_by(length / 16 + 1).chain(length.checked_sub(1)).collect();
+        let mut values = vec![0.0; positions.len()];
+        _ = grid.coordinate_values(coordinate.name, &mut positions.into_iter(), &mut values);
+    }
+    let order = grid.point_order(None);
+    let points = order.rows * order.columns;
+    let field = Field::new(headers, order)?;
+    if points <= MAX_POINTS {
+        field.decode(&file, &Request::default(), &mut vec![0f32; points])?;
+    }
+    Ok(())
+}
