@@ -109,7 +109,10 @@ impl Packing for Matrices {
 
     fn unpack(&self, job: &Job<'_>, sink: &mut dyn Sink) -> Result<()> {
         if !job.count.is_multiple_of(self.cells) {
-            return Err(Error::damaged(format!("the grid has no place for matrices of {} values", self.cells)));
+            return Err(Error::damaged(format!(
+                "the grid has no place for matrices of {} values",
+                self.cells
+            )));
         }
         let bitmap = self.bitmap.clone().map(|range| job.held.range(range).unwrap_or_default());
         let (points, matrices) = Mask::new(bitmap, job.count / self.cells)?;
@@ -117,7 +120,9 @@ impl Packing for Matrices {
         let secondary = match &self.secondary {
             SecondaryBitmap::Absent => None,
             SecondaryBitmap::InHeader(bytes) => Some(bytes.as_slice()),
-            SecondaryBitmap::BeforeValues => data.split_off(..(matrices * self.cells).div_ceil(8)).or(Some(&[])),
+            SecondaryBitmap::BeforeValues => {
+                data.split_off(..(matrices * self.cells).div_ceil(8)).or(Some(&[]))
+            }
         };
         let (cells, count) = Mask::new(secondary, matrices * self.cells)?;
         Simple { start: 0, ..self.values }.check(count, data.len() as u64)?;

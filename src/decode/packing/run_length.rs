@@ -124,7 +124,14 @@ mod tests {
     #[test]
     fn runs_that_miss_the_count_are_damage() {
         sample(6, 8, 3, &[1, 8, 2]).check(&[10.0, 10.0, 10.0, 10.0, 10.0, 20.0]);
-        for codes in [&[1, 8][..], &[1, 8, 2, 2], &[1, 10], &[8, 1, 8], &[1; 7], &[[1].as_slice(), &[255; 30]].concat()] {
+        for codes in [
+            &[1, 8][..],
+            &[1, 8, 2, 2],
+            &[1, 10],
+            &[8, 1, 8],
+            &[1; 7],
+            &[[1].as_slice(), &[255; 30]].concat(),
+        ] {
             assert_eq!(sample(6, 8, 3, codes).fault(), ErrorKind::Damaged, "{codes:?}");
         }
     }

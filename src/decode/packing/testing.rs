@@ -43,7 +43,14 @@ impl Sample {
     pub(super) fn grib2(count: usize, template: u16, parameters: &[u8], data: Vec<u8>) -> Self {
         let head = [&[0; 5][..], &(count as u32).to_be_bytes(), &template.to_be_bytes()].concat();
         let order = PointOrder { rows: 1, columns: count, ..PointOrder::default() };
-        Self { edition: 2, representation: [&head, parameters].concat(), bitmap: None, grid: vec![0; 32], data, order }
+        Self {
+            edition: 2,
+            representation: [&head, parameters].concat(),
+            bitmap: None,
+            grid: vec![0; 32],
+            data,
+            order,
+        }
     }
 
     /// One row of `count` values, each its own integer. `body` is the BDS from octet 11.
@@ -64,7 +71,8 @@ impl Sample {
 
     pub(super) fn decode(&self, points: Option<&[u32]>) -> Result<Vec<f64>> {
         let file = [self.data.as_slice(), self.bitmap.as_deref().unwrap_or_default()].concat();
-        let representation = if self.edition == 1 { &self.data[..self.data.len().min(64)] } else { &self.representation };
+        let representation =
+            if self.edition == 1 { &self.data[..self.data.len().min(64)] } else { &self.representation };
         let headers = Headers {
             edition: self.edition,
             grid: Octets::new(&self.grid, "the grid"),
@@ -74,7 +82,8 @@ impl Sample {
             data: 0..self.data.len() as u64,
             ..Headers::default()
         };
-        let cutout = points.map(|points| Cutout::new(&Selection::Points(points.to_vec()), &self.order)).transpose()?;
+        let cutout =
+            points.map(|points| Cutout::new(&Selection::Points(points.to_vec()), &self.order)).transpose()?;
         let mut values = vec![-7.0; points.map_or(self.order.rows * self.order.columns, <[u32]>::len)];
         let request = Request { cutout: cutout.as_ref(), ..Request::default() };
         Field::new(&headers, self.order.clone())?.decode(&file.as_slice(), &request, &mut values)?;
@@ -87,7 +96,10 @@ impl Sample {
         let compare = |got: Vec<f64>, expected: &[f64]| {
             assert_eq!(got.len(), expected.len());
             for (at, (got, expected)) in got.iter().zip(expected).enumerate() {
-                assert!(got == expected || (got.is_nan() && expected.is_nan()), "value {at} is {got}, not {expected}");
+                assert!(
+                    got == expected || (got.is_nan() && expected.is_nan()),
+                    "value {at} is {got}, not {expected}"
+                );
             }
         };
         at_every_level(|| compare(self.decode(None).unwrap(), expected));

@@ -89,7 +89,15 @@ impl<'a> Case<'a> {
             let line_lengths = Some(vec![columns as u32; rows].into());
             PointOrder { rows: 1, columns: points, alternating, line_lengths, ..PointOrder::default() }
         } else {
-            PointOrder { rows, columns, column_major, alternating, flip_rows, flip_columns, ..PointOrder::default() }
+            PointOrder {
+                rows,
+                columns,
+                column_major,
+                alternating,
+                flip_rows,
+                flip_columns,
+                ..PointOrder::default()
+            }
         };
         let (seed, grid) = (*rest.split_off_first()?, rest.split_off(..32)?);
         let forgery = number(&mut rest, 1).and_then(|length| rest.split_off(..length))?;
@@ -101,7 +109,10 @@ impl<'a> Case<'a> {
             edition: if grib1 { 1 } else { 2 },
             grid: Octets::new(grid, "the grid"),
             product: Octets::new(section, "the product"),
-            representation: Octets::new(if grib1 { &data[..data.len().min(64)] } else { section }, "the packing"),
+            representation: Octets::new(
+                if grib1 { &data[..data.len().min(64)] } else { section },
+                "the packing",
+            ),
             bitmap: has_bitmap.then_some(bitmap_start..data_start),
             data: data_start..file.len() as u64,
             ..Headers::default()
@@ -116,7 +127,8 @@ impl<'a> Case<'a> {
         let (selection, positions) = self.select();
         let cutout = Cutout::new(&selection, &self.order)?;
         let request = |seek_points| Request { cutout: Some(&cutout), seek_points, ..Request::default() };
-        for seek_points in [&[][..], &seek_points].into_iter().take(1 + usize::from(!seek_points.is_empty())) {
+        for seek_points in [&[][..], &seek_points].into_iter().take(1 + usize::from(!seek_points.is_empty()))
+        {
             let part = self.decode::<f32>(&field, &request(seek_points), positions.len());
             if let Ok(whole) = &whole {
                 let part = part.expect("a cutout of a sound field fails");
@@ -148,13 +160,18 @@ impl<'a> Case<'a> {
     fn select(&self) -> (Selection, Vec<usize>) {
         let (mut random, PointOrder { rows, columns, .. }) = (Rng::with_seed(self.seed.into()), &self.order);
         if random.bool() {
-            let points: Vec<u32> = (0..random.usize(1..8)).map(|_| random.usize(..rows * columns) as u32).collect();
-            return (Selection::Points(points.clone()), points.into_iter().map(|point| point as usize).collect());
+            let points: Vec<u32> =
+                (0..random.usize(1..8)).map(|_| random.usize(..rows * columns) as u32).collect();
+            return (
+                Selection::Points(points.clone()),
+                points.into_iter().map(|point| point as usize).collect(),
+            );
         }
         let [some_rows, some_columns] = [*rows, *columns].map(|length| {
             (random.usize(..length)..length).step_by(random.usize(1..4)).take(20).collect::<Vec<_>>()
         });
-        let positions = some_rows.iter().flat_map(|row| some_columns.iter().map(move |column| row * columns + column));
+        let positions =
+            some_rows.iter().flat_map(|row| some_columns.iter().map(move |column| row * columns + column));
         let narrow = |indices: &[usize]| indices.iter().map(|&index| index as u32).collect();
         (Selection::Outer { rows: narrow(&some_rows), columns: narrow(&some_columns) }, positions.collect())
     }
@@ -163,7 +180,9 @@ impl<'a> Case<'a> {
     fn forge(&self, seek_points: &[u8]) -> Vec<u8> {
         let Headers { representation, data, .. } = &self.headers;
         let fingerprint = xxh3_64_with_seed(representation.bytes, data.end - data.start);
-        let seal = |body: &[u8]| [&[1][..], &(xxh3_64_with_seed(body, fingerprint) as u32).to_be_bytes(), body].concat();
+        let seal = |body: &[u8]| {
+            [&[1][..], &(xxh3_64_with_seed(body, fingerprint) as u32).to_be_bytes(), body].concat()
+        };
         let mut body = seek_points.get(5..).unwrap_or_default().to_vec();
         assert!(body.is_empty() || seal(&body) == seek_points, "the format of seek points has changed");
         body.resize(body.len().max(self.forgery.len()), 0);

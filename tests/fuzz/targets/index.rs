@@ -81,7 +81,8 @@ fn read(files: &[(String, Bytes)], grib: &[u8]) -> Result<()> {
         let last: Vec<_> = array.chunk_counts().iter().map(|count| count.saturating_sub(1)).collect();
         if array.variable().is_some() {
             _ = reader.chunk_field(array, &last);
-        } else if array.shape.iter().fold(1, |size: usize, &length| size.saturating_mul(length)) <= MAX_CHUNK {
+        } else if array.shape.iter().fold(1, |size: usize, &length| size.saturating_mul(length)) <= MAX_CHUNK
+        {
             _ = reader.plain_chunk(array, &last);
         }
     }

@@ -48,7 +48,8 @@ fn place_and_decode(file: &[u8], headers: &Headers<'_>) -> Result<()> {
     let dimensions = grid.dimensions();
     for coordinate in grid.coordinates() {
         let length: usize = coordinate.dimensions.iter().map(|&dimension| dimensions[dimension].1).product();
-        let positions: Vec<usize> = (0..length).step_by(length / 16 + 1).chain(length.checked_sub(1)).collect();
+        let positions: Vec<usize> =
+            (0..length).step_by(length / 16 + 1).chain(length.checked_sub(1)).collect();
         let mut values = vec![0.0; positions.len()];
         _ = grid.coordinate_values(coordinate.name, &mut positions.into_iter(), &mut values);
     }

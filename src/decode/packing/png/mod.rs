@@ -109,7 +109,12 @@ impl Image {
         }
     }
 
-    fn read_pixels<const N: usize>(&self, stream: &mut Inflater<'_>, end: usize, visit: Visit<'_>) -> Result<()> {
+    fn read_pixels<const N: usize>(
+        &self,
+        stream: &mut Inflater<'_>,
+        end: usize,
+        visit: Visit<'_>,
+    ) -> Result<()> {
         // No row follows a lone one, which may be the whole field, so its stretches share one place.
         let is_lone = self.rows == 1;
         let kept = if is_lone { self.columns.min(STRETCH) } else { self.columns };
@@ -141,7 +146,8 @@ impl Image {
         let mut integers = vec![0; self.columns * self.rows];
         for (&[left, top, along, down], image) in passes {
             image.read(&mut stream, image.columns * image.rows, &mut |first, count, pixels| {
-                let (row, column) = (top + first / image.columns * down, left + first % image.columns * along);
+                let (row, column) =
+                    (top + first / image.columns * down, left + first % image.columns * along);
                 let places = integers[row * self.columns + column..].iter_mut().step_by(along);
                 for (index, place) in places.take(count).enumerate() {
                     *place = bits::read(pixels.bytes, pixels.skip(index).bit, pixels.width);

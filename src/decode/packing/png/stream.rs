@@ -96,10 +96,10 @@ impl<'a> Inflater<'a> {
             self.filled -= dropped;
         }
         let end = self.window.len().min(self.filled + STEP);
-        let (read, written) =
-            self.decompressor.read(self.input, &mut self.window[..end], self.filled, false).map_err(
-                |_| Error::damaged("the compressed data of the PNG image is corrupt"),
-            )?;
+        let (read, written) = self
+            .decompressor
+            .read(self.input, &mut self.window[..end], self.filled, false)
+            .map_err(|_| Error::damaged("the compressed data of the PNG image is corrupt"))?;
         self.input = &self.input[read..];
         self.filled += written;
         if read == 0 && written == 0 && !self.decompressor.is_done() {

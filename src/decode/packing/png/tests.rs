@@ -38,7 +38,12 @@ fn filter_rows(rows: impl Iterator<Item = Vec<u32>>, depth: u32, random: &mut Rn
         for (at, byte) in row.iter().enumerate() {
             let before = at.wrapping_sub(depth.div_ceil(8) as usize);
             let get = |bytes: &[u8], at: usize| bytes.get(at).copied().unwrap_or(0);
-            filtered.push(byte.wrapping_sub(predict(filter, get(&row, before), get(&above, at), get(&above, before))));
+            filtered.push(byte.wrapping_sub(predict(
+                filter,
+                get(&row, before),
+                get(&above, at),
+                get(&above, before),
+            )));
         }
         above = row;
     }
@@ -90,7 +95,8 @@ fn every_format_filter_and_shape_round_trips() {
                     let lines = lines.map(|row| row.iter().copied().skip(left).step_by(along).collect());
                     filter_rows(lines, depth, &mut random)
                 });
-                sample(columns, rows, [bits, colour, interlace], &filtered.collect::<Vec<_>>()).check(&expected);
+                sample(columns, rows, [bits, colour, interlace], &filtered.collect::<Vec<_>>())
+                    .check(&expected);
             }
         }
     }

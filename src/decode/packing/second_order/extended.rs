@@ -67,7 +67,8 @@ impl Extended {
         differencing: Differencing,
         boustrophedonic: bool,
     ) -> Result<Box<dyn Packing>> {
-        let table = |start, which: usize| Ok(column(start, width(&headers.representation, width_octets[which])?));
+        let table =
+            |start, which: usize| Ok(column(start, width(&headers.representation, width_octets[which])?));
         let widths: Column = table(start, 0)?;
         let lengths = table(widths.bytes_of(&(0..groups)).end, 1)?;
         let references = table(lengths.bytes_of(&(0..groups)).end, 2)?;
@@ -83,7 +84,8 @@ impl Extended {
 impl Tables for Extended {
     /// The first values of the differencing are in no stored group, so group 0 makes room for them.
     fn read(&self, job: &Job<'_>, first: usize, mut tables: [&mut [u32]; 3]) -> Result<()> {
-        let columns = [(self.references, 0), (self.widths, 0), (self.lengths, self.differencing.order as u32)];
+        let columns =
+            [(self.references, 0), (self.widths, 0), (self.lengths, self.differencing.order as u32)];
         for (table, (column, added)) in tables.iter_mut().zip(columns) {
             if first == 0 {
                 table[0] = added;
@@ -108,7 +110,9 @@ impl Packing for Extended {
     fn check(&self, count: usize, length: u64) -> Result<()> {
         let groups = self.groups;
         if count > 0 && (self.values_start() as u64 > length || groups > count + 8 * length as usize) {
-            return Err(Error::damaged(format!("{groups} groups do not fit {count} values in {length} octets")));
+            return Err(Error::damaged(format!(
+                "{groups} groups do not fit {count} values in {length} octets"
+            )));
         }
         Ok(())
     }

@@ -97,7 +97,12 @@ struct StandardTables {
 }
 
 impl Tables for StandardTables {
-    fn read(&self, job: &Job<'_>, first: usize, [references, widths, lengths]: [&mut [u32]; 3]) -> Result<()> {
+    fn read(
+        &self,
+        job: &Job<'_>,
+        first: usize,
+        [references, widths, lengths]: [&mut [u32]; 3],
+    ) -> Result<()> {
         lengths.copy_from_slice(&self.lengths[first..][..lengths.len()]);
         self.references.read(job, first, references)?;
         self.widths.read(job, first, widths)
@@ -122,7 +127,10 @@ impl Packing for Standard {
         };
         let count = self.groups;
         if lengths.len() != count {
-            return Err(Error::damaged(format!("the field has {} groups, but states {count}", lengths.len())));
+            return Err(Error::damaged(format!(
+                "the field has {} groups, but states {count}",
+                lengths.len()
+            )));
         }
         let references = column(start_of(self.pointers[0], earliest), self.reference_width);
         let groups = Groups {

@@ -18,7 +18,8 @@ struct Original {
 impl Original {
     fn new(random: &mut Rng) -> Self {
         let (rows, columns, dense) = (random.usize(1..40), random.usize(4..300), random.bool());
-        let kept: Vec<u32> = (0..rows * columns).map(|at| u32::from(dense || at < 4 || random.bool())).collect();
+        let kept: Vec<u32> =
+            (0..rows * columns).map(|at| u32::from(dense || at < 4 || random.bool())).collect();
         let (mut spread, mut coded) = (1, Vec::new());
         for _ in 0..kept.iter().sum() {
             if random.u8(..100) == 0 {
@@ -62,7 +63,8 @@ fn group(mut numbers: &[u32], lengths: &[u32], least_width: u32) -> (Vec<u32>, V
     for &length in lengths {
         let group = numbers.split_off(..length as usize).unwrap();
         let reference = group.iter().copied().min().unwrap_or(0);
-        let width = group.iter().map(|number| 32 - (number - reference).leading_zeros()).fold(least_width, u32::max);
+        let width =
+            group.iter().map(|number| 32 - (number - reference).leading_zeros()).fold(least_width, u32::max);
         values.extend(group.iter().map(|number| (number - reference, width)));
         widths.push(width);
         references.push(reference);
@@ -72,7 +74,8 @@ fn group(mut numbers: &[u32], lengths: &[u32], least_width: u32) -> (Vec<u32>, V
 
 /// Octets 11 to 21 of the BDS.
 fn grib1_header(flags: u8, groups: usize, pointers: [usize; 2]) -> Vec<u8> {
-    let [first, second, groups] = [pointers[0], pointers[1], groups].map(|number| (number as u16).to_be_bytes());
+    let [first, second, groups] =
+        [pointers[0], pointers[1], groups].map(|number| (number as u16).to_be_bytes());
     [&[REFERENCE_WIDTH][..], &first, &[flags], &second, &groups, &[0; 3]].concat()
 }
 
@@ -90,11 +93,13 @@ fn the_extended_form_round_trips_at_every_order_in_both_editions() {
         let lengths = random_lengths(numbers.len(), &mut random);
         let (widths, references, values) = group(&numbers, &lengths, 0);
         let data = [pack(&widths, 5), pack(&lengths, 11), references, values].concat();
-        let descriptors = [&field.coded[..order.into()], &[u32::from(bias < 0) << 22 | bias.unsigned_abs()]].concat();
+        let descriptors =
+            [&field.coded[..order.into()], &[u32::from(bias < 0) << 22 | bias.unsigned_abs()]].concat();
         let descriptors = if order == 0 { Vec::new() } else { [vec![23], pack(&descriptors, 23)].concat() };
 
         let flags = VARYING_WIDTHS | EXTENDED | order | if reversed { BOUSTROPHEDONIC } else { 0 };
-        let body = [&grib1_header(flags, lengths.len(), [0, 0])[..], &[5, 11, 0, 0], &descriptors, &data].concat();
+        let body =
+            [&grib1_header(flags, lengths.len(), [0, 0])[..], &[5, 11, 0, 0], &descriptors, &data].concat();
         field.check(Sample::grib1(0, 0x50, &body), reversed);
 
         let counts = [lengths.len(), numbers.len()].map(|count| (count as u32).to_be_bytes());
@@ -122,10 +127,12 @@ fn the_standard_forms_round_trip_with_padding_or_overflowed_pointers() {
         let is_constant = flags & VARYING_WIDTHS == 0;
         let (widths, references, values) = group(&field.coded, &lengths, if is_constant { 16 } else { 0 });
         let padding = vec![0; random.usize(..2)];
-        let before = [&pack(if is_constant { &[16] } else { &widths }, 8)[..], &pack(&marks, 1), &padding].concat();
+        let before =
+            [&pack(if is_constant { &[16] } else { &widths }, 8)[..], &pack(&marks, 1), &padding].concat();
         let first = 22 + before.len();
         let pointers = [first, first + references.len() + 1].map(|pointer| pointer * padding.len());
-        let body = [grib1_header(flags, lengths.len(), pointers), before, references, padding, values].concat();
+        let body =
+            [grib1_header(flags, lengths.len(), pointers), before, references, padding, values].concat();
         field.check(Sample::grib1(0, 0x50, &body), false);
     }
 }

@@ -19,7 +19,11 @@ pub(super) struct Truncation {
 impl Truncation {
     /// The field's own, from its grid.
     pub(super) fn of(headers: &Headers<'_>) -> Result<Self> {
-        if headers.edition == 1 { Self::parse(&headers.grid, 7, 2) } else { Self::parse(&headers.grid, 15, 4) }
+        if headers.edition == 1 {
+            Self::parse(&headers.grid, 7, 2)
+        } else {
+            Self::parse(&headers.grid, 15, 4)
+        }
     }
 
     /// Three numbers of `size` octets each.
@@ -55,7 +59,8 @@ impl Layout for Harmonics {
     }
 
     fn weigher(&self) -> Weigher<'_> {
-        let weight = |n: usize| if n == 0 { 0.0 } else { ((n * (n + 1)) as f64).powf(self.laplacian).recip() };
+        let weight =
+            |n: usize| if n == 0 { 0.0 } else { ((n * (n + 1)) as f64).powf(self.laplacian).recip() };
         let weights: Vec<f64> = (0..=self.whole.k).map(weight).collect();
         Box::new(move |m, line, values| {
             let exact = line.exact / PER_WAVE;

@@ -99,7 +99,11 @@ pub(super) fn parse_complex(headers: &Headers<'_>) -> Result<Box<dyn Packing>> {
     let (subset, laplacian, format) = if headers.edition == 1 {
         let subset = Truncation::parse(section, 16, 1)?;
         // ecCodes writes a field that is all subset as IEEE numbers, even in GRIB1.
-        (subset, section.signed(14, 2)? as f64 / 1e3, if subset == whole { Float::Single } else { Float::Ibm })
+        (
+            subset,
+            section.signed(14, 2)? as f64 / 1e3,
+            if subset == whole { Float::Single } else { Float::Ibm },
+        )
     } else {
         (Truncation::parse(section, 25, 2)?, section.signed(21, 4)? as f64 / 1e6, Float::parse(section, 35)?)
     };
@@ -134,7 +138,8 @@ impl<L: Layout> Packing for SpectralComplex<L> {
             return Err(Error::damaged(format!("the truncation has {count} coefficients, not {stated}")));
         }
         let data = job.whole()?.get(self.start..).ok_or_else(cut_short)?;
-        let (mut exact, bytes) = data.split_at_checked(exact_count * self.format.size()).ok_or_else(cut_short)?;
+        let (mut exact, bytes) =
+            data.split_at_checked(exact_count * self.format.size()).ok_or_else(cut_short)?;
         if packed_count * self.width as usize > 8 * bytes.len() {
             return Err(cut_short());
         }
@@ -146,7 +151,9 @@ impl<L: Layout> Packing for SpectralComplex<L> {
             integers.resize(line.packed, 0);
             let (head, tail) = values.split_at_mut(line.exact);
             self.format.read(exact, head)?;
-            head.iter_mut().for_each(|value| *value *= exact_factor);
+            for value in head {
+                *value *= exact_factor;
+            }
             bits::unpack(packed.bytes, packed.bit, packed.width, &mut integers);
             let scale = self.scale;
             dispatch!(simd => for (value, &integer) in tail.iter_mut().zip(&integers) {
