@@ -14,7 +14,7 @@ use std::ops::Range;
 pub use extent::{Extent, Parsed, SharedSections};
 pub use octets::Octets;
 pub use scan::{scan, why_no_fields};
-use sections::{Halt, MAGIC, Walk};
+use sections::{END_MARKER, Halt, MAGIC, Walk};
 pub use sidecar::scan_with_sidecar;
 
 use crate::{Error, Result};
@@ -68,6 +68,11 @@ pub fn fields_of_message(bytes: &[u8]) -> Result<Vec<Headers<'_>>> {
         let mut fields = Vec::with_capacity(1);
         while let Some(layout) = walk.next_field(&bytes)? {
             fields.push(layout.headers(|range| bytes.get(range.start as usize..range.end as usize))?);
+            // When ecCodes splits a message, it counts a few stray bytes after the end marker.
+            let rest = bytes.get(layout.data.end as usize..walk.message_end() as usize);
+            if rest.is_some_and(|rest| rest.len() < 16 && rest.starts_with(END_MARKER)) {
+                break;
+            }
         }
         Ok(fields)
     };

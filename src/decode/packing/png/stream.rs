@@ -89,9 +89,10 @@ impl<'a> Inflater<'a> {
 
     /// Fills more of the window, or moves on to the next chunk.
     fn inflate(&mut self) -> Result<()> {
-        if self.filled == WINDOW {
-            let dropped = WINDOW - HISTORY.max(STEP);
-            self.window.copy_within(dropped.., 0);
+        // Given less room than one match, fdeflate leaves what it writes out of its checksum.
+        if self.filled + STEP > WINDOW {
+            let dropped = self.filled - HISTORY.max(STEP);
+            self.window.copy_within(dropped..self.filled, 0);
             self.taken -= dropped;
             self.filled -= dropped;
         }
