@@ -8,6 +8,7 @@ pub mod collection;
 pub mod dataset;
 pub mod decode;
 mod error;
+pub mod extract;
 pub mod geo;
 pub mod grib;
 pub mod grid;

@@ -1,6 +1,7 @@
-//! Fields as NOAA's inventory lines, and the filters that choose among them.
+//! Fields as NOAA's inventory lines and as ecCodes' keys, and the filters that choose among them.
 
 mod filter;
+mod keys;
 mod levels;
 mod sidecar;
 #[cfg(test)]
@@ -10,7 +11,9 @@ mod typed;
 mod wording;
 
 pub use filter::{Filter, Filters};
+pub use keys::{HeaderKeys, header_keys};
 pub use typed::parse_duration;
+pub use wording::number as short_number;
 
 use crate::product::{Series, Timing};
 use crate::tables::{Label, Quantity};

@@ -173,8 +173,8 @@ fn surface_value(surface: Surface) -> String {
     })
 }
 
-/// As C's `%g` prints it.
-pub(super) fn number(value: f64) -> String {
+/// A number as C's `%g` prints it.
+pub fn number(value: f64) -> String {
     let scientific = format!("{value:.5e}");
     let (digits, exponent) = scientific.split_once('e').unwrap_or((&scientific, "0"));
     match exponent.parse().unwrap_or(0) {

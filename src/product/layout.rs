@@ -1,7 +1,7 @@
 //! The keys of a template in octet order, from the layout tables.
 //!
-//! A row lists `key:width` (`key:s4` is signed), `@row` for another row's keys, and
-//! `count( keys )` for keys that repeat as often as an earlier key says.
+//! A row lists `key:width` (`key:s4` is signed; `key:ieee` and `key:ibm` are real), `@row` for
+//! another row's keys, and `count( keys )` for keys that repeat as often as an earlier key says.
 
 use std::sync::{LazyLock, OnceLock};
 
@@ -74,13 +74,22 @@ impl Role {
     }
 }
 
+/// How a key's octets code its number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Form {
+    Unsigned,
+    Signed,
+    Ieee,
+    Ibm,
+}
+
 /// One key of a layout.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Item {
     pub(crate) name: &'static str,
     pub(crate) width: usize,
     pub(crate) role: Role,
-    signed: bool,
+    pub(crate) form: Form,
     /// Where to remember its value, if it is the length of a list.
     counter: Option<usize>,
 }
@@ -90,7 +99,7 @@ impl Item {
     #[inline]
     pub(crate) fn read(&self, octets: &[u8]) -> Key {
         let section = Octets::new(octets, self.name);
-        let value = if self.signed {
+        let value = if self.form == Form::Signed {
             section.signed(1, self.width)
         } else {
             section.unsigned(1, self.width).map(u64::cast_signed)
@@ -155,9 +164,13 @@ impl Layout {
                 let row = TABLES.iter().find_map(|table| rows::matching(table, name).next());
                 self.append(row.expect("a layout includes only rows that exist"));
             } else if let Some((name, form)) = token.split_once(':') {
-                let width = form.trim_start_matches('s').parse().expect("a width is a number");
-                let item =
-                    Item { name, width, role: Role::of(name), signed: form.starts_with('s'), counter: None };
+                let (form, width) = match form {
+                    "ieee" => (Form::Ieee, "4"),
+                    "ibm" => (Form::Ibm, "4"),
+                    _ => form.strip_prefix('s').map_or((Form::Unsigned, form), |width| (Form::Signed, width)),
+                };
+                let width = width.parse().expect("a width is a number");
+                let item = Item { name, width, role: Role::of(name), form, counter: None };
                 self.runs.last_mut().expect("there is always a run").items.push(item);
             } else {
                 let counter = token.strip_suffix('(').map(|name| self.counter_for(name));

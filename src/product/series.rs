@@ -61,12 +61,16 @@ impl Series {
         matches!(self.centre, 7..=9 | 52 | 57..=60 | 161)
     }
 
+    /// The layouts of its product and of its local definition.
+    pub(crate) fn layouts(&self) -> [Option<&'static Layout>; 2] {
+        let product = if self.edition == 1 { Layout::get("pds", 0) } else { grib2::layout(self) };
+        [product, local::layout(self, &self.local)]
+    }
+
     /// Its keys by their ecCodes names. A GRIB1 field has their GRIB2 equivalents too.
     pub fn keys(&self) -> Keys {
         let mut keys = Keys::default();
-        let product = if self.edition == 1 { Layout::get("pds", 0) } else { grib2::layout(self) };
-        for (layout, octets) in [(product, &*self.product), (local::layout(self, &self.local), &*self.local)]
-        {
+        for (layout, octets) in self.layouts().into_iter().zip([&*self.product, &*self.local]) {
             let Some(layout) = layout else { continue };
             layout.read(octets, |role, key| {
                 use Role::{End, ForecastMonth, ForecastTime, Run, Varying, VerifyingMonth};

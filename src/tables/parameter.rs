@@ -42,7 +42,7 @@ pub(crate) struct Parameter {
     pub(crate) long_name: String,
     /// As the table spells them.
     pub(crate) units: String,
-    pub(super) standard_name: &'static str,
+    pub(crate) standard_name: &'static str,
     pub(crate) id: Option<i64>,
     pub(crate) short_name: &'static str,
     pub(super) sentinels: Vec<f64>,
@@ -125,7 +125,7 @@ impl Parameter {
 
     /// Adds what GRIB1 leaves to the parameter's name: ECMWF's `2t` is coded at the surface, and its
     /// `mx2t` as some statistic. Such fields then join their GRIB2 twins.
-    pub(super) fn complete(&self, series: &Series, keys: &mut Keys) {
+    pub(crate) fn complete(&self, series: &Series, keys: &mut Keys) {
         const STATISTIC: &str = "typeOfStatisticalProcessing";
         if series.edition != 1 {
             return;

@@ -23,6 +23,8 @@ TOKEN = re.compile(
 )
 # Where ecCodes allows two layouts, or departs from WMO's, these follow WMO's.
 OVERRIDES = {
+    # Its list of points is as long as the grid.
+    "3.130": "@3.shape_of_the_earth",
     "forecast_time_44": "hoursAfterDataCutoff:2 minutesAfterDataCutoff:1 "
     "indicatorOfUnitForForecastTime:1 forecastTime:2",
     "4.1001": "@parameter @generating_process @forecast_time numberOfMissingInStatisticalProcess:4 "

@@ -1,0 +1,137 @@
+//! Chosen fields as a GRIB file, one message each.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::in_waves;
+use crate::index::Index;
+use crate::inventory::Filter;
+use crate::parallel::Monitor;
+use crate::read::Reader;
+use crate::source::is_remote;
+use crate::{Error, ErrorKind, Result};
+
+/// Where the messages go.
+pub enum Output<'a> {
+    /// A local file, which appears whole or not at all.
+    File {
+        /// Its path.
+        path: &'a str,
+        /// Whether it may replace a file that is no source.
+        overwrite: bool,
+    },
+    /// Anything else.
+    Stream(&'a mut dyn Write),
+}
+
+/// What was written.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Extracted {
+    /// The number of messages, each of one field.
+    pub fields: u64,
+    /// Their length in all.
+    pub bytes: u64,
+}
+
+/// Writes the fields that pass a filter, in file order and without decoding them.
+pub fn extract(
+    reader: &Reader,
+    filter: &Filter,
+    output: Output<'_>,
+    monitor: &dyn Monitor,
+) -> Result<Extracted> {
+    match output {
+        Output::Stream(stream) => write(reader, filter, stream, monitor),
+        Output::File { path, .. } if is_remote(path) => {
+            Err(Error::usage("extract writes to a local path; upload the file afterwards"))
+        }
+        Output::File { path, overwrite } => {
+            let location = reader.index().storage().locate(path)?;
+            let written = write_file(reader, filter, Path::new(&location), overwrite, monitor);
+            written.map_err(|error| {
+                if error.kind() == ErrorKind::NotFound { error } else { error.in_file(&location) }
+            })
+        }
+    }
+}
+
+#[expect(clippy::needless_pass_by_value, reason = "it is passed to `map_err`")]
+fn write_failed(error: io::Error) -> Error {
+    match error.kind() {
+        io::ErrorKind::BrokenPipe => Error::new(ErrorKind::Interrupted, "the output was closed"),
+        io::ErrorKind::AlreadyExists => {
+            Error::usage("this exists; choose another output, or replace it with overwrite")
+        }
+        _ => Error::io("write the output", &error),
+    }
+}
+
+fn write(reader: &Reader, filter: &Filter, out: &mut dyn Write, monitor: &dyn Monitor) -> Result<Extracted> {
+    let (mut out, mut done) = (BufWriter::with_capacity(1 << 16, out), Extracted::default());
+    in_waves(
+        reader,
+        filter,
+        (monitor, "Extracting"),
+        |_| (),
+        |field, fetcher, _| fetcher.message(reader.index(), field),
+        |(), message| {
+            done.fields += 1;
+            done.bytes += message.len() as u64;
+            out.write_all(&message).map_err(write_failed)
+        },
+    )?;
+    if done.fields == 0 {
+        return Err(Error::new(
+            ErrorKind::NotFound,
+            "no field passes the filters; `gribzarr ls` shows what there is",
+        ));
+    }
+    out.flush().map(|()| done).map_err(write_failed)
+}
+
+fn write_file(
+    reader: &Reader,
+    filter: &Filter,
+    path: &Path,
+    overwrite: bool,
+    monitor: &dyn Monitor,
+) -> Result<Extracted> {
+    let path = vacancy(reader.index(), path, overwrite)?;
+    let folder = path.parent().unwrap_or(&path);
+    fs::create_dir_all(folder).map_err(|error| Error::io("make the output's folder", error))?;
+    // Opened here so that the user's umask applies, as it does to any file.
+    let staged =
+        tempfile::Builder::new().prefix(".gribzarr-extract-").make_in(folder, |path| File::create_new(path));
+    let mut staged = staged.map_err(write_failed)?;
+    let done = write(reader, filter, staged.as_file_mut(), monitor)?;
+    staged.as_file().sync_data().map_err(write_failed)?;
+    let placed = if overwrite { staged.persist(&path) } else { staged.persist_noclobber(&path) };
+    placed.map(|_| done).map_err(|failure| write_failed(failure.error))
+}
+
+/// Where to write, past any link, if nothing there would be lost against the user's will.
+fn vacancy(index: &Index, path: &Path, overwrite: bool) -> Result<PathBuf> {
+    let Ok(real) = path.canonicalize() else { return Ok(path.into()) };
+    if !real.is_file() {
+        return Err(Error::usage("this is not a file; name one, or give - for standard output"));
+    }
+    let is_it = |location: &str| {
+        !is_remote(location) && Path::new(location).canonicalize().is_ok_and(|it| it == real)
+    };
+    for part in 0..index.snapshot().parts.len() {
+        if index
+            .files(part)?
+            .iter()
+            .flat_map(|file| index.entries_of(file))
+            .any(|entry| is_it(&entry.location))
+        {
+            return Err(Error::usage(
+                "this is one of the sources, which are never written; choose another output",
+            ));
+        }
+    }
+    if overwrite { Ok(real) } else { Err(write_failed(io::ErrorKind::AlreadyExists.into())) }
+}
