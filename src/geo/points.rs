@@ -105,7 +105,12 @@ impl Points {
 
     /// Whether the point at `position` is at `place`, to within single precision.
     pub fn has(&self, position: usize, place: Place) -> bool {
-        position < self.count() && self.place(position).distance(place) <= ROUNDING
+        self.get(position).is_some_and(|own| own.distance(place) <= ROUNDING)
+    }
+
+    /// The place at a position, if there is one.
+    pub fn get(&self, position: usize) -> Option<Place> {
+        (position < self.count()).then(|| self.place(position))
     }
 
     pub(super) fn place(&self, position: usize) -> Place {

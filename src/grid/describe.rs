@@ -78,11 +78,15 @@ impl Grid {
         attributes
     }
 
+    /// Whether the grid's axes are known to run east and north.
+    pub fn is_upright(&self) -> bool {
+        !matches!(self.geometry, Geometry::Unplaced) && self.geometry.projection().is_upright()
+    }
+
     /// Says in a vector component's attributes whether it follows the grid's axes or east and north.
     pub fn describe_component(&self, follows_grid: bool, attributes: &mut Map<String, Value>) {
         attributes.insert("GRIB_uvRelativeToGrid".into(), u8::from(follows_grid).into());
-        let is_upright = self.geometry.is_placed() && self.geometry.projection().is_upright();
-        if follows_grid && !is_upright {
+        if follows_grid && !self.is_upright() {
             let name = attributes.get("standard_name").and_then(Value::as_str);
             match COMPONENT_NAMES.iter().find(|(on_earth, _)| name == Some(on_earth)) {
                 Some(&(_, on_grid)) => attributes.insert("standard_name".into(), on_grid.into()),
