@@ -160,10 +160,11 @@ fn grib2_matrix(packing: &Octets<'_>, points: u32) -> Result<Option<(u16, u16)>>
 }
 
 fn grib1_matrix(bds: &Octets<'_>) -> Result<Option<(u16, u16)>> {
+    /// With the flag for integers too, the field is ECMWF's IEEE packing.
     const SIMPLE_WITH_MORE_FLAGS: u8 = 0x10;
     /// The standard's bit for a matrix, and the one that ECMWF's encoders set.
     const MATRIX: u8 = 0x48;
-    let is_matrix = bds.u8(4).is_ok_and(|flags| flags & PACKING == SIMPLE_WITH_MORE_FLAGS)
+    let is_matrix = bds.u8(4).is_ok_and(|flags| flags & 0xf0 == SIMPLE_WITH_MORE_FLAGS)
         && bds.u8(14).is_ok_and(|flags| flags & MATRIX != 0);
     if is_matrix { matrix_shape(bds, 15) } else { Ok(None) }
 }
