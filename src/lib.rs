@@ -5,6 +5,8 @@
 //! [`decode`] (values) and [`geo`] (interpolation).
 
 pub mod collection;
+#[cfg(feature = "zarr")]
+pub mod convert;
 pub mod dataset;
 pub mod decode;
 mod error;
@@ -18,8 +20,12 @@ pub mod options;
 pub mod parallel;
 pub mod product;
 pub mod read;
+#[cfg(feature = "serve")]
+pub mod serve;
 pub mod source;
 pub mod tables;
+#[cfg(feature = "zarr")]
+pub mod zarr;
 
 pub use error::{Error, ErrorKind, Result};
 pub use options::Options;

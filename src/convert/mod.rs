@@ -1,0 +1,240 @@
+//! Writing a collection as an ordinary Zarr v3 store, within a memory budget and resumably.
+//!
+//! ```no_run
+//! use gribzarr::convert::{Preset, Settings, convert};
+//! use gribzarr::parallel::Unmonitored;
+//!
+//! let reader = gribzarr::collection::open(&["era5/".into()], &Default::default(), &Unmonitored)?;
+//! let settings = Settings { preset: Preset::TimeSeries, ..Settings::default() };
+//! convert(&reader, "era5.zarr".as_ref(), &settings, &Unmonitored)?;
+//! # Ok::<(), gribzarr::Error>(())
+//! ```
+
+mod layout;
+mod output;
+mod schedule;
+mod settings;
+mod slab;
+mod target;
+
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use output::Output;
+use schedule::Schedule;
+use serde::Serialize;
+pub use settings::{Compression, Lengths, Memory, Preset, Settings};
+use slab::{Job, Scratch};
+use target::Target;
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::dataset::{DataType, Variable, unravel};
+use crate::decode::Sample;
+use crate::parallel::{self, Monitor, Workers};
+use crate::read::{Picks, Reader};
+use crate::{Error, Result, source};
+
+const STAGE: &str = "Converting";
+
+/// What a conversion did.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Report {
+    /// Whether the output already held all of this conversion, so that nothing was done.
+    pub was_complete: bool,
+    /// The chunks or shards that this run converted, those of coordinates included.
+    pub written: u64,
+    /// Those that an earlier run had finished.
+    pub kept: u64,
+    /// The size of both together.
+    pub bytes: u64,
+    /// How each data variable is laid out.
+    pub variables: Vec<Converted>,
+}
+
+/// The layout of one converted variable.
+#[derive(Clone, Debug, Serialize)]
+pub struct Converted {
+    /// Its name.
+    pub name: String,
+    /// The names of its dimensions.
+    pub dimensions: Vec<String>,
+    /// Their lengths.
+    pub shape: Vec<usize>,
+    /// The shape of a chunk.
+    pub chunks: Vec<usize>,
+    /// The shape of a shard, if it has them.
+    pub shards: Option<Vec<usize>>,
+}
+
+/// Writes the collection to the folder `output`, or finishes an interrupted run of the same conversion.
+///
+/// The folder has no Zarr metadata until every chunk is written. One that holds anything but an earlier
+/// conversion is refused.
+pub fn convert(reader: &Reader, output: &Path, settings: &Settings, monitor: &dyn Monitor) -> Result<Report> {
+    if output.to_str().is_some_and(|text| text.is_empty() || source::is_remote(text)) {
+        return Err(Error::usage("the output must be a local folder, such as out.zarr"));
+    }
+    let (targets, fingerprint) = plan(reader, settings, monitor)?;
+    let readers = readers(reader)?;
+    let threads = if let Workers::Waiting(count) = readers { count } else { parallel::threads()? };
+    let variables = targets.iter().filter_map(|target| Some((target, target.array.variable()?)));
+    let variables =
+        variables.map(|(target, variable)| Ok((target, variable, target.schedule(threads, settings)?)));
+    let mut variables = variables.collect::<Result<Vec<_>>>()?;
+    let report = Report {
+        variables: variables.iter().map(|(target, ..)| describe(target)).collect(),
+        ..Report::default()
+    };
+
+    let names: Vec<_> = targets.iter().map(|target| target.array.name.as_str()).collect();
+    let Some(output) = Output::claim(output, fingerprint, &names, settings.overwrite)? else {
+        return Ok(Report { was_complete: true, ..report });
+    };
+    let files = targets.iter().map(|target| target.files() as u64).sum();
+    let pool = matches!(readers, Workers::Pool).then_some(threads);
+    let [written, kept, bytes] = <[AtomicU64; 3]>::default();
+    let run = Run { reader, output, monitor, pool, files, written, kept, bytes };
+    for target in targets.iter().filter(|target| target.array.variable().is_none()) {
+        run.coordinate(target)?;
+    }
+    let kind =
+        |(target, _, schedule): &Scheduled<'_>| (schedule.slabs, target.array.data_type == DataType::Float32);
+    variables.sort_by_key(kind);
+    for group in variables.chunk_by(|a, b| kind(a) == kind(b)) {
+        match kind(&group[0]) {
+            (at_once, true) => run.variables::<f32>(group, at_once)?,
+            (at_once, false) => run.variables::<f64>(group, at_once)?,
+        }
+    }
+    run.tick(STAGE, 0, 0)?;
+
+    let mut group = reader.dataset().metadata();
+    for target in &targets {
+        group["consolidated_metadata"]["metadata"][&target.array.name] = target.metadata.clone();
+    }
+    run.output.finish(&group)?;
+    Ok(Report {
+        written: run.written.into_inner(),
+        kept: run.kept.into_inner(),
+        bytes: run.bytes.into_inner(),
+        ..report
+    })
+}
+
+/// Every output array, and a fingerprint of all that decides their content.
+fn plan(reader: &Reader, settings: &Settings, monitor: &dyn Monitor) -> Result<(Vec<Target>, String)> {
+    let (dataset, mut fingerprint) = (reader.dataset(), Xxh3::new());
+    layout::check_names(dataset, settings)?;
+    fingerprint.update(format!("{} {:?}", env!("CARGO_PKG_VERSION"), dataset.view()).as_bytes());
+    let (mut targets, mut files) = (Vec::new(), 0);
+    for array in dataset.arrays() {
+        monitor.tick("Planning", targets.len() as u64, dataset.arrays().len() as u64)?;
+        let mut target = Target::new(reader, array, settings, &mut fingerprint)?;
+        target.first_file = files;
+        files += target.files();
+        targets.push(target);
+    }
+    Ok((targets, format!("{:032x}", fingerprint.digest128())))
+}
+
+/// The workers that suit the collection's files.
+fn readers(reader: &Reader) -> Result<Workers> {
+    let index = reader.index();
+    for part in 0..index.snapshot().parts.len() {
+        if let waiting @ Workers::Waiting(_) = index.workers(index.files(part)?.iter().map(|file| &**file)) {
+            return Ok(waiting);
+        }
+    }
+    Ok(Workers::Pool)
+}
+
+fn describe(Target { array, layout, .. }: &Target) -> Converted {
+    Converted {
+        name: array.name.clone(),
+        dimensions: array.dimensions.clone(),
+        shape: array.shape.clone(),
+        chunks: layout.chunk.clone(),
+        shards: layout.is_sharded().then(|| layout.file.clone()),
+    }
+}
+
+type Scheduled<'a> = (&'a Target, &'a Variable, Schedule);
+
+/// A conversion that is under way.
+struct Run<'a> {
+    reader: &'a Reader,
+    output: Output,
+    monitor: &'a dyn Monitor,
+    /// The size of the pool, unless reads wait on a network.
+    pool: Option<usize>,
+    files: u64,
+    written: AtomicU64,
+    kept: AtomicU64,
+    bytes: AtomicU64,
+}
+
+/// Shows each stage of the work as files of the whole run.
+impl Monitor for Run<'_> {
+    fn tick(&self, _: &str, _: u64, _: u64) -> Result<()> {
+        self.monitor.tick(STAGE, self.written.load(Relaxed) + self.kept.load(Relaxed), self.files)
+    }
+}
+
+impl Run<'_> {
+    fn workers(&self, count: usize) -> Workers {
+        if self.pool == Some(count) { Workers::Pool } else { Workers::Waiting(count) }
+    }
+
+    /// Counts a file as done, if an earlier run finished it.
+    fn keep(&self, number: usize, key: &str) -> bool {
+        let Some(size) = self.output.finished_size(number, key) else { return false };
+        self.bytes.fetch_add(size, Relaxed);
+        self.kept.fetch_add(1, Relaxed);
+        true
+    }
+
+    fn store(&self, number: usize, key: &str, bytes: &[u8]) -> Result<()> {
+        self.output.store(number, key, bytes)?;
+        self.bytes.fetch_add(bytes.len() as u64, Relaxed);
+        self.written.fetch_add(1, Relaxed);
+        Ok(())
+    }
+
+    fn coordinate(&self, target: &Target) -> Result<()> {
+        let array = &target.array;
+        for file in 0..target.files() {
+            let chunk = unravel(file, &array.chunk_counts());
+            let (number, key) = (target.first_file + file, array.chunk_key(&chunk));
+            if !self.keep(number, &key) {
+                // Every coordinate has eight-byte elements, and is cut along its first dimension only.
+                let (picks, mut elements): (Picks, _) =
+                    (array.chunk_picks(&chunk), vec![0_u64; layout::volume(&array.chunks)]);
+                let inside = &mut elements[..layout::volume(&picks.shape())];
+                self.reader.read(array, &picks, bytemuck::cast_slice_mut(inside), self)?;
+                self.store(number, &key, &target.encode(bytemuck::cast_slice(&elements), 1)?)?;
+            }
+            self.tick(STAGE, 0, 0)?;
+        }
+        Ok(())
+    }
+
+    /// Converts variables' slabs in the order of their sources, which are then read, or inflated, once.
+    fn variables<T: Sample>(&self, variables: &[Scheduled<'_>], at_once: usize) -> Result<()> {
+        let mut slabs: Vec<_> =
+            variables.iter().flat_map(|it| (0..it.0.slabs.len()).map(move |slab| (it, slab))).collect();
+        slabs.sort_by_key(|((target, ..), slab)| target.slabs[*slab].origin);
+        let jobs = slabs.into_iter().map(|((target, variable, schedule), slab)| Job {
+            run: self,
+            target,
+            variable,
+            schedule,
+            slab,
+        });
+        parallel::for_each(
+            jobs,
+            self.workers(at_once),
+            (self, STAGE),
+            |job, scratch: &mut Scratch<T>, stop| job.convert(scratch, stop),
+        )
+    }
+}

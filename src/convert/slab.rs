@@ -1,0 +1,152 @@
+//! Converting one slab: decoding a band of its fields, and cutting that into files.
+
+use std::ops::Range;
+
+use super::schedule::Schedule;
+use super::target::{Target, ravel, tiles};
+use super::{Run, layout::volume};
+use crate::Result;
+use crate::dataset::{Variable, unravel};
+use crate::decode::Sample;
+use crate::index::{Fetcher, Want};
+use crate::parallel::{self, Stop, Unmonitored};
+use crate::read::{self, Pick, Picks};
+
+/// What a worker keeps from one slab to the next.
+pub(super) struct Scratch<T> {
+    fetcher: Fetcher,
+    band: Vec<T>,
+}
+
+impl<T> Default for Scratch<T> {
+    fn default() -> Self {
+        Self { fetcher: Fetcher::default(), band: Vec::new() }
+    }
+}
+
+/// One slab's conversion.
+pub(super) struct Job<'a> {
+    pub(super) run: &'a Run<'a>,
+    pub(super) target: &'a Target,
+    pub(super) variable: &'a Variable,
+    pub(super) schedule: &'a Schedule,
+    /// Its place in the target's list.
+    pub(super) slab: usize,
+}
+
+/// A box of an array: a range along each dimension.
+type Region = [Range<usize>];
+
+fn lengths(region: &Region) -> Vec<usize> {
+    region.iter().map(ExactSizeIterator::len).collect()
+}
+
+impl Job<'_> {
+    pub(super) fn convert<T: Sample>(&self, scratch: &mut Scratch<T>, stop: &Stop) -> Result<()> {
+        let (array, leading) = (&self.target.array, self.target.leading());
+        let counts = array.chunk_counts();
+        let position = unravel(self.target.slabs[self.slab].position, &counts[..leading]);
+        let picks = array.chunk_picks(&position).axes;
+        let ranges = picks.iter().map(|pick| pick.at(0)..pick.at(0) + pick.count());
+        let slab: Vec<_> = ranges.chain(array.shape[leading..].iter().map(|&length| 0..length)).collect();
+        let first_file = self.target.first_file + self.slab * volume(&counts[leading..]);
+        if scratch.band.len() != volume(&self.schedule.band) {
+            scratch.band = Vec::new();
+            scratch.band = bytemuck::zeroed_vec(volume(&self.schedule.band));
+        }
+
+        for band in tiles(&slab, &self.schedule.band) {
+            let files = tiles(&band, &array.chunks).map(|file| {
+                let index: Vec<_> =
+                    file.iter().zip(&array.chunks).map(|(range, length)| range.start / length).collect();
+                let number = first_file + ravel(index[leading..].iter().copied(), &counts[leading..]);
+                (number, array.chunk_key(&index), file)
+            });
+            let files: Vec<_> = files.filter(|(number, key, _)| !self.run.keep(*number, key)).collect();
+            if files.is_empty() {
+                continue;
+            }
+            let values = &mut scratch.band[..volume(&lengths(&band))];
+            self.decode(&band, values, &mut scratch.fetcher, stop)?;
+            let (values, at_once) = (&*values, self.schedule.files.min(files.len()));
+            self.share(files.into_iter(), at_once, &mut Vec::new(), |(number, key, file), copy| {
+                stop.check()?;
+                let elements = if lengths(&band) == array.chunks {
+                    values
+                } else {
+                    gather((values, &band), &file, &array.chunks, copy);
+                    copy
+                };
+                let threads = self.schedule.threads / at_once;
+                let bytes =
+                    parallel::install(|| self.target.encode(bytemuck::cast_slice(elements), threads))?;
+                self.run.store(number, &key, &bytes)
+            })?;
+        }
+        Ok(())
+    }
+
+    fn decode<T: Sample>(
+        &self,
+        band: &Region,
+        out: &mut [T],
+        fetcher: &mut Fetcher,
+        stop: &Stop,
+    ) -> Result<()> {
+        let (reader, leading) = (self.run.reader, self.target.leading());
+        let picks = Picks { axes: band.iter().cloned().map(Pick::range).collect(), paired: false };
+        let fields = reader.locate(self.variable, &picks.axes[..leading])?;
+        let selection = read::selection(&picks.axes[leading..], false, &self.target.array.shape[leading..]);
+        let want = Want {
+            selection: selection.as_ref(),
+            facing: self.variable.codec.direction,
+            sentinels: &self.variable.codec.sentinels,
+            split: fields.len() < self.schedule.threads,
+            fields: fields.len() * self.schedule.slabs,
+            ..Want::default()
+        };
+        let mut jobs: Vec<_> = fields.iter().zip(out.chunks_exact_mut(out.len() / fields.len())).collect();
+        jobs.sort_by_cached_key(|(field, _)| field.as_ref().map(read::order_of_work));
+        self.share(jobs.into_iter(), self.schedule.threads, fetcher, |(field, out), fetcher| {
+            stop.check()?;
+            let Some(field) = field else {
+                out.fill(T::NAN);
+                return Ok(());
+            };
+            fetcher.decode(reader.index(), field, &want, out)
+        })
+    }
+
+    /// Shares `items` among threads. One thread is this one, with its `own` scratch.
+    fn share<I, S: Default>(
+        &self,
+        mut items: impl ExactSizeIterator<Item = I> + Send,
+        threads: usize,
+        own: &mut S,
+        work: impl Fn(I, &mut S) -> Result<()> + Sync,
+    ) -> Result<()> {
+        if threads.min(items.len()) <= 1 {
+            return items.try_for_each(|item| work(item, own));
+        }
+        parallel::for_each(items, self.run.workers(threads), (&Unmonitored, ""), |item, scratch, _| {
+            work(item, scratch)
+        })
+    }
+}
+
+/// Copies the part `file` of a band's values into `out`, padded with NaN to `shape`.
+fn gather<T: Sample>((values, band): (&[T], &Region), file: &Region, shape: &[usize], out: &mut Vec<T>) {
+    fn append<T: Sample>(values: &[T], band: &Region, file: &Region, shape: &[usize], out: &mut Vec<T>) {
+        let (end, stride) = (out.len() + volume(shape), values.len() / band[0].len());
+        let part = &values[(file[0].start - band[0].start) * stride..][..file[0].len() * stride];
+        if shape.len() == 1 {
+            out.extend_from_slice(part);
+        } else {
+            part.chunks_exact(stride).for_each(|row| append(row, &band[1..], &file[1..], &shape[1..], out));
+        }
+        out.resize(end, T::NAN);
+    }
+    out.clear();
+    out.reserve_exact(volume(shape));
+    append(values, band, file, shape, out);
+}

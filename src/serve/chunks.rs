@@ -1,0 +1,155 @@
+//! Decoding chunks and sending them, within one memory budget for all clients.
+//!
+//! Responses take turns at the budget. One whose client stops reading gives its values up to those that
+//! wait, and decodes the rest again when the client goes on, so no client can hold up another.
+
+use std::ops::Range;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use hyper::body::{Body, Frame};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+
+use crate::parallel::Unmonitored;
+use crate::read::{Pick, Reader};
+use crate::{Error, Result};
+
+/// The bytes of decoded values that are held at once. A larger chunk is decoded alone.
+const BUDGET: usize = 256 << 20;
+/// What is copied out for a connection at a time.
+const PIECE: usize = 64 << 10;
+/// A client that takes no piece for this long has stopped reading.
+const STALL: Duration = Duration::from_millis(500);
+
+pub(super) type Log = Box<dyn Fn(&Error) + Send + Sync>;
+
+pub(super) struct Chunks {
+    reader: Arc<Reader>,
+    budget: Arc<Semaphore>,
+    /// The responses that wait for the budget.
+    waiting: AtomicUsize,
+    pub(super) log: Log,
+}
+
+/// What remains to be sent of a chunk.
+#[derive(Clone)]
+pub(super) struct Part {
+    pub(super) array: String,
+    pub(super) chunk: Vec<usize>,
+    pub(super) bytes: Range<usize>,
+}
+
+/// Whole rows of a chunk, and their share of the budget.
+struct Rows {
+    /// Words, so that any element is aligned.
+    values: Vec<u64>,
+    /// Where they start in the chunk, in bytes.
+    start: usize,
+    _share: OwnedSemaphorePermit,
+}
+
+/// Counts a response as waiting until it is dropped, as it is when its client leaves.
+struct Waiting<'a>(&'a AtomicUsize);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+}
+
+/// Runs work that may wait on a disk or a network, off the threads that serve connections.
+pub(super) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Error::io("finish a read", error))?
+}
+
+impl Chunks {
+    pub(super) fn new(reader: Arc<Reader>, log: Log) -> Self {
+        Self { reader, budget: Arc::new(Semaphore::new(BUDGET)), waiting: AtomicUsize::new(0), log }
+    }
+
+    /// Decodes a part, so that a failure can still decide the status, and starts to send it.
+    pub(super) async fn send(self: &Arc<Self>, part: Part) -> Result<Pieces> {
+        let (rows, (sender, receiver)) = (self.decode(&part).await?, mpsc::channel(1));
+        tokio::spawn(Arc::clone(self).feed(part, rows, sender));
+        Ok(Pieces(receiver))
+    }
+
+    /// Decodes the rows that a part touches.
+    async fn decode(&self, part: &Part) -> Result<Rows> {
+        let array = self.reader.array(&part.array)?;
+        let (mut picks, size) = (array.chunk_picks(&part.chunk), array.data_type.size());
+        let cut = array.chunks.iter().position(|&length| length > 1);
+        let row = cut.map_or(1, |cut| array.chunks[cut + 1..].iter().product()) * size;
+        let rows = part.bytes.start / row..part.bytes.end.div_ceil(row);
+        if let Some(pick) = cut.map(|cut| &mut picks.axes[cut]) {
+            // Rows past the array's end are padding.
+            *pick = Pick::range(pick.at(0) + rows.start..pick.at(0) + rows.end.min(pick.count()));
+        }
+        let (start, length) = (rows.start * row, rows.len() * row);
+
+        self.waiting.fetch_add(1, Relaxed);
+        let waiting = Waiting(&self.waiting);
+        let share = Arc::clone(&self.budget).acquire_many_owned(length.min(BUDGET) as u32).await;
+        let share = share.map_err(|error| Error::io("wait for memory", error))?;
+        drop(waiting);
+
+        let (reader, name) = (Arc::clone(&self.reader), part.array.clone());
+        blocking(move || {
+            let mut values = vec![0_u64; length.div_ceil(8)];
+            let inside =
+                &mut bytemuck::cast_slice_mut(&mut values)[..picks.shape().iter().product::<usize>() * size];
+            reader.read(reader.array(&name)?, &picks, inside, &Unmonitored)?;
+            Ok(Rows { values, start, _share: share })
+        })
+        .await
+    }
+
+    async fn feed(self: Arc<Self>, mut part: Part, rows: Rows, sender: mpsc::Sender<Result<Bytes>>) {
+        let mut held = Some(rows);
+        while !part.bytes.is_empty() {
+            let place = match held {
+                Some(_) => tokio::time::timeout(STALL, sender.reserve()).await,
+                None => Ok(sender.reserve().await),
+            };
+            let place = match place {
+                Ok(Ok(place)) => place,
+                Ok(Err(_client_left)) => return,
+                Err(_stalled) => {
+                    held.take_if(|_| self.waiting.load(Relaxed) > 0);
+                    continue;
+                }
+            };
+            let rows = match held.take() {
+                Some(rows) => Ok(rows),
+                None => self.decode(&part).await,
+            };
+            let rows = match rows.inspect_err(&self.log) {
+                Ok(rows) => held.insert(rows),
+                // The connection closes short of the length that it promised.
+                Err(error) => return place.send(Err(error)),
+            };
+            let piece = &bytemuck::cast_slice(&rows.values)[part.bytes.start - rows.start..]
+                [..part.bytes.len().min(PIECE)];
+            part.bytes.start += piece.len();
+            place.send(Ok(Bytes::copy_from_slice(piece)));
+        }
+    }
+}
+
+/// A chunk as the body of a response.
+pub(super) struct Pieces(mpsc::Receiver<Result<Bytes>>);
+
+impl Body for Pieces {
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>>>> {
+        self.0.poll_recv(context).map(|piece| piece.map(|piece| piece.map(Frame::data)))
+    }
+}
