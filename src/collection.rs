@@ -39,7 +39,8 @@ pub struct Indexing<'a> {
 }
 
 impl Indexing<'_> {
-    /// Scans what is new or changed, and writes or updates the index.
+    /// Scans what is new or changed, and writes or updates the index. With no output, a source that is
+    /// itself an index is opened.
     pub fn run(&self) -> Result<(Reader, Changes)> {
         if self.sources.is_empty() && self.output.is_none() {
             return Err(Error::usage("give at least one GRIB file, folder, glob or URL"));
@@ -47,6 +48,15 @@ impl Indexing<'_> {
         Filter::new(&self.options.filters)?;
         self.options.view.rounding()?;
         let storage = Arc::new(self.options.storage()?);
+        if let [only] = self.sources
+            && let Some(index) = Index::open(&storage.locate(only)?, &storage)?
+        {
+            if self.output.is_some() {
+                let cause = "this is an index; name GRIB files as sources, and the index as the output";
+                return Err(Error::usage(cause).in_file(storage.locate(only)?));
+            }
+            return Ok((lay_out(index, self.options, self.monitor)?, Changes::default()));
+        }
         let output = self.output.map(|output| storage.locate(output)).transpose()?;
         for _ in 0..ATTEMPTS {
             let update = output
@@ -233,16 +243,11 @@ impl Monitor for WaveProgress<'_> {
 
 /// Opens a stored index, or else indexes GRIB sources in memory.
 pub fn open(sources: &[String], options: &Options, monitor: &dyn Monitor) -> Result<Reader> {
-    let storage = Arc::new(options.storage()?);
-    let stored = match sources {
-        [only] => Index::open(&storage.locate(only)?, &storage)?,
-        _ => None,
-    };
-    let Some(mut index) = stored else {
-        let indexing =
-            Indexing { sources, remove: &[], output: None, options, scanner: &LocalScanner, monitor };
-        return Ok(indexing.run()?.0);
-    };
+    Ok(Indexing { sources, remove: &[], output: None, options, scanner: &LocalScanner, monitor }.run()?.0)
+}
+
+/// Applies to a finished index those options that need no scan.
+pub fn lay_out(mut index: Index, options: &Options, monitor: &dyn Monitor) -> Result<Reader> {
     let settings = index.snapshot().settings.clone();
     if (!options.tables.is_empty() && settings.tables.is_empty())
         || (options.seek_points && !settings.seek_points)

@@ -4,6 +4,8 @@
 //! [`grid`] and [`product`] (what headers say), [`tables`] (names), [`inventory`] (filters),
 //! [`decode`] (values) and [`geo`] (interpolation).
 
+#[cfg(feature = "cli")]
+pub mod cli;
 pub mod collection;
 #[cfg(feature = "zarr")]
 pub mod convert;
@@ -19,9 +21,12 @@ pub mod inventory;
 pub mod options;
 pub mod parallel;
 pub mod product;
+#[cfg(feature = "python")]
+mod python;
 pub mod read;
 #[cfg(feature = "serve")]
 pub mod serve;
+pub mod report;
 pub mod source;
 pub mod tables;
 #[cfg(feature = "zarr")]

@@ -1,3 +1,5 @@
 //! The `gribzarr` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    gribzarr::cli::run(std::env::args_os()).into()
+}

@@ -61,9 +61,13 @@ impl Options {
             Error::usage(format!("bad option: {}", text.split(" at line").next().unwrap_or_default()))
         })?;
         let Some(name) = given.unknown.keys().next() else { return Ok(given.options) };
-        let known = serde_json::to_value(Self::default()).unwrap_or_default();
-        let known: Vec<_> = known.as_object().into_iter().flat_map(|all| all.keys().cloned()).collect();
-        Err(Error::usage(format!("there is no option {name:?}; the options are {}", known.join(", "))))
+        Err(Error::usage(format!("there is no option {name:?}; the options are {}", Self::names().join(", "))))
+    }
+
+    /// The keys that [`Self::from_json`] takes.
+    pub fn names() -> Vec<String> {
+        let all = serde_json::to_value(Self::default()).unwrap_or_default();
+        all.as_object().into_iter().flat_map(|all| all.keys().cloned()).collect()
     }
 
     /// The way to files, with these credentials and permissions.

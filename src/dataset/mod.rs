@@ -171,7 +171,7 @@ impl Plan<'_> {
             time: self.time.0.clone(),
             label_lengths,
             members,
-            codec: CodecConfig { direction: self.grid.0.direction(), sentinels },
+            codec: CodecConfig { direction: self.grid.0.direction(), sentinels, ..CodecConfig::default() },
             is_overflow: share.version > 0 || share.preliminary_only,
             calendar: self.family.calendar,
             version: share.version,

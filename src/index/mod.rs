@@ -33,7 +33,7 @@ pub use update::{Changes, Update};
 
 use crate::inventory::Listing;
 use crate::parallel::Workers;
-use crate::source::{self, Folder, Storage};
+use crate::source::{self, Folder, Medium, Storage};
 use crate::{Error, ErrorKind, Result};
 
 /// The most labels on one axis: a time every minute for a century and more.
@@ -87,6 +87,11 @@ impl Index {
         Ok(index)
     }
 
+    /// Opens this version once more.
+    pub fn again(&self) -> Result<Self> {
+        Self::open_version(Arc::clone(&self.parts.folder), &self.name, self.base(), &self.storage)
+    }
+
     fn empty(folder: Arc<dyn Folder>, base: Option<&str>, storage: &Arc<Storage>) -> Self {
         Self {
             snapshot: Snapshot::default(),
@@ -115,6 +120,11 @@ impl Index {
     /// The folder that relative paths start from.
     pub fn base(&self) -> Option<&str> {
         self.base.as_deref()
+    }
+
+    /// Whether it is stored nowhere.
+    pub fn is_in_memory(&self) -> bool {
+        self.parts.folder.medium() == Medium::Memory
     }
 
     /// The way to its files.
@@ -198,13 +208,34 @@ impl Index {
         Ok(())
     }
 
+    /// The problems in one sentence, which gives the first few; `None` if there are none.
+    pub fn warning(&self) -> Result<Option<String>> {
+        const LISTED: usize = 3;
+        let count = self.snapshot.total(|part| part.problems);
+        let first: Vec<_> = self.first_problems(LISTED)?.iter().take(LISTED).map(Problem::to_string).collect();
+        let rest = "`gribzarr info` and Index.problems list all";
+        Ok(match count {
+            0 => None,
+            1 => Some(first.concat()),
+            _ => Some(format!("{count} messages were skipped or are in doubt ({rest}): {}", first.join(". "))),
+        })
+    }
+
     /// What was skipped or is in doubt, in file order.
     pub fn problems(&self) -> Result<Vec<Problem>> {
+        self.first_problems(usize::MAX)
+    }
+
+    /// The problems of as many parts as give `enough`.
+    fn first_problems(&self, enough: usize) -> Result<Vec<Problem>> {
         let mut problems = Vec::new();
         for (at, _) in self.snapshot.parts.iter().enumerate().filter(|(_, part)| part.problems > 0) {
             for file in self.files(at)?.iter() {
                 let located = |problem: &Problem| Problem { file: self.location_of(file), ..problem.clone() };
                 problems.extend(file.problems.iter().map(located));
+            }
+            if problems.len() >= enough {
+                break;
             }
         }
         Ok(problems)

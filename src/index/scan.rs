@@ -59,7 +59,7 @@ impl ScanTask {
         let is_filtered = self.filters != Filters::default();
         let sieve =
             is_filtered.then(|| Ok((Filter::new(&self.filters)?, user_tables(&self.tables)?))).transpose()?;
-        let mut collector = Collector { sieve: sieve.as_ref(), ..Collector::default() };
+        let mut collector = Collector { sieve: sieve.as_ref(), has_user_tables: !self.tables.is_empty(), ..Collector::default() };
         for entry in &self.entries {
             collector.file(storage, entry, stop).map_err(|error| error.in_file(&entry.location))?;
         }
@@ -75,6 +75,7 @@ struct KnownGrid {
 #[derive(Default)]
 struct Collector<'a> {
     sieve: Option<&'a (Filter, Tables)>,
+    has_user_tables: bool,
     scanned: Scanned,
     file: FileRecord,
     grids: Vec<KnownGrid>,
@@ -100,7 +101,8 @@ impl Collector<'_> {
             Ok(plain) => {
                 let has_sidecar =
                     source::is_remote(&entry.location) && self.file.compression == Compression::None;
-                let filter = self.sieve.map(|(filter, _)| filter);
+                // Sidecars know nothing of the names in a user's tables.
+                let filter = self.sieve.filter(|_| !self.has_user_tables).map(|(filter, _)| filter);
                 let may_want = |line: &str| filter.is_none_or(|filter| filter.may_accept(line));
                 let mut visit = |found: Found<'_>| {
                     self.found(found);

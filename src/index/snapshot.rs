@@ -203,6 +203,11 @@ impl Snapshot {
         self.total(|part| part.fields)
     }
 
+    /// The number of files that hold GRIB.
+    pub fn grib_files(&self) -> u64 {
+        self.total(|part| part.files.saturating_sub(part.passed_over))
+    }
+
     /// The sum of one of the parts' counts.
     pub fn total(&self, count: fn(&PartInfo) -> u64) -> u64 {
         self.parts.iter().map(count).fold(0, u64::saturating_add)

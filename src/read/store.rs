@@ -6,6 +6,7 @@ use crate::Result;
 use crate::dataset::{Array, METADATA, Node, unravel};
 use crate::index::{Fetcher, FieldRef};
 use crate::parallel::Unmonitored;
+use crate::source::{Compression, is_remote};
 
 impl Array {
     /// The elements of one chunk that are inside the array.
@@ -55,6 +56,16 @@ impl Reader {
         }
     }
 
+    /// Whether a key's value takes less time to read than a thread takes to wake.
+    pub fn is_quick(&self, key: &str) -> bool {
+        const FEW_VALUES: usize = 1 << 15;
+        let Some(Node::Chunk(array, chunk)) = self.dataset.node(key) else { return true };
+        let is_plain = |field: FieldRef| field.file.compression == Compression::None && !is_remote(&field.file.path);
+        array.chunks.iter().product::<usize>() <= FEW_VALUES
+            && !self.index.base().is_some_and(is_remote)
+            && self.chunk_field(array, &chunk).is_ok_and(|field| field.is_none_or(is_plain))
+    }
+
     /// Whether a key has a value. It reads no GRIB.
     pub fn contains(&self, key: &str) -> Result<bool> {
         match self.dataset.node(key) {
@@ -63,6 +74,19 @@ impl Reader {
             }
             node => Ok(node.is_some()),
         }
+    }
+
+    /// The names of the keys and folders directly in a folder of the store.
+    pub fn children(&self, folder: &str) -> Result<Vec<String>> {
+        let folder = folder.trim_matches('/');
+        if folder.is_empty() {
+            let arrays = self.dataset.arrays().iter().map(|array| array.name.clone());
+            return Ok([METADATA.into()].into_iter().chain(arrays).collect());
+        }
+        let Some(array) = folder.split('/').next().and_then(|name| self.dataset.array(name)) else { return Ok(Vec::new()) };
+        let keys = self.keys(array)?;
+        let below = keys.iter().filter_map(|key| key.strip_prefix(folder)?.strip_prefix('/')?.split('/').next());
+        Ok(below.collect::<std::collections::BTreeSet<_>>().into_iter().map(str::to_owned).collect())
     }
 
     /// The keys of an array's metadata and of the chunks that it has.

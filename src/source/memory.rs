@@ -68,6 +68,10 @@ impl Source for MemoryFile {
 struct MemoryFolder(Mutex<BTreeMap<String, (Bytes, SystemTime)>>);
 
 impl Folder for MemoryFolder {
+    fn medium(&self) -> Medium {
+        Medium::Memory
+    }
+
     fn get(&self, name: &str) -> Result<Option<(Bytes, String)>> {
         Ok(lock(&self.0).get(name).map(|(bytes, _)| (bytes.clone(), version_of(bytes))))
     }

@@ -134,6 +134,8 @@ pub trait Folder: Send + Sync {
     fn list(&self) -> Result<Vec<(String, SystemTime)>>;
     /// Deletes a file if it is there.
     fn delete(&self, name: &str) -> Result<()>;
+    /// Where the folder is.
+    fn medium(&self) -> Medium;
 }
 
 /// A [`Folder`]'s name for one content of a file.

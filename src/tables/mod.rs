@@ -14,6 +14,7 @@ mod tests;
 mod units;
 mod user;
 
+pub use sentinels::sentinels_in;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 

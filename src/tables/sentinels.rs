@@ -4,6 +4,14 @@ use super::parameter::Code;
 
 const MRMS_DISCIPLINE: i64 = 209;
 
+/// The values of a field that stand for no data, by the built-in tables.
+pub fn sentinels_in(headers: &crate::grib::Headers<'_>) -> Vec<f64> {
+    // Naming a field takes longer than decoding a small one, and no other producer has codes.
+    let is_mrms = i64::from(headers.discipline) == MRMS_DISCIPLINE;
+    let series = is_mrms.then(|| crate::product::parse(headers).ok()).flatten();
+    series.map(|(series, _)| super::Tables::default().meaning(&series).quantity.sentinels).unwrap_or_default()
+}
+
 /// MRMS's codes for "missing" and "no coverage", by NSSL's table of version 12.1. Products whose
 /// code is 0 are left alone, since 0 is also a value.
 pub(super) fn of(code: &Code) -> &'static [f64] {

@@ -14,7 +14,7 @@ use walkdir::WalkDir;
 use super::path::{to_location, to_path};
 use super::{file, is_absent};
 use crate::source::location::join;
-use crate::source::{Folder, Source, check_name, version_of};
+use crate::source::{Folder, Medium, Source, check_name, version_of};
 use crate::{Error, Result};
 
 /// Writers take turns by a lock on this file, which the system releases however they end.
@@ -91,6 +91,10 @@ fn sync_folders(touched: &Touched) {
 }
 
 impl Folder for LocalFolder {
+    fn medium(&self) -> Medium {
+        Medium::Disk
+    }
+
     fn get(&self, name: &str) -> Result<Option<(Bytes, String)>> {
         let Some(file) = file::open_if_present(&self.locate(name)?)? else { return Ok(None) };
         let bytes = file.read(std::slice::from_ref(&(0..file.size())))?.pop().unwrap_or_default();

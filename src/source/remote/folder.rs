@@ -12,7 +12,7 @@ use super::file::{RemoteFile, read_whole};
 use super::network::{self, Failure, block_on};
 use super::transfer::Transfer;
 use super::{Target, listing};
-use crate::source::{Folder, Source, check_name, version_of};
+use crate::source::{Folder, Medium, Source, check_name, version_of};
 use crate::{Error, Result};
 
 /// Files that are read whole are roots and snapshots, which are far smaller than these.
@@ -74,6 +74,10 @@ async fn read(file: &Target) -> Result<(Bytes, String), Failure> {
 }
 
 impl Folder for RemoteFolder {
+    fn medium(&self) -> Medium {
+        Medium::Network
+    }
+
     fn get(&self, name: &str) -> Result<Option<(Bytes, String)>> {
         let file = self.child(name)?;
         block_on(async {

@@ -1,0 +1,79 @@
+"""Read collections of GRIB files as one Zarr store.
+
+>>> gribzarr.index("gfs/**/*.grib2", "gfs.gribzarr")
+>>> xr.open_zarr("gribzarr://gfs.gribzarr")
+"""
+
+import importlib
+
+from gribzarr._core import __version__, instruction_set, set_threads, threads
+from gribzarr.errors import (
+    BadIndexError,
+    DamagedError,
+    DeniedError,
+    DeviceError,
+    GribzarrError,
+    GribzarrWarning,
+    LimitError,
+    NotFoundError,
+    SourceChangedError,
+    StorageError,
+    UnsupportedError,
+    UsageError,
+)
+
+# The rest loads on first use, since NumPy, zarr and xarray take far longer to import than we do.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from gribzarr._codec import GribzarrCodec
+    from gribzarr._decode import decode
+    from gribzarr._index import Index, Problem, index
+    from gribzarr._store import GribzarrStore, open_store
+
+_MODULES = {
+    "GribzarrCodec": "_codec",
+    "GribzarrStore": "_store",
+    "Index": "_index",
+    "Problem": "_index",
+    "decode": "_decode",
+    "index": "_index",
+    "open_store": "_store",
+}
+
+__all__ = [
+    "BadIndexError",
+    "DamagedError",
+    "DeniedError",
+    "DeviceError",
+    "GribzarrCodec",
+    "GribzarrError",
+    "GribzarrStore",
+    "GribzarrWarning",
+    "Index",
+    "LimitError",
+    "NotFoundError",
+    "Problem",
+    "SourceChangedError",
+    "StorageError",
+    "UnsupportedError",
+    "UsageError",
+    "__version__",
+    "decode",
+    "index",
+    "instruction_set",
+    "open_store",
+    "set_threads",
+    "threads",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'gribzarr' has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"gribzarr.{_MODULES[name]}"), name)
+        return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "errors"]

@@ -1,0 +1,103 @@
+"""The xarray engine: the shortest path from a selection into Rust."""
+
+from __future__ import annotations
+
+import functools
+import json
+import math
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+from xarray.backends import BackendArray, BackendEntrypoint
+from xarray.core import indexing
+
+from gribzarr._indexing import outer_item, take
+from gribzarr._open import PROTOCOL, open_reader
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from gribzarr._core import Reader
+
+# Large enough to hide Dask's cost for each task, and small enough that the allocator reuses the memory.
+_CHUNK_BYTES = 16 << 20
+_CF_OPTIONS = ("mask_and_scale", "decode_times", "concat_characters", "decode_coords", "decode_timedelta")
+
+
+class GribzarrArray(BackendArray):
+    """One array of a collection. Each selection is one call, which decodes all its fields in parallel."""
+
+    def __init__(self, reader: Reader, name: str, shape: tuple[int, ...], dtype: str, has_rows: bool) -> None:
+        self.reader = reader
+        self.name = name
+        self.shape = shape
+        self.dtype = np.dtype(dtype)
+        self.has_rows = has_rows
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> NDArray[Any]:
+        if isinstance(key, indexing.VectorizedIndexer):
+            return take(functools.partial(self.reader.read, self.name), key.tuple, self.has_rows)
+        return self.reader.read(self.name, [outer_item(item) for item in key.tuple], False)
+
+    def __dask_tokenize__(self) -> tuple[str, str]:
+        return self.reader.token(), self.name
+
+
+def _throughput_chunks(shape: list[int], chunks: list[int], item_size: int) -> list[int]:
+    """Whole fields, as many as fit a task, taken along the innermost dimensions first."""
+    grown = list(chunks)
+    for axis in reversed(range(len(shape))):
+        room = _CHUNK_BYTES // (math.prod(grown) * item_size)
+        pieces = math.ceil(shape[axis] / (grown[axis] * max(room, 1)))
+        grown[axis] = math.ceil(shape[axis] / pieces)
+    return grown
+
+
+def _variable(reader: Reader, name: str, metadata: dict[str, Any]) -> xr.Variable:
+    dimensions, shape, dtype = metadata["dimension_names"], metadata["shape"], metadata["data_type"]
+    chunks = metadata["chunk_grid"]["configuration"]["chunk_shape"]
+    array = GribzarrArray(reader, name, tuple(shape), dtype, reader.grid_rank(name) == 2)
+    preferred = dict(zip(dimensions, _throughput_chunks(shape, chunks, array.dtype.itemsize), strict=True))
+    lazy = indexing.LazilyIndexedArray(array)
+    return xr.Variable(dimensions, lazy, metadata["attributes"], {"preferred_chunks": preferred})
+
+
+class GribzarrEngine(BackendEntrypoint):
+    """`xr.open_dataset(source, engine="gribzarr", **options)`, with the options of `gribzarr.index`."""
+
+    description = "Open a gribzarr index, or GRIB files, folders, globs and URLs, as one dataset"
+    open_dataset_parameters = ("filename_or_obj", "drop_variables", *_CF_OPTIONS)
+    supports_groups = True
+
+    def open_dataset(
+        self, filename_or_obj: Any, *, drop_variables: str | Iterable[str] | None = None, **options: Any
+    ) -> xr.Dataset:
+        decoding = {name: options.pop(name) for name in (*_CF_OPTIONS, "use_cftime") if name in options}
+        reader = open_reader(filename_or_obj, options)
+        root = json.loads(reader.get("zarr.json") or b"")
+        arrays = root["consolidated_metadata"]["metadata"]
+        variables = {name: _variable(reader, name, metadata) for name, metadata in arrays.items()}
+        # With no indexes yet: xarray builds them once the times are decoded.
+        decoded, attributes, coordinates = xr.conventions.decode_cf_variables(
+            variables, root["attributes"], drop_variables=drop_variables, **decoding
+        )
+        names = [name for name, it in decoded.items() if name in coordinates or it.dims == (name,)]
+        labels = xr.Coordinates({name: decoded.pop(name) for name in names}, indexes={})
+        return xr.Dataset(decoded, labels, attributes)
+
+    def open_groups_as_dict(self, filename_or_obj: Any, **options: Any) -> dict[str, xr.Dataset]:
+        return {"/": self.open_dataset(filename_or_obj, **options)}
+
+    def open_datatree(self, filename_or_obj: Any, **options: Any) -> xr.DataTree:
+        return xr.DataTree(self.open_dataset(filename_or_obj, **options))
+
+    def guess_can_open(self, filename_or_obj: Any) -> bool:
+        """Whether it is an index. GRIB files are left to `engine=`, since other readers claim them too."""
+        if not isinstance(filename_or_obj, str | os.PathLike):
+            return hasattr(filename_or_obj, "_reader")
+        path = os.fsdecode(filename_or_obj)
+        is_named_so = path.startswith(PROTOCOL) or path.rstrip("/").lower().endswith(".gribzarr")
+        return is_named_so or os.path.isfile(os.path.join(os.path.expanduser(path), "gribzarr.json"))

@@ -1,0 +1,70 @@
+//! `NumPy`'s arrays and indices, and Python's buffers, as Rust's.
+
+use numpy::{PyArrayDyn, PyArrayMethods, PyReadonlyArray1, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBytes, PyInt, PySlice, PyTuple};
+
+use crate::dataset::DataType;
+use crate::read::{Pick, Picks};
+use crate::Error;
+
+/// A new array whose elements are not yet set.
+pub(super) fn empty<'py>(py: Python<'py>, shape: &[usize], data_type: DataType) -> PyResult<Bound<'py, PyAny>> {
+    static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let dtype = match data_type {
+        DataType::Float32 => numpy::dtype::<f32>(py),
+        DataType::Float64 => numpy::dtype::<f64>(py),
+        DataType::Int64 => numpy::dtype::<i64>(py),
+    };
+    EMPTY.import(py, "numpy", "empty")?.call1((PyTuple::new(py, shape)?, dtype))
+}
+
+/// Lends out an array's elements, which must be of type `T` and in row-major order.
+pub(super) fn with_elements<T: numpy::Element, R>(
+    array: &Bound<'_, PyAny>,
+    work: impl FnOnce(&mut [T]) -> PyResult<R>,
+) -> PyResult<R> {
+    let unfit = || Error::usage("out must be a writable, C-contiguous NumPy array of float32 or float64");
+    let array = array.cast::<PyArrayDyn<T>>().ok().filter(|array| array.is_c_contiguous()).ok_or_else(unfit)?;
+    work(array.try_readwrite().map_err(|_| unfit())?.as_slice_mut().map_err(|_| unfit())?)
+}
+
+/// Lends out the bytes of any object that has a buffer, without copying them.
+pub(super) fn with_bytes<R>(object: &Bound<'_, PyAny>, work: impl FnOnce(&[u8]) -> PyResult<R>) -> PyResult<R> {
+    static FROM_BUFFER: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    if let Ok(bytes) = object.cast::<PyBytes>() {
+        return work(bytes.as_bytes());
+    }
+    let array = FROM_BUFFER.import(object.py(), "numpy", "frombuffer")?.call1((object, "uint8"))?;
+    work(array.extract::<PyReadonlyArray1<'_, u8>>()?.as_slice()?)
+}
+
+/// What an integer, slice or list of integers for each dimension picks, and the shape of the result.
+///
+/// An integer drops its dimension. If `paired`, the last two are lists that name points.
+pub(super) fn picks(key: &[Bound<'_, PyAny>], paired: bool, shape: &[usize]) -> PyResult<(Picks, Vec<usize>)> {
+    let (mut axes, mut result) = (Vec::with_capacity(key.len()), Vec::with_capacity(key.len()));
+    for (item, &length) in key.iter().zip(shape) {
+        // What is still out of range is refused with the whole selection.
+        let from_start = |index: i64| (if index < 0 { index + length as i64 } else { index }) as usize;
+        let pick = if let Ok(slice) = item.cast::<PySlice>() {
+            let slice = slice.indices(length as isize)?;
+            match usize::try_from(slice.step) {
+                Ok(step) => Pick::Stride { start: slice.start as usize, step, count: slice.slicelength },
+                Err(_) => Pick::List((0..slice.slicelength as isize).map(|at| (slice.start + at * slice.step) as usize).collect()),
+            }
+        } else if item.is_instance_of::<PyInt>() {
+            axes.push(Pick::Stride { start: from_start(item.extract()?), step: 1, count: 1 });
+            continue;
+        } else {
+            Pick::List(item.extract::<PyReadonlyArray1<'_, i64>>()?.as_array().iter().copied().map(from_start).collect())
+        };
+        result.push(pick.count());
+        axes.push(pick);
+    }
+    result.truncate(result.len().saturating_sub(usize::from(paired)));
+    let picks = Picks { axes, paired };
+    picks.check(shape, result.iter().copied().fold(1, usize::saturating_mul))?;
+    Ok((picks, result))
+}

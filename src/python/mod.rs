@@ -1,0 +1,52 @@
+//! The extension module `gribzarr._core`. Blocking calls release the interpreter.
+
+mod arrays;
+mod decode;
+mod errors;
+mod executor;
+mod fields;
+mod geo;
+mod reader;
+
+use std::ffi::OsString;
+
+use pyo3::prelude::*;
+
+use crate::{cli, parallel};
+
+/// Sets the number of threads that decode and scan. The default is `GRIBZARR_THREADS`, or else all cores.
+#[pyfunction]
+fn set_threads(threads: i64) -> PyResult<()> {
+    Ok(parallel::set_threads(threads.try_into().unwrap_or(0))?)
+}
+
+/// The number of threads that decode and scan.
+#[pyfunction]
+fn threads() -> PyResult<usize> {
+    Ok(parallel::threads()?)
+}
+
+/// The SIMD instruction set that the decoders use.
+#[pyfunction]
+fn instruction_set() -> String {
+    crate::decode::instruction_set().to_string()
+}
+
+/// Runs the command, and gives its exit status.
+#[pyfunction]
+fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| cli::run(arguments))
+}
+
+#[pymodule]
+fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(set_threads, module)?)?;
+    module.add_function(wrap_pyfunction!(threads, module)?)?;
+    module.add_function(wrap_pyfunction!(instruction_set, module)?)?;
+    module.add_function(wrap_pyfunction!(main, module)?)?;
+    decode::register(module)?;
+    executor::register(module)?;
+    geo::register(module)?;
+    reader::register(module)
+}
