@@ -61,7 +61,10 @@ impl Options {
             Error::usage(format!("bad option: {}", text.split(" at line").next().unwrap_or_default()))
         })?;
         let Some(name) = given.unknown.keys().next() else { return Ok(given.options) };
-        Err(Error::usage(format!("there is no option {name:?}; the options are {}", Self::names().join(", "))))
+        Err(Error::usage(format!(
+            "there is no option {name:?}; the options are {}",
+            Self::names().join(", ")
+        )))
     }
 
     /// The keys that [`Self::from_json`] takes.

@@ -29,7 +29,8 @@ impl Monitor for Progress {
     fn tick(&self, stage: &str, done: u64, total: u64) -> Result<()> {
         if self.start.elapsed() > DELAY {
             let bar = self.bar.get_or_init(|| {
-                let style = ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len}, {eta} left");
+                let style =
+                    ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len}, {eta} left");
                 ProgressBar::new(total).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
             });
             if bar.message() != stage {

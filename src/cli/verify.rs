@@ -15,11 +15,13 @@ const LISTED: usize = 50;
 
 /// Check that sources are there and unchanged, and find gaps in runs, steps and members
 #[derive(Args)]
-#[command(after_help = "The exit status is 1 if a source is missing, changed or unreadable; with --strict, also if \
+#[command(
+    after_help = "The exit status is 1 if a source is missing, changed or unreadable; with --strict, also if \
 there is a gap or a problem.
 
 Example:
-  gribzarr verify gfs.gribzarr --deep")]
+  gribzarr verify gfs.gribzarr --deep"
+)]
 pub(super) struct Verify {
     /// Also decode every field
     #[arg(long)]

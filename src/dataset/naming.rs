@@ -73,7 +73,7 @@ pub(super) fn name_variables(
     taken: Namespace,
 ) -> Names {
     let mut names = snapshot.names.clone();
-    let mut giver =
+    let mut naming =
         Namer { quantities: &snapshot.catalogue.quantities, families, spaces: [taken.clone(), taken] };
     let mut unnamed = Vec::new();
     for (at, family) in families.iter().enumerate() {
@@ -81,16 +81,16 @@ pub(super) fn name_variables(
             unnamed.push(at);
             continue;
         };
-        for (space, name) in giver.spaces.iter_mut().zip(given) {
+        for (space, name) in naming.spaces.iter_mut().zip(given) {
             space.holders.insert(name.clone(), Some(at));
         }
     }
     // Facets break ties, so that names do not depend on the order of files.
     unnamed.sort_by_key(|&at| {
-        (giver.quantity(at).rank, families[at].calendar, families[at].grid, &giver.quantity(at).facets)
+        (naming.quantity(at).rank, families[at].calendar, families[at].grid, &naming.quantity(at).facets)
     });
     for at in unnamed {
-        names.insert(family_key(&families[at]), giver.name_family(at));
+        names.insert(family_key(&families[at]), naming.name_family(at));
     }
     for (family, shares) in families.iter().zip(shares) {
         let stems = names[&family_key(family)].clone();
@@ -98,7 +98,7 @@ pub(super) fn name_variables(
             let wanted = |kind: usize| format!("{}{}", stems[kind], share.suffix(family.calendar));
             names
                 .entry(key(family, share))
-                .or_insert_with(|| [SHORT, FULL].map(|kind| giver.spaces[kind].claim(&wanted(kind))));
+                .or_insert_with(|| [SHORT, FULL].map(|kind| naming.spaces[kind].claim(&wanted(kind))));
         }
     }
     names

@@ -127,9 +127,8 @@ impl Interner {
             if quantity.vector_component {
                 let axes = if identity.winds_follow_grid { "grid_relative" } else { "earth_relative" };
                 quantity.facets.push(("components".into(), axes.into()));
-                quantity
-                    .attributes
-                    .insert("GRIB_uvRelativeToGrid".into(), u8::from(identity.winds_follow_grid).into());
+                self.geometries[identity.grid as usize]
+                    .describe_component(identity.winds_follow_grid, &mut quantity.attributes);
             }
             let quantity = intern(
                 &mut self.quantity_numbers,

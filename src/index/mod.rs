@@ -212,12 +212,15 @@ impl Index {
     pub fn warning(&self) -> Result<Option<String>> {
         const LISTED: usize = 3;
         let count = self.snapshot.total(|part| part.problems);
-        let first: Vec<_> = self.first_problems(LISTED)?.iter().take(LISTED).map(Problem::to_string).collect();
+        let first: Vec<_> =
+            self.first_problems(LISTED)?.iter().take(LISTED).map(Problem::to_string).collect();
         let rest = "`gribzarr info` and Index.problems list all";
         Ok(match count {
             0 => None,
             1 => Some(first.concat()),
-            _ => Some(format!("{count} messages were skipped or are in doubt ({rest}): {}", first.join(". "))),
+            _ => {
+                Some(format!("{count} messages were skipped or are in doubt ({rest}): {}", first.join(". ")))
+            }
         })
     }
 

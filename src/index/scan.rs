@@ -59,7 +59,11 @@ impl ScanTask {
         let is_filtered = self.filters != Filters::default();
         let sieve =
             is_filtered.then(|| Ok((Filter::new(&self.filters)?, user_tables(&self.tables)?))).transpose()?;
-        let mut collector = Collector { sieve: sieve.as_ref(), has_user_tables: !self.tables.is_empty(), ..Collector::default() };
+        let mut collector = Collector {
+            sieve: sieve.as_ref(),
+            has_user_tables: !self.tables.is_empty(),
+            ..Collector::default()
+        };
         for entry in &self.entries {
             collector.file(storage, entry, stop).map_err(|error| error.in_file(&entry.location))?;
         }

@@ -5,12 +5,16 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyInt, PySlice, PyTuple};
 
+use crate::Error;
 use crate::dataset::DataType;
 use crate::read::{Pick, Picks};
-use crate::Error;
 
 /// A new array whose elements are not yet set.
-pub(super) fn empty<'py>(py: Python<'py>, shape: &[usize], data_type: DataType) -> PyResult<Bound<'py, PyAny>> {
+pub(super) fn empty<'py>(
+    py: Python<'py>,
+    shape: &[usize],
+    data_type: DataType,
+) -> PyResult<Bound<'py, PyAny>> {
     static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let dtype = match data_type {
         DataType::Float32 => numpy::dtype::<f32>(py),
@@ -26,12 +30,16 @@ pub(super) fn with_elements<T: numpy::Element, R>(
     work: impl FnOnce(&mut [T]) -> PyResult<R>,
 ) -> PyResult<R> {
     let unfit = || Error::usage("out must be a writable, C-contiguous NumPy array of float32 or float64");
-    let array = array.cast::<PyArrayDyn<T>>().ok().filter(|array| array.is_c_contiguous()).ok_or_else(unfit)?;
+    let array =
+        array.cast::<PyArrayDyn<T>>().ok().filter(|array| array.is_c_contiguous()).ok_or_else(unfit)?;
     work(array.try_readwrite().map_err(|_| unfit())?.as_slice_mut().map_err(|_| unfit())?)
 }
 
 /// Lends out the bytes of any object that has a buffer, without copying them.
-pub(super) fn with_bytes<R>(object: &Bound<'_, PyAny>, work: impl FnOnce(&[u8]) -> PyResult<R>) -> PyResult<R> {
+pub(super) fn with_bytes<R>(
+    object: &Bound<'_, PyAny>,
+    work: impl FnOnce(&[u8]) -> PyResult<R>,
+) -> PyResult<R> {
     static FROM_BUFFER: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     if let Ok(bytes) = object.cast::<PyBytes>() {
         return work(bytes.as_bytes());
@@ -43,7 +51,11 @@ pub(super) fn with_bytes<R>(object: &Bound<'_, PyAny>, work: impl FnOnce(&[u8]) 
 /// What an integer, slice or list of integers for each dimension picks, and the shape of the result.
 ///
 /// An integer drops its dimension. If `paired`, the last two are lists that name points.
-pub(super) fn picks(key: &[Bound<'_, PyAny>], paired: bool, shape: &[usize]) -> PyResult<(Picks, Vec<usize>)> {
+pub(super) fn picks(
+    key: &[Bound<'_, PyAny>],
+    paired: bool,
+    shape: &[usize],
+) -> PyResult<(Picks, Vec<usize>)> {
     let (mut axes, mut result) = (Vec::with_capacity(key.len()), Vec::with_capacity(key.len()));
     for (item, &length) in key.iter().zip(shape) {
         // What is still out of range is refused with the whole selection.
@@ -52,13 +64,24 @@ pub(super) fn picks(key: &[Bound<'_, PyAny>], paired: bool, shape: &[usize]) -> 
             let slice = slice.indices(length as isize)?;
             match usize::try_from(slice.step) {
                 Ok(step) => Pick::Stride { start: slice.start as usize, step, count: slice.slicelength },
-                Err(_) => Pick::List((0..slice.slicelength as isize).map(|at| (slice.start + at * slice.step) as usize).collect()),
+                Err(_) => Pick::List(
+                    (0..slice.slicelength as isize)
+                        .map(|at| (slice.start + at * slice.step) as usize)
+                        .collect(),
+                ),
             }
         } else if item.is_instance_of::<PyInt>() {
             axes.push(Pick::Stride { start: from_start(item.extract()?), step: 1, count: 1 });
             continue;
         } else {
-            Pick::List(item.extract::<PyReadonlyArray1<'_, i64>>()?.as_array().iter().copied().map(from_start).collect())
+            Pick::List(
+                item.extract::<PyReadonlyArray1<'_, i64>>()?
+                    .as_array()
+                    .iter()
+                    .copied()
+                    .map(from_start)
+                    .collect(),
+            )
         };
         result.push(pick.count());
         axes.push(pick);

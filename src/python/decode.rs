@@ -4,10 +4,10 @@ use numpy::{PyArrayDyn, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use super::arrays::{empty, picks, with_bytes, with_elements};
-use crate::{Error, grib, tables};
 use crate::dataset::{CodecConfig, DataType};
 use crate::decode::Sample;
 use crate::read::{Message, Picks};
+use crate::{Error, grib, tables};
 
 /// Releasing the interpreter and taking it again costs more than decoding this many values.
 const FEW_VALUES: usize = 1 << 12;
@@ -17,15 +17,27 @@ fn float_type(dtype: &str) -> PyResult<DataType> {
     Ok(known.ok_or_else(|| Error::usage(format!("dtype must be float32 or float64, not {dtype}")))?)
 }
 
-fn fill<T: Sample + numpy::Element>(message: &Message<'_>, picks: &Picks, out: &Bound<'_, PyAny>) -> PyResult<()> {
+fn fill<T: Sample + numpy::Element>(
+    message: &Message<'_>,
+    picks: &Picks,
+    out: &Bound<'_, PyAny>,
+) -> PyResult<()> {
     with_elements(out, |values: &mut [T]| {
         let mut decode = || message.decode(picks, values);
-        Ok(if message.shape().iter().product::<usize>() <= FEW_VALUES { decode() } else { out.py().detach(decode) }?)
+        Ok(if message.shape().iter().product::<usize>() <= FEW_VALUES {
+            decode()
+        } else {
+            out.py().detach(decode)
+        }?)
     })
 }
 
 fn fill_either(message: &Message<'_>, picks: &Picks, out: &Bound<'_, PyAny>) -> PyResult<()> {
-    if out.is_instance_of::<PyArrayDyn<f64>>() { fill::<f64>(message, picks, out) } else { fill::<f32>(message, picks, out) }
+    if out.is_instance_of::<PyArrayDyn<f64>>() {
+        fill::<f64>(message, picks, out)
+    } else {
+        fill::<f32>(message, picks, out)
+    }
 }
 
 /// Decodes a whole message, into `out` if that is given.
@@ -46,9 +58,14 @@ fn decode<'py>(
         let shape = parsed.shape();
         let out = out.map_or_else(|| empty(message.py(), shape, float_type(dtype)?), Ok)?;
         if let Ok(array) = out.cast::<PyUntypedArray>() {
-            let long = |shape: &[usize]| shape.iter().copied().filter(|&length| length != 1).collect::<Vec<_>>();
+            let long =
+                |shape: &[usize]| shape.iter().copied().filter(|&length| length != 1).collect::<Vec<_>>();
             if array.shape() != shape && array.ndim() > 1 && long(array.shape()) != long(shape) {
-                return Err(Error::usage(format!("out has shape {:?}, and the field {shape:?}", array.shape())).into());
+                return Err(Error::usage(format!(
+                    "out has shape {:?}, and the field {shape:?}",
+                    array.shape()
+                ))
+                .into());
             }
         }
         fill_either(&parsed, &Picks::all(shape), &out)?;
@@ -64,7 +81,11 @@ struct Decoder(CodecConfig);
 impl Decoder {
     #[new]
     fn new(configuration: &str) -> PyResult<Self> {
-        let refuse = |error| Error::usage(format!("the gribzarr codec's configuration is not understood ({error}); upgrade gribzarr"));
+        let refuse = |error| {
+            Error::usage(format!(
+                "the gribzarr codec's configuration is not understood ({error}); upgrade gribzarr"
+            ))
+        };
         Ok(Self(serde_json::from_str(configuration).map_err(refuse)?))
     }
 
@@ -79,8 +100,15 @@ impl Decoder {
     ) -> PyResult<Bound<'py, PyAny>> {
         with_bytes(chunk, |bytes| {
             let message = Message::parse(bytes, None, &self.0)?;
-            let leading = shape.strip_suffix(message.shape()).filter(|leading| leading.iter().all(|&length| length == 1));
-            let misfit = || Error::damaged(format!("a field of shape {:?} is not a chunk of shape {shape:?}", message.shape()));
+            let leading = shape
+                .strip_suffix(message.shape())
+                .filter(|leading| leading.iter().all(|&length| length == 1));
+            let misfit = || {
+                Error::damaged(format!(
+                    "a field of shape {:?} is not a chunk of shape {shape:?}",
+                    message.shape()
+                ))
+            };
             let leading = leading.ok_or_else(misfit)?.len();
             let (mut picks, result) = picks(&key, paired, &shape)?;
             picks.axes.drain(..leading);

@@ -65,7 +65,10 @@ impl Watch {
 impl Monitor for Watch {
     fn tick(&self, stage: &str, done: u64, total: u64) -> Result<()> {
         self.progress.iter().try_for_each(|progress| progress.tick(stage, done, total))?;
-        #[expect(clippy::redundant_closure_for_method_calls, reason = "the method is not general over lifetimes")]
+        #[expect(
+            clippy::redundant_closure_for_method_calls,
+            reason = "the method is not general over lifetimes"
+        )]
         self.call(|py| py.check_signals())
     }
 }

@@ -43,7 +43,11 @@ impl Scanner for ExecutorScanner<'_> {
             }
             let result = |(done, future): (u64, &Py<PyAny>)| {
                 monitor.tick("Scanning", done, tasks.len() as u64)?;
-                parse(&self.watch.call(|py| Ok(future.call_method0(py, "result")?.extract::<PyBackedBytes>(py)?))?)
+                parse(
+                    &self
+                        .watch
+                        .call(|py| Ok(future.call_method0(py, "result")?.extract::<PyBackedBytes>(py)?))?,
+                )
             };
             (0..).zip(&futures).map(result).collect()
         };

@@ -25,7 +25,8 @@ impl Texts {
     }
 
     fn into_list(self, py: Python<'_>) -> PyResult<Bound<'_, PyList>> {
-        let texts: HashMap<_, _> = self.numbers.iter().map(|(text, number)| (number, PyString::new(py, text))).collect();
+        let texts: HashMap<_, _> =
+            self.numbers.iter().map(|(text, number)| (number, PyString::new(py, text))).collect();
         PyList::new(py, self.rows.iter().map(|number| &texts[number]))
     }
 }
@@ -53,7 +54,15 @@ impl Columns {
             let timing = listing.timing;
             let (offset, length) = (listing.offset as i64, field.row.length() as i64);
             let time = timing.reference.unwrap_or(NOT_A_TIME);
-            let row = [offset, length, listing.message.into(), listing.part.into(), time, timing.step, timing.window];
+            let row = [
+                offset,
+                length,
+                listing.message.into(),
+                listing.part.into(),
+                time,
+                timing.step,
+                timing.window,
+            ];
             columns.integers.iter_mut().zip(row).for_each(|(column, value)| column.push(value));
             Ok(())
         })?;
@@ -67,7 +76,10 @@ impl Columns {
             columns.set_item(name, values.into_pyarray(py))?;
         }
         columns.set_item("variable", self.variables.into_list(py)?)?;
-        let positions = self.positions.iter().map(|position| position.as_deref().map(|it| PyTuple::new(py, it)).transpose());
+        let positions = self
+            .positions
+            .iter()
+            .map(|position| position.as_deref().map(|it| PyTuple::new(py, it)).transpose());
         columns.set_item("position", positions.collect::<PyResult<Vec<_>>>()?)?;
         columns.set_item("inventory", self.lines)?;
         Ok(columns)

@@ -28,8 +28,8 @@ fn threads() -> PyResult<usize> {
 
 /// The SIMD instruction set that the decoders use.
 #[pyfunction]
-fn instruction_set() -> String {
-    crate::decode::instruction_set().to_string()
+fn instruction_set() -> PyResult<&'static str> {
+    Ok(crate::decode::instruction_set()?)
 }
 
 /// Runs the command, and gives its exit status.

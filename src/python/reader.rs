@@ -34,7 +34,9 @@ impl Keys {
         let urls = typed.into_iter().filter(|typed| source::is_remote(typed) && typed.contains(['@', '?']));
         // A worker may start in another folder.
         let storage = options.storage()?;
-        let absolute = |prefix: &String| if source::is_remote(prefix) { Ok(prefix.clone()) } else { storage.locate(prefix) };
+        let absolute = |prefix: &String| {
+            if source::is_remote(prefix) { Ok(prefix.clone()) } else { storage.locate(prefix) }
+        };
         let allow = options.allow.iter().map(absolute).collect::<Result<_>>()?;
         Ok(Self { storage_options: options.storage_options.clone(), allow, urls: urls.cloned().collect() })
     }
@@ -67,9 +69,16 @@ fn json(value: &impl Serialize) -> Result<String> {
 }
 
 impl Reader {
-    fn read_picks<'py>(&self, py: Python<'py>, array: &Array, picks: &Picks, shape: &[usize]) -> PyResult<Bound<'py, PyAny>> {
+    fn read_picks<'py>(
+        &self,
+        py: Python<'py>,
+        array: &Array,
+        picks: &Picks,
+        shape: &[usize],
+    ) -> PyResult<Bound<'py, PyAny>> {
         let out = empty(py, shape, array.data_type)?;
-        let read = |bytes: &mut [u8]| Watch::run(py, false, |watch| self.inner.read(array, picks, bytes, watch));
+        let read =
+            |bytes: &mut [u8]| Watch::run(py, false, |watch| self.inner.read(array, picks, bytes, watch));
         match array.data_type {
             DataType::Float32 => with_elements(&out, |out: &mut [f32]| read(bytemuck::cast_slice_mut(out))),
             DataType::Float64 => with_elements(&out, |out: &mut [f64]| read(bytemuck::cast_slice_mut(out))),
@@ -102,7 +111,8 @@ impl Reader {
         let options = Options::from_json(options)?;
         let keys = Keys::new(&options, sources.iter().chain(&output))?;
         let (inner, changes) = Watch::run(py, true, |watch| {
-            let elsewhere = executor.as_ref().map(|executor| ExecutorScanner { executor, keys: &keys, watch });
+            let elsewhere =
+                executor.as_ref().map(|executor| ExecutorScanner { executor, keys: &keys, watch });
             let scanner = elsewhere.as_ref().map_or(&LocalScanner as &dyn Scanner, |scanner| scanner);
             let (sources, remove, output) = (&sources, &remove, output.as_deref());
             Indexing { sources, remove, output, options: &options, scanner, monitor: watch }.run()
@@ -114,12 +124,15 @@ impl Reader {
     #[staticmethod]
     fn reopen(py: Python<'_>, handle: &str, contents: Option<Vec<(String, Vec<u8>)>>) -> PyResult<Self> {
         Ok(py.detach(|| {
-            let Handle { base, version, view, keys } = serde_json::from_str(handle)
-                .map_err(|_| Error::usage("this pickle is from another version of gribzarr; open the index again"))?;
+            let Handle { base, version, view, keys } = serde_json::from_str(handle).map_err(|_| {
+                Error::usage("this pickle is from another version of gribzarr; open the index again")
+            })?;
             let storage = Arc::new(keys.storage()?);
             let folder = if let Some(contents) = contents {
                 let folder = source::folder_in_memory();
-                folder.put(&contents.into_iter().map(|(name, bytes)| (name, bytes.into())).collect::<Vec<_>>())?;
+                folder.put(
+                    &contents.into_iter().map(|(name, bytes)| (name, bytes.into())).collect::<Vec<_>>(),
+                )?;
                 folder
             } else {
                 storage.folder(base.as_deref().unwrap_or_default())?
@@ -134,9 +147,13 @@ impl Reader {
         let mut options = Options::from_json(options)?;
         options.view = options.view.or(self.inner.dataset().view());
         if !options.storage_options.is_empty() || !options.allow.is_empty() {
-            return Err(Error::usage("an open index keeps its storage_options and allow; open its location instead").into());
+            return Err(Error::usage(
+                "an open index keeps its storage_options and allow; open its location instead",
+            )
+            .into());
         }
-        let inner = Watch::run(py, true, |watch| collection::lay_out(self.inner.index().again()?, &options, watch))?;
+        let inner =
+            Watch::run(py, true, |watch| collection::lay_out(self.inner.index().again()?, &options, watch))?;
         Ok(Self { inner: inner.into(), keys: self.keys.clone() })
     }
 
@@ -156,8 +173,11 @@ impl Reader {
 
     fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyTuple>)> {
         let (py, reader) = (this.py(), this.get());
-        let contents = reader.inner.index().is_in_memory().then(|| reader.inner.index().contents()).transpose()?;
-        let contents = contents.as_ref().map(|files| files.iter().map(|(name, bytes)| (name, &bytes[..])).collect::<Vec<_>>());
+        let contents =
+            reader.inner.index().is_in_memory().then(|| reader.inner.index().contents()).transpose()?;
+        let contents = contents
+            .as_ref()
+            .map(|files| files.iter().map(|(name, bytes)| (name, &bytes[..])).collect::<Vec<_>>());
         Ok((py.import("gribzarr._open")?.getattr("reopen")?, (reader.handle()?, contents).into_pyobject(py)?))
     }
 
@@ -203,14 +223,26 @@ impl Reader {
     }
 
     /// Reads what an integer, slice or list for each dimension picks.
-    fn read<'py>(&self, py: Python<'py>, name: &str, key: Vec<Bound<'py, PyAny>>, paired: bool) -> PyResult<Bound<'py, PyAny>> {
+    fn read<'py>(
+        &self,
+        py: Python<'py>,
+        name: &str,
+        key: Vec<Bound<'py, PyAny>>,
+        paired: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
         let array = self.inner.array(name)?;
         let (picks, shape) = picks(&key, paired, &array.shape)?;
         self.read_picks(py, array, &picks, &shape)
     }
 
     /// As [`Self::read`], within the field that has this key of the store.
-    fn read_chunk<'py>(&self, py: Python<'py>, chunk: &str, key: Vec<Bound<'py, PyAny>>, paired: bool) -> PyResult<Bound<'py, PyAny>> {
+    fn read_chunk<'py>(
+        &self,
+        py: Python<'py>,
+        chunk: &str,
+        key: Vec<Bound<'py, PyAny>>,
+        paired: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
         let Some(Node::Chunk(array, chunk)) = self.inner.dataset().node(chunk) else {
             return Err(Error::usage(format!("{chunk} is not the key of a chunk")).into());
         };

@@ -60,7 +60,8 @@ impl Reader {
     pub fn is_quick(&self, key: &str) -> bool {
         const FEW_VALUES: usize = 1 << 15;
         let Some(Node::Chunk(array, chunk)) = self.dataset.node(key) else { return true };
-        let is_plain = |field: FieldRef| field.file.compression == Compression::None && !is_remote(&field.file.path);
+        let is_plain =
+            |field: FieldRef| field.file.compression == Compression::None && !is_remote(&field.file.path);
         array.chunks.iter().product::<usize>() <= FEW_VALUES
             && !self.index.base().is_some_and(is_remote)
             && self.chunk_field(array, &chunk).is_ok_and(|field| field.is_none_or(is_plain))
@@ -83,9 +84,12 @@ impl Reader {
             let arrays = self.dataset.arrays().iter().map(|array| array.name.clone());
             return Ok([METADATA.into()].into_iter().chain(arrays).collect());
         }
-        let Some(array) = folder.split('/').next().and_then(|name| self.dataset.array(name)) else { return Ok(Vec::new()) };
+        let Some(array) = folder.split('/').next().and_then(|name| self.dataset.array(name)) else {
+            return Ok(Vec::new());
+        };
         let keys = self.keys(array)?;
-        let below = keys.iter().filter_map(|key| key.strip_prefix(folder)?.strip_prefix('/')?.split('/').next());
+        let below =
+            keys.iter().filter_map(|key| key.strip_prefix(folder)?.strip_prefix('/')?.split('/').next());
         Ok(below.collect::<std::collections::BTreeSet<_>>().into_iter().map(str::to_owned).collect())
     }
 

@@ -10,7 +10,7 @@ use super::{count, date};
 use crate::Result;
 use crate::dataset::{Array, Content, Variable, duration};
 use crate::parallel::Monitor;
-use crate::product::calendar::DAY;
+use crate::product::calendar::{self, DAY, Stamp};
 use crate::read::Reader;
 
 /// A collection with more empty places than this has no pattern to speak of.
@@ -86,7 +86,8 @@ impl<'a> Gaps<'a> {
     /// The gaps: first what no run has, and then by run.
     pub fn find(reader: &'a Reader, monitor: &dyn Monitor) -> Result<Vec<Gap>> {
         let mut finder = Self { reader, lacking: BTreeMap::new(), findings: 0 };
-        let variables: Vec<_> = reader.dataset().variables().filter(|(_, variable)| !variable.is_overflow).collect();
+        let variables: Vec<_> =
+            reader.dataset().variables().filter(|(_, variable)| !variable.is_overflow).collect();
         for (done, (array, variable)) in (0..).zip(&variables) {
             monitor.tick("Looking for gaps", done, variables.len() as u64)?;
             finder.within(array, variable)?;
@@ -103,7 +104,8 @@ impl<'a> Gaps<'a> {
             ..nothing.clone()
         }));
         gaps.extend(finder.lacking.into_iter().map(|((time, step, member), variables)| {
-            let step = step.map(|(step, is_month)| if is_month { format!("month {step}") } else { duration(step) });
+            let step =
+                step.map(|(step, is_month)| if is_month { format!("month {step}") } else { duration(step) });
             Gap { time: Some(date(time)), last_time: None, step, member, variables }
         }));
         Ok(gaps)
@@ -112,10 +114,13 @@ impl<'a> Gaps<'a> {
     fn tally(&self, array: &Array, variable: &Variable) -> Result<Tally> {
         let (mut tally, member_axis, mut others) = (Tally::default(), member_axis(array), Vec::new());
         self.reader.visit_placed(variable, &mut |position, _| {
-            let (time, step, member) = (position[0], position[1], member_axis.map_or(0, |axis| position[axis]));
+            let (time, step, member) =
+                (position[0], position[1], member_axis.map_or(0, |axis| position[axis]));
             *tally.found.entry([time, step, member]).or_default() += 1;
             others.clear();
-            others.extend((2..position.len()).filter(|&axis| Some(axis) != member_axis).map(|axis| position[axis]));
+            others.extend(
+                (2..position.len()).filter(|&axis| Some(axis) != member_axis).map(|axis| position[axis]),
+            );
             let expected = tally.expected.entry(step).or_default();
             if !expected.contains(&others[..]) {
                 expected.insert(others[..].into());
@@ -133,11 +138,16 @@ impl<'a> Gaps<'a> {
         let (Some(times), Some(steps)) = (&variable.time.times, &variable.time.steps) else { return Ok(()) };
         let tally = self.tally(array, variable)?;
         let mut by_hour = HashMap::<_, Vec<_>>::default();
-        tally.reach.iter().for_each(|(&time, &reach)| by_hour.entry(times[time] % DAY).or_default().push(reach));
+        tally
+            .reach
+            .iter()
+            .for_each(|(&time, &reach)| by_hour.entry(times[time] % DAY).or_default().push(reach));
         // Many models run further at some hours of the day than at others.
         let usual_reach = |reaches: &Vec<usize>| reaches.iter().copied().max().filter(|_| reaches.len() > 1);
-        let reach_by_hour: HashMap<_, _> = by_hour.iter().map(|(hour, reaches)| (*hour, usual_reach(reaches))).collect();
-        let (numbers, is_monthly) = (labels(self.reader, "number"), array.dimensions[1].starts_with("lead_month"));
+        let reach_by_hour: HashMap<_, _> =
+            by_hour.iter().map(|(hour, reaches)| (*hour, usual_reach(reaches))).collect();
+        let (numbers, is_monthly) =
+            (labels(self.reader, "number"), array.dimensions[1].starts_with("lead_month"));
         for (time, &label) in times.iter().enumerate() {
             let reach = reach_by_hour.get(&(label % DAY));
             if !tally.reach.contains_key(&time) {
@@ -147,13 +157,16 @@ impl<'a> Gaps<'a> {
                 continue;
             }
             for (&step, expected) in tally.expected.range(..=reach.copied().flatten().unwrap_or(usize::MAX)) {
-                let is_short = |member: &&usize| tally.found.get(&[time, step, **member]) != Some(&expected.len());
+                let is_short =
+                    |member: &&usize| tally.found.get(&[time, step, **member]) != Some(&expected.len());
                 let short: Vec<_> = tally.members.iter().filter(is_short).collect();
                 let step = Some((steps[step], is_monthly));
                 if short.len() == tally.members.len() {
                     self.note((label, step, None), array);
                 } else {
-                    short.into_iter().for_each(|&at| self.note((label, step, numbers.get(at).copied()), array));
+                    short
+                        .into_iter()
+                        .for_each(|&at| self.note((label, step, numbers.get(at).copied()), array));
                 }
             }
             if self.findings > MAX_FINDINGS {
@@ -181,22 +194,25 @@ fn skipped_steps(steps: &[i64]) -> impl Iterator<Item = i64> {
 /// The first and last of each row of runs that is missing at the most usual interval.
 fn skipped_runs(times: &[i64]) -> Vec<(i64, i64)> {
     let month = |&time: &i64| {
-        let date = jiff::Timestamp::from_second(time).ok()?.to_zoned(jiff::tz::TimeZone::UTC);
-        (date.day() == 1 && time % DAY == 0).then(|| i64::from(date.year()) * 12 + i64::from(date.month()) - 1)
+        let date = calendar::datetime(time);
+        (date.day() == 1 && time % DAY == 0)
+            .then(|| i64::from(date.year()) * 12 + i64::from(date.month()) - 1)
     };
     let Some(months) = times.iter().map(month).collect::<Option<Vec<_>>>() else { return skipped(times) };
-    let start = |month: i64| {
-        let date = jiff::civil::Date::new(month.div_euclid(12) as i16, month.rem_euclid(12) as i8 + 1, 1).ok()?;
-        Some(date.to_zoned(jiff::tz::TimeZone::UTC).ok()?.timestamp().as_second())
-    };
+    let start = |month: i64| Stamp::from_digits(101).plus_months(month).seconds();
     skipped(&months).into_iter().filter_map(|(first, last)| start(first).zip(start(last))).collect()
 }
 
 fn skipped(labels: &[i64]) -> Vec<(i64, i64)> {
     let mut intervals = BTreeMap::<i64, usize>::new();
     labels.windows(2).for_each(|pair| *intervals.entry(pair[1] - pair[0]).or_default() += 1);
-    let Some((&usual, _)) = intervals.iter().rev().max_by_key(|(_, count)| **count) else { return Vec::new() };
+    let Some((&usual, _)) = intervals.iter().rev().max_by_key(|(_, count)| **count) else {
+        return Vec::new();
+    };
     // Radar products are stamped a few seconds early or late.
-    let wide = labels.windows(2).map(|pair| (pair[0], (pair[1] - pair[0] + usual / 4) / usual)).filter(|(_, runs)| *runs > 1);
+    let wide = labels
+        .windows(2)
+        .map(|pair| (pair[0], (pair[1] - pair[0] + usual / 4) / usual))
+        .filter(|(_, runs)| *runs > 1);
     wide.map(|(before, runs)| (before + usual, before + (runs - 1) * usual)).collect()
 }

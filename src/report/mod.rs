@@ -11,8 +11,7 @@ pub use sources::{Fault, FaultKind, check_sources};
 /// A time in ISO 8601, with seconds only if it has any.
 pub fn date(seconds: i64) -> String {
     let format = if seconds % 60 == 0 { "%Y-%m-%dT%H:%M" } else { "%Y-%m-%dT%H:%M:%S" };
-    jiff::Timestamp::from_second(seconds)
-        .map_or_else(|_| format!("{seconds} s after 1970"), |time| time.strftime(format).to_string())
+    crate::product::calendar::datetime(seconds).strftime(format).to_string()
 }
 
 /// A number and its noun, as in "1 file" and "2 files".

@@ -148,7 +148,8 @@ impl Overview {
     /// Sums up a collection. It reads no GRIB.
     pub fn of(reader: &Reader) -> Result<Self> {
         let (snapshot, dataset) = (reader.index().snapshot(), reader.dataset());
-        let variables = dataset.variables().map(|(array, variable)| VariableOverview::of(reader, array, variable));
+        let variables =
+            dataset.variables().map(|(array, variable)| VariableOverview::of(reader, array, variable));
         let mut variables: Vec<_> = variables.collect::<Result<_>>()?;
         variables.sort_by(|a, b| a.name.cmp(&b.name));
         let mut grids = BTreeMap::new();
@@ -181,7 +182,9 @@ impl Overview {
 
     fn write_variables(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
-        self.variables.iter().for_each(|variable| groups.entry(&variable.dimensions).or_default().push(variable));
+        self.variables
+            .iter()
+            .for_each(|variable| groups.entry(&variable.dimensions).or_default().push(variable));
         for (dimensions, variables) in groups {
             writeln!(f, "\nVariables on ({})", dimensions.join(", "))?;
             let width = variables.iter().map(|variable| variable.name.len()).max().unwrap_or(0);
@@ -198,9 +201,18 @@ impl Overview {
 }
 
 /// Writes the first few items, and counts the rest.
-fn write_some<T>(f: &mut fmt::Formatter<'_>, items: &[T], most: usize, line: impl Fn(&T) -> String) -> fmt::Result {
+fn write_some<T>(
+    f: &mut fmt::Formatter<'_>,
+    items: &[T],
+    most: usize,
+    line: impl Fn(&T) -> String,
+) -> fmt::Result {
     items.iter().take(most).try_for_each(|item| writeln!(f, "  {}", line(item)))?;
-    if items.len() > most { writeln!(f, "  and {} more, which --json lists", items.len() - most) } else { Ok(()) }
+    if items.len() > most {
+        writeln!(f, "  and {} more, which --json lists", items.len() - most)
+    } else {
+        Ok(())
+    }
 }
 
 impl fmt::Display for Overview {
@@ -217,10 +229,15 @@ impl fmt::Display for Overview {
             writeln!(f, "  {:width$} {:>5}  {}", axis.name, axis.length, axis.labels)?;
         }
         writeln!(f, "\nGrids")?;
-        write_some(f, &self.grids, LISTED_GRIDS, |grid| format!("({})  {}", grid.dimensions.join(", "), grid.summary))?;
+        write_some(f, &self.grids, LISTED_GRIDS, |grid| {
+            format!("({})  {}", grid.dimensions.join(", "), grid.summary)
+        })?;
         self.write_variables(f)?;
         if self.variables.iter().any(|variable| variable.fields.is_none()) {
-            writeln!(f, "\nMissing fields are not counted in an index this large; `gribzarr verify` finds gaps.")?;
+            writeln!(
+                f,
+                "\nMissing fields are not counted in an index this large; `gribzarr verify` finds gaps."
+            )?;
         }
         if !self.problems.is_empty() {
             writeln!(f, "\nProblems")?;

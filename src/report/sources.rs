@@ -45,7 +45,8 @@ impl fmt::Display for Fault {
 
 impl Fault {
     fn of(index: &Index, file: &FileRecord, error: &Error) -> Self {
-        let kind = if error.kind() == ErrorKind::SourceChanged { FaultKind::Changed } else { FaultKind::Unreadable };
+        let kind =
+            if error.kind() == ErrorKind::SourceChanged { FaultKind::Changed } else { FaultKind::Unreadable };
         Self { file: index.location_of(file), offset: error.offset(), kind, cause: error.cause().into() }
     }
 }
@@ -59,15 +60,22 @@ enum Look {
 }
 
 fn look(index: &Index, file: &FileRecord) -> Look {
-    let fault = |kind, cause: String| Look::Faulty(Fault { file: index.location_of(file), offset: None, kind, cause });
+    let fault = |kind, cause: String| {
+        Look::Faulty(Fault { file: index.location_of(file), offset: None, kind, cause })
+    };
     let mut found = index.entries_of(file).map(|entry| index.storage().stat(&entry.location, index.base()));
     match found.find_map(Result::transpose) {
         _ if file.is_passed_over() => Look::Same,
-        None => fault(FaultKind::Missing, "the file is missing; restore it, or remove it from the index".into()),
+        None => {
+            fault(FaultKind::Missing, "the file is missing; restore it, or remove it from the index".into())
+        }
         Some(Err(error)) => Look::Faulty(Fault::of(index, file, &error)),
         Some(Ok(now)) if now.size != file.size => {
             let sizes = format!("it had {} bytes and has {}", file.size, now.size);
-            fault(FaultKind::Changed, format!("the file has changed since it was indexed ({sizes}); index it again"))
+            fault(
+                FaultKind::Changed,
+                format!("the file has changed since it was indexed ({sizes}); index it again"),
+            )
         }
         Some(Ok(now)) if now.validator == file.validator && !now.validator.is_empty() => Look::Same,
         Some(Ok(_)) => Look::Touched,
@@ -81,7 +89,8 @@ pub fn check_sources(reader: &Reader, deep: bool, monitor: &dyn Monitor) -> Resu
     for part in 0..index.snapshot().parts.len() {
         let files = index.files(part)?;
         let workers = index.workers(files.iter().map(|file| &**file));
-        let looks = parallel::map(&files, workers, (monitor, "Checking files"), |file, _| Ok(look(index, file)))?;
+        let looks =
+            parallel::map(&files, workers, (monitor, "Checking files"), |file, _| Ok(look(index, file)))?;
         let needs_reading = |look: &Look| matches!((look, deep), (Look::Touched, _) | (Look::Same, true));
         if looks.iter().any(needs_reading) {
             let mut batch = index.load_part(part)?;
@@ -96,21 +105,33 @@ pub fn check_sources(reader: &Reader, deep: bool, monitor: &dyn Monitor) -> Resu
                 Ok(())
             })?;
         }
-        looks.into_iter().for_each(|look| if let Look::Faulty(fault) = look { note(fault) });
+        looks.into_iter().for_each(|look| {
+            if let Look::Faulty(fault) = look {
+                note(fault)
+            }
+        });
     }
     let mut faults = faults.into_inner().unwrap_or_else(PoisonError::into_inner);
     faults.sort();
-    faults.dedup_by(|later, first| later.file == first.file && [later.kind, first.kind] == [FaultKind::Changed; 2]);
+    faults.dedup_by(|later, first| {
+        later.file == first.file && [later.kind, first.kind] == [FaultKind::Changed; 2]
+    });
     Ok(faults)
 }
 
-fn check_field(reader: &Reader, field: &FieldRef, deep: bool, (fetcher, values): &mut (Fetcher, Vec<f32>)) -> Result<()> {
+fn check_field(
+    reader: &Reader,
+    field: &FieldRef,
+    deep: bool,
+    (fetcher, values): &mut (Fetcher, Vec<f32>),
+) -> Result<()> {
     let index = reader.index();
     if !deep {
         return fetcher.with_headers(index, field, false, |_, _| Ok(()));
     }
     let grid = index.snapshot().catalogue.slots[field.row.slot as usize].grid;
-    let dimensions = reader.dataset().grids().get(&grid).map(crate::grid::Grid::dimensions).unwrap_or_default();
+    let dimensions =
+        reader.dataset().grids().get(&grid).map(crate::grid::Grid::dimensions).unwrap_or_default();
     values.resize(dimensions.iter().map(|(_, length)| length).product(), 0.0);
     fetcher.decode(index, field, &Want::default(), values)
 }

@@ -1,0 +1,39 @@
+import os
+from pathlib import Path
+
+import pytest
+import xarray as xr
+
+import gribzarr
+
+# Libraries that bundle PROJ and load after ecCodes can bind to its copy, and crash at exit.
+import pyproj  # noqa: F401  # isort: skip
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """The folder of real GRIB files, where there is one."""
+    folder = Path(os.environ.get("GRIBZARR_CORPUS", SHARED / "corpus"))
+    if not folder.is_dir():
+        pytest.skip("no corpus of real files; GRIBZARR_CORPUS names one")
+    return folder
+
+
+def open_by_url(source, chunks=None, **options):
+    return xr.open_zarr(f"gribzarr://{source}", chunks=chunks, storage_options=options or None)
+
+
+def open_by_store(source, chunks=None, **options):
+    return xr.open_zarr(gribzarr.open_store(source, **options), chunks=chunks)
+
+
+def open_by_engine(source, chunks=None, **options):
+    return xr.open_dataset(source, engine="gribzarr", chunks=chunks, **options)
+
+
+@pytest.fixture(params=[open_by_url, open_by_store, open_by_engine], ids=["url", "store", "engine"])
+def open_dataset(request):
+    """Each of the three ways of opening, as `open_dataset(source, chunks=None, **options)`."""
+    return request.param
