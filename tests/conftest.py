@@ -6,9 +6,6 @@ import xarray as xr
 
 import gribzarr
 
-# Libraries that bundle PROJ and load after ecCodes can bind to its copy, and crash at exit.
-import pyproj  # noqa: F401  # isort: skip
-
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 

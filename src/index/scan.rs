@@ -130,7 +130,7 @@ impl Collector<'_> {
     fn found(&mut self, found: Found<'_>) {
         match found {
             Found::Damage(error) => {
-                self.problem(ProblemKind::Skipped, error.offset().unwrap_or(0), error.cause())
+                self.problem(ProblemKind::Skipped, error.offset().unwrap_or(0), error.cause());
             }
             Found::Field { headers, extent, message, part } => {
                 self.file.found += 1;

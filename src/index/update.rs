@@ -279,7 +279,7 @@ impl Update {
         let base = self.index.base.clone().unwrap_or_default();
         let (parts, mut removed): (Vec<_>, _) = ((0..self.index.snapshot.parts.len()).collect(), 0);
         self.take_out(&parts, &|file| leaves(&source::resolve(&base, &file.path)), &mut |gone| {
-            removed += gone.files.len()
+            removed += gone.files.len();
         })?;
         self.changes.removed += removed as u64;
         self.has_lost_rows |= removed > 0;

@@ -1,4 +1,5 @@
 //! The extension module `gribzarr._core`. Blocking calls release the interpreter.
+#![expect(clippy::needless_pass_by_value, reason = "pyo3 hands over owned arguments")]
 
 mod arrays;
 mod decode;

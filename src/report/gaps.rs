@@ -44,7 +44,7 @@ impl fmt::Display for Gap {
         self.member.iter().try_for_each(|member| write!(f, ", member {member}"))?;
         match self.variables.len() {
             0 => write!(f, ": no fields"),
-            ..=LISTED_VARIABLES => write!(f, ": fields of {} missing", self.variables.join(", ")),
+            1..=LISTED_VARIABLES => write!(f, ": fields of {} missing", self.variables.join(", ")),
             many => write!(f, ": fields of {} missing", count(many as u64, "variable")),
         }
     }
@@ -164,9 +164,9 @@ impl<'a> Gaps<'a> {
                 if short.len() == tally.members.len() {
                     self.note((label, step, None), array);
                 } else {
-                    short
-                        .into_iter()
-                        .for_each(|&at| self.note((label, step, numbers.get(at).copied()), array));
+                    for &at in short {
+                        self.note((label, step, numbers.get(at).copied()), array);
+                    }
                 }
             }
             if self.findings > MAX_FINDINGS {

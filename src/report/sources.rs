@@ -105,11 +105,11 @@ pub fn check_sources(reader: &Reader, deep: bool, monitor: &dyn Monitor) -> Resu
                 Ok(())
             })?;
         }
-        looks.into_iter().for_each(|look| {
+        for look in looks {
             if let Look::Faulty(fault) = look {
-                note(fault)
+                note(fault);
             }
-        });
+        }
     }
     let mut faults = faults.into_inner().unwrap_or_else(PoisonError::into_inner);
     faults.sort();

@@ -19,6 +19,7 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 pub use compression::{Compression, MAX_INFLATED_BYTES};
+pub(crate) use local::path::to_path;
 pub use location::{is_remote, relative_to, resolve};
 pub use memory::{folder_in_memory, in_memory};
 pub use pieces::{Held, Pieces};

@@ -3,7 +3,7 @@
 mod file;
 mod folder;
 mod listing;
-mod path;
+pub(super) mod path;
 
 #[cfg(feature = "remote")]
 pub(super) use file::read_exact_at;

@@ -21,7 +21,7 @@ pub(super) fn to_location(path: &Path) -> String {
 }
 
 #[cfg(unix)]
-pub(super) fn to_path(location: &str) -> PathBuf {
+pub(crate) fn to_path(location: &str) -> PathBuf {
     let mut bytes = Vec::with_capacity(location.len());
     for character in location.chars() {
         match u32::from(character).wrapping_sub(RAW_BYTE) {
@@ -38,7 +38,7 @@ pub(super) fn to_location(path: &Path) -> String {
 }
 
 #[cfg(not(unix))]
-pub(super) fn to_path(location: &str) -> PathBuf {
+pub(crate) fn to_path(location: &str) -> PathBuf {
     location.into()
 }
 
