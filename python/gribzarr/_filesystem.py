@@ -74,7 +74,9 @@ class GribzarrFileSystem(AsyncFileSystem):  # type: ignore[misc]
         keys = [f"{folder}/{name}".lstrip("/") for name in names] or [(await self._info(path))["name"]]
         if not detail:
             return keys
-        kinds = await off_loop(lambda: ["file" if self._reader.contains(key) else "directory" for key in keys])
+        kinds = await off_loop(
+            lambda: ["file" if self._reader.contains(key) else "directory" for key in keys]
+        )
         return [{"name": key, "type": kind, "size": None} for key, kind in zip(keys, kinds, strict=True)]
 
 
