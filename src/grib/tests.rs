@@ -277,3 +277,10 @@ fn any_extent_is_safe() {
     });
     assert!(refused.count() > 10_000);
 }
+
+#[test]
+fn a_message_that_eccodes_split_off_may_count_bytes_after_its_end() {
+    let mut split = [plain(1, 9), vec![0, 1, 0, 0, 0]].concat();
+    split[15] += 5;
+    assert_eq!(fields_of_message(&split).unwrap().len(), 1);
+}

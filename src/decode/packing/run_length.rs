@@ -6,14 +6,20 @@
 use super::AllMissing;
 use crate::decode::bits;
 use crate::decode::scale::power;
-use crate::decode::sink::{BLOCK, Job, Packing, Scale, Sink};
+use crate::decode::sink::{BLOCK, Job, MISSING, Packing, Scale, Sink};
 use crate::grib::Headers;
 use crate::{Error, Result};
 
+/// The length from which a run goes to the sink by itself.
+const LONG_RUN: usize = 256;
+/// Short runs are written this many values at a time, and the next one overwrites the excess.
+const STRIDE: usize = 16;
+
 struct RunLength {
     width: u32,
-    /// The value of each level that may occur.
-    levels: Vec<f64>,
+    scale: Scale,
+    /// The unscaled value of each level that may occur.
+    levels: Vec<i32>,
 }
 
 pub(super) fn parse(headers: &Headers<'_>) -> Result<Box<dyn Packing>> {
@@ -27,24 +33,56 @@ pub(super) fn parse(headers: &Headers<'_>) -> Result<Box<dyn Packing>> {
             "run lengths of {width} bits cannot use {highest} levels, of which {defined} have values"
         )));
     }
-    let factor = power(10.0, -section.signed(17, 1)?);
+    let scale = Scale { decimal: power(10.0, -section.signed(17, 1)?), ..Scale::IDENTITY };
     let scaled = section.slice(18, 2 * usize::from(highest))?.as_chunks().0;
-    let values = scaled.iter().map(|&scaled| f64::from(u16::from_be_bytes(scaled)) * factor);
-    Ok(Box::new(RunLength { width, levels: [f64::NAN].into_iter().chain(values).collect() }))
+    let values = scaled.iter().map(|&scaled| i32::from(u16::from_be_bytes(scaled)));
+    Ok(Box::new(RunLength { width, scale, levels: [MISSING].into_iter().chain(values).collect() }))
 }
 
 /// The run that is being read.
 struct Run {
     first: usize,
     length: usize,
-    value: f64,
+    value: i32,
     /// What its next digit counts.
     place: usize,
 }
 
+/// Gathers short runs into blocks, since a call to the sink costs as much as many values.
+struct Output<'a> {
+    sink: &'a mut dyn Sink,
+    scale: Scale,
+    block: [i32; BLOCK + LONG_RUN],
+    filled: usize,
+}
+
+impl Output<'_> {
+    #[inline]
+    fn push(&mut self, run: &Run) {
+        if run.length >= LONG_RUN {
+            self.flush(run.first);
+            let value = if run.value == MISSING { f64::NAN } else { self.scale.apply(run.value.into()) };
+            return self.sink.run(run.first, run.length, value);
+        }
+        for start in (0..run.length).step_by(STRIDE) {
+            self.block[self.filled + start..][..STRIDE].fill(run.value);
+        }
+        self.filled += run.length;
+        if self.filled >= BLOCK {
+            self.flush(run.first + run.length);
+        }
+    }
+
+    /// Passes on the gathered values, which are those just before `end`.
+    fn flush(&mut self, end: usize) {
+        let count = std::mem::take(&mut self.filled);
+        self.sink.signed_or_missing(end - count, &self.block[..count]);
+    }
+}
+
 impl Packing for RunLength {
     fn scale(&self) -> Scale {
-        Scale::IDENTITY
+        self.scale
     }
 
     fn unpack(&self, job: &Job<'_>, sink: &mut dyn Sink) -> Result<()> {
@@ -52,7 +90,8 @@ impl Packing for RunLength {
         let (codes, base) = (8 * data.len() / width, bits::ones(self.width) as usize + 1 - self.levels.len());
         let wanted_end = job.wanted.last().map_or(0, |wanted| wanted.end);
         let miscounted = || Error::damaged(format!("the runs do not add up to {} values", job.count));
-        let mut run = Run { first: 0, length: 0, value: f64::NAN, place: usize::MAX };
+        let mut run = Run { first: 0, length: 0, value: MISSING, place: usize::MAX };
+        let mut output = Output { sink, scale: self.scale, block: [0; _], filled: 0 };
         let mut block = [0; BLOCK];
         for start in (0..codes).step_by(BLOCK) {
             let block = &mut block[..BLOCK.min(codes - start)];
@@ -67,9 +106,10 @@ impl Packing for RunLength {
                     }
                     continue;
                 };
-                sink.run(run.first, run.length, run.value);
+                output.push(&run);
                 run = Run { first: run.first + run.length, length: 1, value, place: 1 };
                 if run.first >= wanted_end {
+                    output.flush(run.first);
                     // Narrow codes leave room in the last byte, where padding reads as levels.
                     let is_padding = 8 * data.len() - index * width < 8;
                     return if run.first < job.count || is_padding { Ok(()) } else { Err(miscounted()) };
@@ -79,7 +119,8 @@ impl Packing for RunLength {
         if run.first + run.length != job.count {
             return Err(miscounted());
         }
-        sink.run(run.first, run.length, run.value);
+        output.push(&run);
+        output.flush(job.count);
         Ok(())
     }
 }

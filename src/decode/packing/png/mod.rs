@@ -5,6 +5,7 @@
 //! inflated, unfiltered and scaled while it is in the cache, so an image may have any width.
 
 mod filter;
+mod paeth;
 mod stream;
 #[cfg(test)]
 mod tests;

@@ -6,7 +6,9 @@ use flate2::{Compression, Crc};
 
 use super::super::testing::{Sample, UNIT_SCALE, pack};
 use super::ADAM7;
+use super::filter::Filter;
 use crate::ErrorKind;
+use crate::decode::simd::dispatch;
 
 /// Each colour type and depth of a channel, and the bits of its pixel.
 const FORMATS: [(u8, u8, u32); 11] = [
@@ -121,5 +123,32 @@ fn a_changed_bit_never_changes_a_value() {
         sample.data[bit / 8] ^= 1 << (bit % 8);
         assert!(sample.decode(None).ok().is_none_or(|values| values == [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]));
         sample.data[bit / 8] ^= 1 << (bit % 8);
+    }
+}
+
+#[test]
+fn paeth_is_right_for_every_three_neighbours() {
+    for (above, corner) in (0..=255).flat_map(|above| (0..=255).map(move |corner| (above, corner))) {
+        let upper = [[corner, above]; 256].concat();
+        let row: Vec<u8> = (0..=255).flat_map(|left| [left, predict(4, left, above, corner)]).collect();
+        let residual = |at: usize| match at {
+            0 => row[0].wrapping_sub(corner),
+            _ => row[at].wrapping_sub(predict(4, row[at - 1], upper[at], upper[at - 1])),
+        };
+        let (residuals, mut got): (Vec<u8>, _) = ((0..row.len()).map(residual).collect(), upper.clone());
+        dispatch!(simd => Filter::<1>::new(4).unwrap().undo(simd, &residuals, &mut got));
+        assert_eq!(got, row, "under {corner} and {above}");
+    }
+}
+
+/// Where the chunks end decides how full the window is when a long match runs over its end.
+#[test]
+fn long_matches_cross_the_end_of_the_window() {
+    const WIDTH: usize = 250_000;
+    for noise in 0..500 {
+        let (mut row, mut random) = (vec![0; 1 + WIDTH], Rng::with_seed(7));
+        row[1..][..noise].fill_with(|| random.u8(..));
+        let last = sample(WIDTH, 1, [8, 0, 0], &row).decode(Some(&[WIDTH as u32 - 1]));
+        assert_eq!(last.unwrap(), [0.0], "after {noise} bytes of noise");
     }
 }
