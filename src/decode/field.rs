@@ -36,7 +36,7 @@ pub struct Field {
     /// The number of coded values, unless only the bitmap tells.
     count: Option<usize>,
     /// Ties seek points to this field.
-    fingerprint: u64,
+    pub(super) fingerprint: u64,
 }
 
 /// What a request takes from a field.

@@ -4,12 +4,15 @@ mod bitmap;
 pub(crate) mod bits;
 mod cutout;
 mod field;
+mod lane;
 pub(crate) mod order;
 pub(crate) mod packing;
 pub(crate) mod scale;
 pub(crate) mod seek;
 pub(crate) mod simd;
 pub(crate) mod sink;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 pub use cutout::{Cutout, Selection};

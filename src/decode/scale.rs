@@ -1,11 +1,12 @@
 //! Packed integers to values.
 
 use fearless_simd::prelude::*;
+use fearless_simd::{f32x16, i16x16, i32x16, mask32x16};
 
 use super::Sample;
 use super::bits::{self, MAX_VECTOR_WIDTH, Pattern, WINDOW};
 use super::simd::{LANES, dispatch, register_bytes};
-use super::sink::{MISSING, Packed};
+use super::sink::{MISSING, Offsets, Packed};
 use crate::grib::Headers;
 use crate::{Error, Result};
 
@@ -67,86 +68,98 @@ pub(crate) fn power(base: f64, exponent: i64) -> f64 {
     steps.fold(1.0, |product, _| if exponent < 0 { product / base } else { product * base })
 }
 
-/// Integers below this many bits are exact in `f32`.
-const SINGLE_BITS: u32 = f32::MANTISSA_DIGITS;
+// The ways to work out a value, which give equal bits where each is allowed.
+const DOUBLE: u8 = 0;
+const SINGLE: u8 = 1;
+const SINGLE_WITH_DECIMAL: u8 = 2;
+
+/// Runs `body` with `WAY` as the quickest way that is exact for integers of up to `magnitude`.
+macro_rules! by_quickest_way {
+    ($scaler:ident, $magnitude:expr, $simd:ident, $way:ident => $body:expr) => {
+        dispatch!($simd => match $scaler.way::<_, T>($simd, $magnitude) {
+            SINGLE => { const $way: u8 = SINGLE; $body }
+            SINGLE_WITH_DECIMAL => { const $way: u8 = SINGLE_WITH_DECIMAL; $body }
+            _ => { const $way: u8 = DOUBLE; $body }
+        })
+    };
+}
 
 /// A [`Scale`] ready for blocks of integers.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Scaler {
     scale: Scale,
-    /// Whether single precision gives the same bits for integers of up to [`SINGLE_BITS`].
-    single: bool,
+    /// Single precision gives the same bits as double for integers of less than this magnitude.
+    single_limit: u32,
+    /// The binary factor, the reference, and two numbers that add up to the decimal factor.
+    singles: [f32; 4],
 }
 
 impl Scaler {
-    pub(super) fn new<T: Sample>(scale: Scale) -> Self {
-        // With no decimal scale, both terms are exact in `f32`. If their sum is exact in `f64`, it
-        // is rounded once either way. It is when R's 24 bits lie within 28 places of X's.
+    pub(super) fn new(scale: Scale) -> Self {
         let Scale { reference, binary, decimal } = scale;
-        let places = (reference / binary).abs();
-        let single = size_of::<T>() == size_of::<f32>()
-            && decimal == 1.0
-            && (1e-30..1e30).contains(&binary)
-            && f64::from(reference as f32) == reference
-            && (reference == 0.0 || (0.125..1e15).contains(&places));
-        Self { scale, single }
+        let singles = [binary, reference, decimal, decimal - f64::from(decimal as f32)].map(|number| number as f32);
+        Self { scale, single_limit: single_limit(scale), singles }
     }
 
     /// One value.
     #[inline(always)]
-    pub(super) fn one<T: Sample>(&self, integer: f64) -> T {
+    fn one<T: Sample>(&self, integer: f64) -> T {
         T::from_f64(self.scale.apply(integer))
     }
 
+    /// One value, which may be [`MISSING`] if `gaps`.
+    #[inline(always)]
+    fn one_signed<T: Sample>(&self, integer: i32, gaps: bool) -> T {
+        if gaps && integer == MISSING { T::NAN } else { self.one(f64::from(integer)) }
+    }
+
     pub(super) fn unsigned<T: Sample>(&self, integers: &[u32], out: &mut [T]) {
-        if self.signed(bytemuck::cast_slice(integers), out) < 0 {
+        if self.signed::<T, false>(bytemuck::cast_slice(integers), out) < 0 {
             out.iter_mut().zip(integers).for_each(|(out, &integer)| *out = self.one(f64::from(integer)));
         }
     }
 
-    /// Returns the bits that any integer has set.
-    pub(super) fn signed<T: Sample>(&self, integers: &[i32], out: &mut [T]) -> i32 {
-        dispatch!(simd => self.block::<_, T, false>(simd, integers, out))
-    }
-
-    pub(super) fn signed_or_missing<T: Sample>(&self, integers: &[i32], out: &mut [T]) {
-        dispatch!(simd => self.block::<_, T, true>(simd, integers, out));
-    }
-
-    #[inline(always)]
-    fn block<S: Simd, T: Sample, const GAPS: bool>(self, simd: S, integers: &[i32], out: &mut [T]) -> i32 {
-        if size_of::<T>() == size_of::<f32>() && self.single {
-            let seen = self.convert::<S, T, GAPS, true>(simd, integers, out);
-            if seen >> SINGLE_BITS == 0 {
-                return seen;
-            }
+    /// With `GAPS`, [`MISSING`] is missing. Returns the bits that any other integer has set.
+    pub(super) fn signed<T: Sample, const GAPS: bool>(&self, integers: &[i32], out: &mut [T]) -> i32 {
+        let (integers, bits_of) = (&integers[..out.len()], |integer| if GAPS && integer == MISSING { 0 } else { integer });
+        let seen = dispatch!(simd => integers.iter().fold(0, |seen, &integer| seen | bits_of(integer)));
+        if out.len() < LANES {
+            out.iter_mut().zip(integers).for_each(|(out, &integer)| *out = self.one_signed(integer, GAPS));
+            return seen;
         }
-        self.convert::<S, T, GAPS, false>(simd, integers, out)
-    }
-
-    /// A plain loop, since the compiler vectorises the conversions better than portable vectors can.
-    #[inline(always)]
-    fn convert<S: Simd, T: Sample, const GAPS: bool, const SINGLE: bool>(
-        self,
-        _: S,
-        integers: &[i32],
-        out: &mut [T],
-    ) -> i32 {
-        let Scale { reference, binary, decimal } = self.scale;
-        let mut seen = 0;
-        for (out, &integer) in out.iter_mut().zip(integers) {
-            let value = if SINGLE {
-                T::from_f64(f64::from(integer as f32 * binary as f32 + reference as f32))
-            } else if register_bytes::<S>() > 16 {
-                T::from_f64(f64::from(integer).mul_add(binary, reference) * decimal)
-            } else {
-                self.one(f64::from(integer))
-            };
-            let missing = GAPS && integer == MISSING;
-            seen |= if missing { 0 } else { integer };
-            *out = if missing { T::NAN } else { value };
-        }
+        by_quickest_way!(self, seen as u32, simd, WAY => {
+            let scaler = *self;
+            for_each_vector(integers, out, #[inline(always)] |integers, out| {
+                let integers = i32x16::load_array_ref(simd, integers);
+                scaler.vector::<_, T, WAY>(integers, GAPS.then_some(integers.simd_eq(MISSING)), out);
+            });
+        });
         seen
+    }
+
+    pub(super) fn offsets<T: Sample>(&self, offsets: Offsets<'_>, out: &mut [T]) {
+        let values = &offsets.values[..out.len()];
+        if out.len() < LANES {
+            for (out, &offset) in out.iter_mut().zip(values) {
+                *out = self.one_signed(offsets.integer(offset), offsets.has_missing);
+            }
+        } else if offsets.has_missing {
+            self.offset_vectors::<T, true>(offsets.base, values, out);
+        } else {
+            self.offset_vectors::<T, false>(offsets.base, values, out);
+        }
+    }
+
+    fn offset_vectors<T: Sample, const GAPS: bool>(&self, base: i32, offsets: &[i16], out: &mut [T]) {
+        by_quickest_way!(self, base.unsigned_abs() + (1 << 15), simd, WAY => {
+            let (scaler, base) = (*self, i32x16::splat(simd, base));
+            for_each_vector(offsets, out, #[inline(always)] |offsets, out| {
+                let (low, high) = i16x16::load_array_ref(simd, offsets).split();
+                let ((a, b), (c, d)) = (low.widen(), high.widen());
+                let offsets = a.combine(b).combine(c.combine(d));
+                scaler.vector::<_, T, WAY>(offsets + base, GAPS.then_some(offsets.simd_eq(i32::from(i16::MIN))), out);
+            });
+        });
     }
 
     /// Unpacks and scales in one pass, so that the arithmetic overlaps the stores.
@@ -154,11 +167,12 @@ impl Scaler {
         let vectorised = if packed.width > MAX_VECTOR_WIDTH { 0 } else { out.len() / LANES * LANES };
         let (vectors, rest) = out.split_at_mut(vectorised);
         if !vectors.is_empty() {
-            dispatch!(simd => {
-                if size_of::<T>() == size_of::<f32>() && self.single && packed.width <= SINGLE_BITS {
-                    self.packed_vectors::<_, T, true>(simd, packed, vectors);
-                } else {
-                    self.packed_vectors::<_, T, false>(simd, packed, vectors);
+            by_quickest_way!(self, bits::ones(packed.width), simd, WAY => {
+                let (scaler, bytes, pattern) = (*self, packed.bytes, Pattern::new(simd, packed.bit, packed.width));
+                let (mut at, mut spare) = (packed.bit / 8, [0; WINDOW]);
+                for out in vectors.as_chunks_mut::<LANES>().0 {
+                    scaler.vector::<_, T, WAY>(pattern.unpack(bits::window(bytes, at, &mut spare)).cast_signed(), None, out);
+                    at += pattern.stride();
                 }
             });
         }
@@ -168,20 +182,90 @@ impl Scaler {
     }
 
     #[inline(always)]
-    fn packed_vectors<S: Simd, T: Sample, const SINGLE: bool>(
-        self,
-        simd: S,
-        packed: Packed<'_>,
-        out: &mut [T],
-    ) {
-        let pattern = Pattern::new(simd, packed.bit, packed.width);
-        let (mut at, mut spare) = (packed.bit / 8, [0; WINDOW]);
-        for out in out.as_chunks_mut::<LANES>().0 {
-            let integers = pattern.unpack(bits::window(packed.bytes, at, &mut spare)).cast_signed();
-            self.convert::<S, T, false, SINGLE>(simd, integers.as_slice(), out);
-            at += pattern.stride();
+    fn way<S: Simd, T: Sample>(&self, _: S, magnitude: u32) -> u8 {
+        match size_of::<T>() == size_of::<f32>() && magnitude < self.single_limit {
+            true if self.scale.decimal == 1.0 => SINGLE,
+            true if fuses::<S>() => SINGLE_WITH_DECIMAL,
+            _ => DOUBLE,
         }
     }
+
+    #[inline(always)]
+    fn vector<S: Simd, T: Sample, const WAY: u8>(&self, integers: i32x16<S>, missing: Option<mask32x16<S>>, out: &mut [T; LANES]) {
+        let simd = integers.simd;
+        let mut values = if WAY == DOUBLE {
+            let Scale { reference, binary, decimal } = self.scale;
+            // A plain loop, since the compiler vectorises these conversions better than portable vectors can.
+            let mut values = [T::NAN; LANES];
+            for (value, &integer) in values.iter_mut().zip(integers.as_slice()) {
+                let integer = f64::from(integer);
+                *value = if fuses::<S>() { T::from_f64(integer.mul_add(binary, reference) * decimal) } else { self.one(integer) };
+            }
+            if size_of::<T>() != size_of::<f32>() {
+                let missing = missing.unwrap_or(mask32x16::splat(simd, false)).to_vector().to_array();
+                for ((out, value), missing) in out.iter_mut().zip(values).zip(missing) {
+                    *out = if missing == 0 { value } else { T::NAN };
+                }
+                return;
+            }
+            f32x16::from_slice(simd, bytemuck::cast_slice(&values))
+        } else {
+            // The product is exact, so it does not matter whether the level fuses it.
+            integers.to_float::<f32x16<S>>().mul_add(self.singles[0], self.singles[1])
+        };
+        if WAY == SINGLE_WITH_DECIMAL {
+            values = values.mul_add(self.singles[2], values * self.singles[3]);
+        }
+        if let Some(missing) = missing {
+            values = missing.select(f32x16::splat(simd, f32::NAN), values);
+        }
+        values.store_slice(bytemuck::cast_slice_mut(out));
+    }
+}
+
+/// Pairs up whole vectors of two slices of equal length. The last may overlap the one before it.
+#[inline(always)]
+fn for_each_vector<I, T>(input: &[I], out: &mut [T], mut convert: impl FnMut(&[I; LANES], &mut [T; LANES])) {
+    for (input, out) in input.as_chunks().0.iter().zip(out.as_chunks_mut().0) {
+        convert(input, out);
+    }
+    if let Some((input, out)) = input.last_chunk().zip(out.last_chunk_mut()) {
+        convert(input, out);
+    }
+}
+
+/// Whether the level has a fused multiply-add.
+#[inline(always)]
+const fn fuses<S: Simd>() -> bool {
+    register_bytes::<S>() > 16 || cfg!(target_arch = "aarch64")
+}
+
+/// As [`Scaler::single_limit`].
+///
+/// With no decimal scale, both terms are exact in `f32`, and rounding their sum to 53 bits first
+/// never changes its rounding to 24. With one, the sum must be exact in `f32` too. Its product with
+/// two `f32` that add up to the factor is then good to 46 bits, while no quotient by at most 10^8 lies
+/// within 44 bits of a tie, and a product with such a power is exact.
+fn single_limit(Scale { reference, binary, decimal }: Scale) -> u32 {
+    const EXACT: f64 = (1u32 << f32::MANTISSA_DIGITS) as f64;
+    const MAX_DECIMAL_SCALE: i64 = 8;
+    // Far from overflow and underflow.
+    let moderate = |number: f64| (1e-18..1e18).contains(&number.abs());
+    if !moderate(binary) || f64::from(reference as f32) != reference || !(reference == 0.0 || moderate(reference)) {
+        return 0;
+    }
+    if decimal == 1.0 {
+        return EXACT as u32;
+    }
+    let exponent = decimal.log10().round() as i64;
+    if exponent.abs() > MAX_DECIMAL_SCALE || power(10.0, exponent) != decimal {
+        return 0;
+    }
+    // The sum is a multiple of this, and exact while it is at most 2^24 times as much.
+    let significand = reference.to_bits() | 1 << 52;
+    let odd_part = (significand << 11 >> 11 >> significand.trailing_zeros()) as f64;
+    let unit = if reference == 0.0 { binary } else { binary.min(reference.abs() / odd_part) };
+    ((EXACT * unit - reference.abs()) / binary) as u32
 }
 
 /// Makes NaN of each value that equals a sentinel in single precision, whatever its own.

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{u8x16, u32x8, u32x16};
+use fearless_simd::u32x16;
 
 use crate::{Error, Result};
 
@@ -139,62 +139,4 @@ pub(crate) const fn register_bytes<S: Simd>() -> usize {
 #[inline(always)]
 pub(crate) fn lane_numbers<S: Simd>(simd: S) -> Vector<S> {
     Vector::load_array(simd, [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15])
-}
-
-/// Sixteen bytes, a lane each.
-#[inline(always)]
-pub(crate) fn widen<S: Simd>(bytes: u8x16<S>) -> Vector<S> {
-    let mut lanes = [0; LANES];
-    for (lane, byte) in lanes.iter_mut().zip(bytes.to_array()) {
-        *lane = u32::from(byte);
-    }
-    Vector::load_array(bytes.simd, lanes)
-}
-
-/// Transposes each of the four squares that the vectors' blocks of four lanes make.
-#[inline(always)]
-pub(crate) fn transpose_blocks<S: Simd>([a, b, c, d]: [Vector<S>; 4]) -> [Vector<S>; 4] {
-    let ([ac_low, ac_high], [bd_low, bd_high]) = (interleave_blocks(a, c), interleave_blocks(b, d));
-    let ([first, second], [third, fourth]) =
-        (interleave_blocks(ac_low, bd_low), interleave_blocks(ac_high, bd_high));
-    [first, second, third, fourth]
-}
-
-/// Interleaves the low halves, and the high halves, of each block of four lanes.
-#[inline(always)]
-fn interleave_blocks<S: Simd>(a: Vector<S>, b: Vector<S>) -> [Vector<S>; 2] {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(avx512) = a.simd.level().as_avx512() {
-        use std::arch::x86_64::{__m512i, _mm512_unpackhi_epi32, _mm512_unpacklo_epi32};
-        fearless_simd::kernel!(
-            #[inline(always)]
-            fn unpack(avx512: Avx512, a: __m512i, b: __m512i) -> [__m512i; 2] {
-                [_mm512_unpacklo_epi32(a, b), _mm512_unpackhi_epi32(a, b)]
-            }
-        );
-        let [low, high] = unpack(avx512, a.into(), b.into());
-        return [low.simd_into(a.simd), high.simd_into(a.simd)];
-    }
-    let ((a0, a1), (b0, b1)) = (a.split(), b.split());
-    let ([low0, high0], [low1, high1]) = (interleave_two_blocks(a0, b0), interleave_two_blocks(a1, b1));
-    [low0.combine(low1), high0.combine(high1)]
-}
-
-#[inline(always)]
-fn interleave_two_blocks<S: Simd>(a: u32x8<S>, b: u32x8<S>) -> [u32x8<S>; 2] {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(avx2) = a.simd.level().as_avx2() {
-        use std::arch::x86_64::{__m256i, _mm256_unpackhi_epi32, _mm256_unpacklo_epi32};
-        fearless_simd::kernel!(
-            #[inline(always)]
-            fn unpack(avx2: Avx2, a: __m256i, b: __m256i) -> [__m256i; 2] {
-                [_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b)]
-            }
-        );
-        let [low, high] = unpack(avx2, a.into(), b.into());
-        return [low.simd_into(a.simd), high.simd_into(a.simd)];
-    }
-    let ((a0, a1), (b0, b1)) = (a.split(), b.split());
-    let ((low0, high0), (low1, high1)) = (a0.interleave(b0), a1.interleave(b1));
-    [low0.combine(low1), high0.combine(high1)]
 }

@@ -28,6 +28,23 @@ impl Packed<'_> {
     }
 }
 
+/// Signed integers as their distances from one base.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Offsets<'a> {
+    pub(crate) base: i32,
+    pub(crate) values: &'a [i16],
+    /// Whether `i16::MIN` is missing.
+    pub(crate) has_missing: bool,
+}
+
+impl Offsets<'_> {
+    /// The integer that `offset` stands for, or [`MISSING`].
+    #[inline(always)]
+    pub(crate) fn integer(&self, offset: i16) -> i32 {
+        if self.has_missing && offset == i16::MIN { MISSING } else { self.base.wrapping_add(offset.into()) }
+    }
+}
+
 /// Takes coded values (those that the bitmap keeps) in rising order, a cache-sized block at a time.
 ///
 /// `first` counts coded values. Blocks must cover all that is wanted, and may cover more.
@@ -50,6 +67,15 @@ pub(crate) trait Sink {
                 self.signed(first, run);
             }
             first += run.len();
+        }
+    }
+
+    /// [`Self::signed_or_missing`] in half the room.
+    fn offsets(&mut self, first: usize, offsets: Offsets<'_>) {
+        let mut block = [0; BLOCK];
+        for (start, values) in (first..).step_by(BLOCK).zip(offsets.values.chunks(BLOCK)) {
+            block.iter_mut().zip(values).for_each(|(integer, &offset)| *integer = offsets.integer(offset));
+            self.signed_or_missing(start, &block[..values.len()]);
         }
     }
 

@@ -6,7 +6,7 @@ use super::bitmap::{Bitmap, OVERREAD};
 use super::order::Lines;
 use super::scale::{Scaler, mask_sentinels};
 use super::simd::dispatch;
-use super::sink::{BLOCK, Packed, Scale, Sink};
+use super::sink::{BLOCK, Offsets, Packed, Scale, Sink};
 use super::{Cutout, Sample};
 use crate::{Error, Result};
 
@@ -105,7 +105,7 @@ impl<'a, T: Sample> Writer<'a, T> {
         out: &'a mut [T],
     ) -> Self {
         let output = Output { target, out, scratch: Vec::new(), cursor: 0 };
-        let scaler = Scaler::new::<T>(scale);
+        let scaler = Scaler::new(scale);
         let mut writer =
             Self { output, scaler, sentinels, span: None, later: spans.iter(), dense: Vec::new() };
         writer.next_span();
@@ -175,7 +175,7 @@ impl<T: Sample> Sink for Writer<'_, T> {
 
     fn signed(&mut self, first: usize, values: &[i32]) {
         let scaler = self.scaler;
-        self.take(first, values.len(), &mut |at, out| _ = scaler.signed(&values[at..], out));
+        self.take(first, values.len(), &mut |at, out| _ = scaler.signed::<T, false>(&values[at..], out));
     }
 
     fn reals(&mut self, first: usize, values: &[f64]) {
@@ -196,7 +196,14 @@ impl<T: Sample> Sink for Writer<'_, T> {
 
     fn signed_or_missing(&mut self, first: usize, values: &[i32]) {
         let scaler = self.scaler;
-        self.take(first, values.len(), &mut |at, out| scaler.signed_or_missing(&values[at..], out));
+        self.take(first, values.len(), &mut |at, out| _ = scaler.signed::<T, true>(&values[at..], out));
+    }
+
+    fn offsets(&mut self, first: usize, offsets: Offsets<'_>) {
+        let (scaler, values) = (self.scaler, offsets.values);
+        self.take(first, values.len(), &mut |at, out| {
+            scaler.offsets(Offsets { values: &values[at..], ..offsets }, out);
+        });
     }
 
     fn packed(&mut self, first: usize, count: usize, values: Packed<'_>) {

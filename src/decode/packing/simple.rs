@@ -24,33 +24,16 @@ pub(crate) struct Simple {
 }
 
 pub(crate) fn parse(headers: &Headers<'_>) -> Result<Box<dyn Packing>> {
-    match Simple::parse(headers) {
-        Ok(simple) => Ok(Box::new(simple)),
-        Err(flaw) if headers.bitmap.is_some() => Ok(Box::new(NoValues(flaw))),
-        Err(flaw) => Err(flaw),
-    }
-}
-
-/// Parameters that make no sense, which some writers leave where the bitmap keeps no point.
-struct NoValues(Error);
-
-impl Packing for NoValues {
-    fn scale(&self) -> Scale {
-        Scale::IDENTITY
-    }
-
-    fn check(&self, count: usize, _: u64) -> Result<()> {
-        if count == 0 { Ok(()) } else { Err(self.0.clone()) }
-    }
-
-    fn unpack(&self, _: &Job<'_>, _: &mut dyn Sink) -> Result<()> {
-        Err(self.0.clone())
-    }
+    Ok(Box::new(Simple::parse(headers)?))
 }
 
 impl Simple {
     pub(crate) fn parse(headers: &Headers<'_>) -> Result<Self> {
         let (octet, start) = if headers.edition == 1 { (11, GRIB1_HEADER) } else { (20, 0) };
+        // GRIBEX marks a field with no values by all ones for E and R, whatever its bitmap and data say.
+        if headers.edition == 1 && headers.representation.is_missing(5, 6)? {
+            return Ok(Self { scale: Scale { reference: f64::NAN, ..Scale::IDENTITY }, width: 0, start });
+        }
         let width = u32::from(headers.representation.u8(octet)?);
         if width > MAX_WIDTH {
             return Err(Error::damaged(format!("values have {width} bits, but {MAX_WIDTH} is the most")));

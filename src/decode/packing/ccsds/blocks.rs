@@ -5,26 +5,31 @@
 //! with no branches.
 
 use fearless_simd::prelude::*;
-use fearless_simd::u8x16;
+use fearless_simd::{u8x16, u8x32};
 
 use super::Ccsds;
-use super::unary::{self, Codes, ENDS_ROOM, MAX_CODES};
-use crate::decode::bits::{self, MAX_VECTOR_WIDTH, Pattern, WINDOW};
-use crate::decode::simd::{LANES, dispatch};
-use crate::decode::sink::{BLOCK, cut_short};
+use super::unary::{self, ENDS_ROOM, Finder, MAX_CODES};
+use crate::decode::bits::{self, WINDOW};
+use crate::decode::lane::Lane;
+use crate::decode::simd::dispatch;
+use crate::decode::sink::cut_short;
 use crate::{Error, Result};
 
 /// Runs of zero blocks end with a segment of this many blocks.
 const SEGMENT: usize = 64;
 /// The length of a run that stands for the rest of the segment.
 const REST_OF_SEGMENT: usize = 5;
-/// The most split blocks that wait for the second pass.
+/// The most samples in a block, whose size is one octet.
+const MAX_BLOCK: usize = 255;
+/// The most splits that wait for the second pass.
 const MAX_WAITING: usize = 64;
+/// The bytes from the ends of one split's codes to those of the next.
+const SLOT: usize = MAX_CODES + 8;
 
-/// A split block that waits for the second pass.
+/// Up to [`MAX_CODES`] samples of a split block, waiting for the second pass.
 #[derive(Clone, Copy, Default)]
 struct Split {
-    /// Its first sample in the interval.
+    /// The first sample in the interval.
     first: u32,
     /// The width of the binary parts, and where they start.
     width: u32,
@@ -34,13 +39,18 @@ struct Split {
 /// What passes from the first pass to the second.
 pub(super) struct Waiting {
     splits: [Split; MAX_WAITING],
-    /// After one entry for the start, where each unary code ends in a series of them all, modulo 256.
-    ends: [u8; 1 + BLOCK + 256 + ENDS_ROOM],
+    /// For each split, where its codes start and end.
+    ends: [u8; MAX_WAITING * SLOT + ENDS_ROOM],
 }
 
 impl Waiting {
     pub(super) fn new() -> Self {
         Self { splits: [Split::default(); _], ends: [0; _] }
+    }
+
+    #[inline(always)]
+    fn ends(&mut self, split: usize) -> &mut [u8; ENDS_ROOM] {
+        self.ends[split % MAX_WAITING * SLOT..].first_chunk_mut().expect("there is room after the last")
     }
 }
 
@@ -53,16 +63,27 @@ pub(super) struct Interval {
 }
 
 /// Reads the blocks that hold `count` samples into `out`, which has room for whole blocks.
-pub(super) fn read(code: &Ccsds, bytes: &[u8], bit: usize, count: usize, waiting: &mut Waiting, out: &mut [u32]) -> Result<Interval> {
-    let mut reader = Reader::new(code, bytes, bit, count);
-    dispatch!(simd => reader.read(simd, waiting, out))?;
+pub(super) fn read<L: Lane>(code: &Ccsds, bytes: &[u8], bit: usize, count: usize, waiting: &mut Waiting, out: &mut [L]) -> Result<Interval> {
+    let (mut reader, mut splits) = (Reader::new(code, bytes, bit, count), 0);
+    while reader.block < reader.blocks {
+        if splits + 2 > MAX_WAITING {
+            reader.finish_splits(waiting, std::mem::take(&mut splits), out)?;
+        } else {
+            reader.any_block(Some(out))?;
+        }
+        splits = reader.usual_blocks(Some(waiting), splits, out);
+    }
+    reader.finish_splits(waiting, splits, out)?;
     Ok(Interval { end: reader.end()?, is_flat: reader.is_flat })
 }
 
 /// Passes over the blocks that hold `count` samples. Returns the bit at which the next interval starts.
 pub(super) fn skip(code: &Ccsds, bytes: &[u8], bit: usize, count: usize) -> Result<usize> {
     let mut reader = Reader::new(code, bytes, bit, count);
-    dispatch!(simd => reader.skip(simd))?;
+    while reader.block < reader.blocks {
+        reader.any_block::<u16>(None)?;
+        reader.usual_blocks::<u16>(None, 0, &mut []);
+    }
     reader.end()
 }
 
@@ -73,11 +94,13 @@ struct Reader<'a> {
     block: usize,
     blocks: usize,
     is_flat: bool,
+    /// Whether the samples from here on are zero already, as they are after the first run of zeros.
+    is_cleared: bool,
 }
 
 impl<'a> Reader<'a> {
     fn new(code: &'a Ccsds, bytes: &'a [u8], bit: usize, count: usize) -> Self {
-        Self { code, bytes, bit, block: 0, blocks: count.div_ceil(code.block_size), is_flat: true }
+        Self { code, bytes, bit, block: 0, blocks: count.div_ceil(code.block_size), is_flat: true, is_cleared: false }
     }
 
     fn end(&self) -> Result<usize> {
@@ -87,109 +110,119 @@ impl<'a> Reader<'a> {
         Ok(if self.code.padded { self.bit.next_multiple_of(8) } else { self.bit })
     }
 
-    #[inline(always)]
-    fn skip<S: Simd>(&mut self, simd: S) -> Result<()> {
-        while self.block < self.blocks {
-            if self.block > 0 {
-                self.scan_splits::<S, false>(simd, None);
-            }
-            if self.block < self.blocks {
-                self.any_block(simd, None)?;
-            }
-        }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn read<S: Simd>(&mut self, simd: S, waiting: &mut Waiting, out: &mut [u32]) -> Result<()> {
-        let mut count = 0;
-        let room = MAX_WAITING.min(BLOCK / self.code.block_size);
-        while self.block < self.blocks {
-            if self.block > 0 {
-                count = self.scan_splits::<S, true>(simd, Some((waiting, count, room)));
-            }
-            if count == room {
-                self.finish_splits(simd, waiting, std::mem::take(&mut count), out);
-            } else if self.block < self.blocks {
-                self.any_block(simd, Some(out))?;
-            }
-        }
-        self.finish_splits(simd, waiting, count, out);
-        Ok(())
-    }
-
-    /// Goes through split blocks until one is of another kind or unusual, or `waiting` has no room.
+    /// Goes through blocks until one is unusual or no more splits can wait. Returns how many do.
     ///
-    /// Takes and returns the number of blocks that wait.
-    #[inline(always)]
-    fn scan_splits<S: Simd, const KEEP: bool>(&mut self, simd: S, mut keep: Option<(&mut Waiting, usize, usize)>) -> usize {
-        let Ccsds { block_size, option_width, width: sample_width, .. } = *self.code;
-        let (first_waiting, room) = keep.as_ref().map_or((0, usize::MAX), |&(_, count, room)| (count, room));
-        if !matches!(block_size, 8 | 16 | 32 | 64) {
-            return first_waiting;
+    /// With no `waiting`, it only passes over them.
+    fn usual_blocks<L: Lane>(&mut self, waiting: Option<&mut Waiting>, splits: usize, out: &mut [L]) -> usize {
+        let finder = Finder::new(self.bytes);
+        // Copies with constant arguments serve the files that ecCodes writes.
+        match (self.code.block_size, waiting, finder.deposits) {
+            (32, None, true) => dispatch!(simd => self.scan(simd, Finder { deposits: true, ..finder }, 32, None, 0, out)),
+            (32, Some(waiting), true) => {
+                dispatch!(simd => self.scan(simd, Finder { deposits: true, ..finder }, 32, Some(waiting), splits, out))
+            }
+            (size @ (8 | 16 | 32 | 64), waiting, _) => dispatch!(simd => self.scan(simd, finder, size, waiting, splits, out)),
+            _ => splits,
         }
-        // Codes of fewer than 128 bits cannot overflow a sample of 32 bits with this many more.
-        let max_width = MAX_VECTOR_WIDTH.min(sample_width).min(bits::ones(option_width).saturating_sub(1));
-        let (codes_at_once, limit) = (block_size.min(MAX_CODES), (self.blocks - self.block).min(room - first_waiting));
-        let mut total = keep.as_ref().map_or(0, |(waiting, ..)| waiting.ends[first_waiting * block_size]);
-        let (mut bit, mut done, mut spare) = (self.bit, 0, [0; 16]);
-        'blocks: while done < limit {
-            let window = bits::window(self.bytes, bit / 8, &mut spare);
-            let width = bits::read(window, bit % 8, option_width).wrapping_sub(1);
-            if width >= max_width {
-                break;
-            }
-            let (mut byte, mut start) = (bit / 8, bit % 8 + option_width as usize);
-            let (mut codes, mut sample) = (Codes::new(window, start), 0);
-            loop {
-                let Some(end) = codes.end(simd, codes_at_once) else { break 'blocks };
-                if let Some((waiting, ..)) = keep.as_mut().filter(|_| KEEP) {
-                    let ends = &mut waiting.ends[1 + (first_waiting + done) * block_size + sample..];
-                    total = total.wrapping_sub(start as u8);
-                    codes.store_ends(simd, total, ends.first_chunk_mut().expect("there is room for a block more"));
-                    total = total.wrapping_add(end as u8);
-                }
-                (start, sample) = (8 * byte + end, sample + codes_at_once);
-                if sample == block_size {
-                    break;
-                }
-                (byte, start) = (start / 8, start % 8);
-                codes = Codes::new(bits::window(self.bytes, byte, &mut spare), start);
-            }
-            if let Some((waiting, ..)) = keep.as_mut().filter(|_| KEEP) {
-                let first = ((self.block + done) * block_size) as u32;
-                waiting.splits[(first_waiting + done) % MAX_WAITING] = Split { first, width, bit: start };
-            }
-            (bit, done) = (start + block_size * width as usize, done + 1);
-        }
-        (self.bit, self.block, self.is_flat) = (bit, self.block + done, self.is_flat && done == 0);
-        first_waiting + done
     }
 
-    /// Joins the unary and binary parts of the first `count` blocks that wait.
     #[inline(always)]
-    fn finish_splits<S: Simd>(&self, simd: S, waiting: &Waiting, count: usize, out: &mut [u32]) {
-        let (block_size, mut spare, mut sample) = (self.code.block_size, [0; WINDOW], 0);
-        for split in &waiting.splits[..count] {
-            let pattern = Pattern::new(simd, split.bit, split.width);
-            let mut at = split.bit / 8;
-            for out in out[split.first as usize..][..block_size].chunks_mut(LANES) {
-                let ends = &waiting.ends[sample..=sample + LANES];
-                let unary = u8x16::from_slice(simd, &ends[1..]) - u8x16::from_slice(simd, &ends[..LANES]) - 1;
-                let binary = pattern.unpack(bits::window(self.bytes, at, &mut spare));
-                let samples = crate::decode::simd::widen(unary) << split.width | binary;
-                match out.first_chunk_mut() {
-                    Some(whole) => samples.store_array(whole),
-                    None => samples.split().0.store_slice(&mut out[..LANES / 2]),
+    fn scan<S: Simd, L: Lane>(
+        &mut self,
+        simd: S,
+        finder: Finder<'_>,
+        block_size: usize,
+        mut waiting: Option<&mut Waiting>,
+        mut splits: usize,
+        out: &mut [L],
+    ) -> usize {
+        let Self { code, mut bit, mut block, blocks, .. } = *self;
+        let (option_width, at_once) = (code.option_width, block_size.min(MAX_CODES));
+        let widths = code.width.min(bits::ones(option_width).saturating_sub(1)).min(u32::MAX_WIDTH + 1);
+        let (first_block, mut zero_blocks) = (block, 0);
+        while block < blocks && splits <= MAX_WAITING - 2 {
+            let Some(head) = finder.bytes.get(bit / 8..bit / 8 + 8).and_then(<[u8]>::first_chunk) else { break };
+            let head = u64::from_be_bytes(*head) << (bit % 8);
+            let width = ((head >> (64 - option_width)) as u32).wrapping_sub(1);
+            let (start, first) = (bit + option_width as usize, block * block_size);
+            if width < widths {
+                let ends = waiting.as_mut().map(|waiting| waiting.ends(splits));
+                let Some(mut end) = finder.end(simd, start, at_once, ends) else { break };
+                if block_size > MAX_CODES {
+                    let ends = waiting.as_mut().map(|waiting| waiting.ends(splits + 1));
+                    let Some(second) = finder.end(simd, end, at_once, ends) else { break };
+                    end = second;
                 }
-                (at, sample) = (at + pattern.stride(), sample + out.len());
+                if let Some(waiting) = &mut waiting {
+                    for sample in (0..block_size).step_by(MAX_CODES) {
+                        let bit = end + sample * width as usize;
+                        waiting.splits[splits % MAX_WAITING] = Split { first: (first + sample) as u32, width, bit };
+                        splits += 1;
+                    }
+                }
+                (bit, block) = (end + block_size * width as usize, block + 1);
+                continue;
+            }
+            // Keeps the registers for split blocks.
+            std::hint::cold_path();
+            if width != u32::MAX {
+                break;
+            } else if head << option_width >> 63 == 0 {
+                let zeros = (head << option_width).leading_zeros() as usize;
+                let run = code.zero_run(block, zeros).filter(|_| zeros < 64 && (self.is_cleared || waiting.is_none()));
+                let Some(run) = run else { break };
+                (bit, block, zero_blocks) = (start + zeros + 1, block + run, zero_blocks + run);
+            } else {
+                let ends = waiting.as_mut().map(|waiting| waiting.ends(splits));
+                let Some(end) = finder.end(simd, start + 1, block_size / 2, ends) else { break };
+                if let Some(waiting) = &mut waiting {
+                    let samples = small_pairs(simd, waiting.ends(splits), block_size / 2);
+                    let Some(samples) = samples.filter(|_| code.width > 2 && block_size <= MAX_CODES) else { break };
+                    for part in (0..at_once).step_by(L::LANES) {
+                        store(L::widen(samples, part).as_slice(), at_once, &mut out[first + part..]);
+                    }
+                }
+                (bit, block) = (end, block + 1);
             }
         }
+        self.is_flat &= block == first_block + zero_blocks;
+        (self.bit, self.block) = (bit, block.min(blocks));
+        splits
+    }
+
+    /// Joins the unary and binary parts of the first `count` splits that wait.
+    fn finish_splits<L: Lane>(&self, waiting: &mut Waiting, count: usize, out: &mut [L]) -> Result<()> {
+        let fits = match self.code.block_size {
+            _ if count == 0 => true,
+            MAX_CODES.. => dispatch!(simd => self.join(simd, MAX_CODES, waiting, count, out)),
+            size => dispatch!(simd => self.join(simd, size, waiting, count, out)),
+        };
+        if fits { Ok(()) } else { Err(too_large()) }
+    }
+
+    /// Returns whether every sample fits its width.
+    #[inline(always)]
+    fn join<S: Simd, L: Lane>(&self, simd: S, size: usize, waiting: &mut Waiting, count: usize, out: &mut [L]) -> bool {
+        let (bytes, mut spare) = (self.bytes, [0; WINDOW]);
+        let used = u8x32::from_fn(simd, |lane| lane as u8).simd_lt(size as u8).to_vector().cast_unsigned();
+        let (mut excess, max) = (u8x32::splat(simd, 0), bits::ones(self.code.width));
+        for index in 0..count.min(MAX_WAITING) {
+            let (Split { first, width, bit }, ends) = (waiting.splits[index], waiting.ends(index));
+            let unary = (u8x32::from_slice(simd, &ends[1..33]) - u8x32::from_slice(simd, &ends[..32]) - 1) & used;
+            // The greatest unary part that fits is all ones, so its low byte serves.
+            excess |= unary & !(max >> width) as u8;
+            let pattern = L::pattern(simd, bit, width);
+            for part in (0..MAX_CODES).step_by(L::LANES).filter(|&part| part == 0 || part < size) {
+                let window = bits::window(bytes, (bit + part * width as usize) / 8, &mut spare);
+                let samples = L::widen(unary, part) << width | L::unpack::<_, false>(&pattern, window);
+                store(samples.as_slice(), size, &mut out[first as usize + part..]);
+            }
+        }
+        excess.reduce_max() == 0
     }
 
     /// Reads one block of any kind, or one run of zero blocks.
-    #[inline(always)]
-    fn any_block<S: Simd>(&mut self, simd: S, out: Option<&mut [u32]>) -> Result<()> {
+    fn any_block<L: Lane>(&mut self, out: Option<&mut [L]>) -> Result<()> {
         let Ccsds { block_size, option_width, width, preprocessed, .. } = *self.code;
         let option = self.take(option_width);
         let is_pairs = option == 0 && self.take(1) == 1;
@@ -198,16 +231,17 @@ impl<'a> Reader<'a> {
         if references > 0 {
             let reference = self.take(width);
             out = out.map(|out| {
-                out[0] = reference;
+                out[0] = L::truncate(reference);
                 &mut out[1..]
             });
         }
         if option == 0 && !is_pairs {
-            let blocks = self.zero_run()?;
-            if let Some(out) = out {
-                out[..blocks * block_size - references].fill(0);
+            let run = self.code.zero_run(self.block, unary::read(self.bytes, &mut self.bit)? + 1);
+            let run = run.ok_or_else(|| Error::damaged("a run of zeros passes the end of its reference interval"))?;
+            if let Some(out) = out.filter(|_| !self.is_cleared) {
+                out.fill(L::default());
             }
-            self.block += blocks;
+            (self.block, self.is_cleared) = (self.blocks.min(self.block + run), true);
             return Ok(());
         }
         let count = block_size - references;
@@ -216,67 +250,62 @@ impl<'a> Reader<'a> {
             _ if option == bits::ones(option_width) => (0, width),
             _ => (count, option - 1),
         };
-        match out.map(|out| &mut out[..count]) {
-            None => self.skip_codes(simd, codes)?,
-            Some(out) if is_pairs => self.pairs(out)?,
-            Some(out) => self.split(codes, binary_width, out)?,
+        if let Some(out) = out {
+            let samples = &mut [0; MAX_BLOCK][..count];
+            if is_pairs { self.pairs(samples)? } else { self.split(codes, binary_width, samples)? }
+            if samples.iter().fold(0, |seen, sample| seen | sample) > bits::ones(width) {
+                return Err(too_large());
+            }
+            out.iter_mut().zip(samples).for_each(|(out, sample)| *out = L::truncate(*sample));
+        } else {
+            self.codes(codes, None)?;
         }
         (self.bit, self.block, self.is_flat) = (self.bit + count * binary_width as usize, self.block + 1, false);
         Ok(())
     }
 
-    #[inline(always)]
     fn take(&mut self, width: u32) -> u32 {
         let number = bits::read(self.bytes, self.bit, width);
         self.bit += width as usize;
         number
     }
 
-    /// The number of wanted blocks in a run of zero blocks.
-    #[inline(always)]
-    fn zero_run(&mut self) -> Result<usize> {
-        let left = self.code.interval_blocks - self.block;
-        let blocks = match unary::read(self.bytes, &mut self.bit)? + 1 {
-            REST_OF_SEGMENT => left.min(SEGMENT - self.block % SEGMENT),
-            blocks => blocks - usize::from(blocks > REST_OF_SEGMENT),
-        };
-        if blocks > left {
-            return Err(Error::damaged("a run of zeros passes the end of its reference interval"));
-        }
-        Ok(blocks.min(self.blocks - self.block))
-    }
-
-    #[inline(always)]
-    fn skip_codes<S: Simd>(&mut self, simd: S, mut count: usize) -> Result<()> {
-        while count > 0 {
-            let codes = Codes::new(bits::window(self.bytes, self.bit / 8, &mut [0; 16]), self.bit % 8);
-            if let Some(end) = codes.end(simd, count.min(MAX_CODES)) {
-                (self.bit, count) = (self.bit / 8 * 8 + end, count.saturating_sub(MAX_CODES));
-            } else {
-                unary::read(self.bytes, &mut self.bit)?;
-                count -= 1;
+    /// Reads `count` unary codes, into `out` if they are wanted.
+    fn codes(&mut self, count: usize, mut out: Option<&mut [u32]>) -> Result<()> {
+        let (finder, mut ends) = (Finder::new(self.bytes), [0; ENDS_ROOM]);
+        for first in (0..count).step_by(MAX_CODES) {
+            let (start, at_once) = (self.bit, MAX_CODES.min(count - first));
+            let out = out.as_mut().map_or(&mut [][..], |out| &mut out[first..first + at_once]);
+            let kept = (!out.is_empty()).then_some(&mut ends);
+            if let Some(end) = dispatch!(simd => finder.end(simd, start, at_once, kept)) {
+                self.bit = end;
+                for ((code, start), end) in out.iter_mut().zip(&ends).zip(&ends[1..]) {
+                    *code = end.wrapping_sub(*start).wrapping_sub(1).into();
+                }
+                continue;
+            }
+            for index in 0..at_once {
+                let code = u32::try_from(unary::read(self.bytes, &mut self.bit)?).map_err(|_| too_large())?;
+                out.get_mut(index).into_iter().for_each(|place| *place = code);
             }
         }
         Ok(())
     }
 
     /// Reads `codes` unary parts, which is all or none, and joins on the binary parts that follow.
-    #[inline(always)]
     fn split(&mut self, codes: usize, width: u32, out: &mut [u32]) -> Result<()> {
-        out[codes..].fill(0);
-        for sample in &mut out[..codes] {
-            let high = (unary::read(self.bytes, &mut self.bit)? as u64).saturating_mul(1 << width);
-            *sample = u32::try_from(high).map_err(|_| too_large())?;
+        let high = &mut [0; MAX_BLOCK][..codes];
+        self.codes(codes, Some(high))?;
+        bits::unpack(self.bytes, self.bit, width, out);
+        if u64::from(high.iter().fold(0, |seen, high| seen | high)) << width > u32::MAX.into() {
+            return Err(too_large());
         }
-        for (index, sample) in out.iter_mut().enumerate() {
-            *sample |= bits::read(self.bytes, self.bit + index * width as usize, width);
-        }
+        out.iter_mut().zip(high).for_each(|(sample, high)| *sample |= *high << width);
         Ok(())
     }
 
     /// Reads the second extension, in which one code stands for two small samples. A reference takes
     /// the place of the first.
-    #[inline(always)]
     fn pairs(&mut self, out: &mut [u32]) -> Result<()> {
         let (single, pairs) = out.as_rchunks_mut::<2>();
         if let Some(single) = single.first_mut() {
@@ -289,20 +318,56 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// The samples `a` and `b` for which `code` is `(a + b) * (a + b + 1) / 2 + b`.
+impl Ccsds {
+    /// The blocks in a run of zeros from `block` whose code has `length` bits, unless they are too many.
+    #[inline(always)]
+    fn zero_run(&self, block: usize, length: usize) -> Option<usize> {
+        let left = self.interval_blocks - block;
+        let rest = left.min(SEGMENT - block % SEGMENT);
+        let counted = length - usize::from(length > REST_OF_SEGMENT);
+        Some(std::hint::select_unpredictable(length == REST_OF_SEGMENT, rest, counted)).filter(|&run| run <= left)
+    }
+}
+
+/// Copies the first `size` of `lanes`, or all if they are fewer. Each standard size is one store.
 #[inline(always)]
+fn store<L: Lane>(lanes: &[L], size: usize, out: &mut [L]) {
+    match size {
+        _ if size >= lanes.len() => out[..lanes.len()].copy_from_slice(lanes),
+        16 => out[..16].copy_from_slice(&lanes[..16]),
+        _ => out[..8].copy_from_slice(&lanes[..8]),
+    }
+}
+
+/// For each code `(a + b) * (a + b + 1) / 2 + b`, `a` and then `b`. It has as many as libaec reads: a
+/// coder does better with a split long before.
+static PAIRS: [[u8; 91]; 2] = {
+    let ([mut first, mut second], mut code) = ([[0; _]; 2], 1);
+    while code < first.len() {
+        let (a, b) = (first[code - 1], second[code - 1]);
+        (first[code], second[code]) = if a == 0 { (b + 1, 0) } else { (a - 1, b + 1) };
+        code += 1;
+    }
+    [first, second]
+};
+
 fn pair(code: usize) -> Result<[u32; 2]> {
-    /// As many as libaec reads: a coder does better with a split long before.
-    static PAIRS: [[u32; 2]; 91] = {
-        let (mut pairs, mut code) = ([[0; 2]; 91], 1);
-        while code < pairs.len() {
-            let [a, b] = pairs[code - 1];
-            pairs[code] = if a == 0 { [b + 1, 0] } else { [a - 1, b + 1] };
-            code += 1;
-        }
-        pairs
-    };
-    PAIRS.get(code).copied().ok_or_else(too_large)
+    let [first, second] = &PAIRS;
+    first.get(code).map(|&first| [first.into(), second[code].into()]).ok_or_else(too_large)
+}
+
+/// The samples of the `count` codes that have these ends, if all are small enough for one shuffle.
+#[inline(always)]
+fn small_pairs<S: Simd>(simd: S, ends: &[u8; ENDS_ROOM], count: usize) -> Option<u8x32<S>> {
+    let used = u8x16::from_fn(simd, |lane| lane as u8).simd_lt(count as u8);
+    let codes = u8x16::from_slice(simd, &ends[1..17]) - u8x16::from_slice(simd, &ends[..16]) - 1;
+    if (codes.simd_ge(16) & used).any_true() {
+        return None;
+    }
+    let first = u8x16::from_slice(simd, &PAIRS[0][..16]).swizzle_dyn_within_blocks(codes & 15);
+    let second = u8x16::from_slice(simd, &PAIRS[1][..16]).swizzle_dyn_within_blocks(codes & 15);
+    let (low, high) = first.interleave(second);
+    Some(low.combine(high))
 }
 
 pub(super) fn too_large() -> Error {

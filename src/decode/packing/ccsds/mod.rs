@@ -12,8 +12,8 @@ use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use super::simple::Simple;
+use crate::decode::lane::Lane;
 use crate::decode::seek::Table;
-use crate::decode::simd::LANES;
 #[cfg(feature = "cuda")]
 use crate::decode::sink::Coding;
 use crate::decode::sink::{Job, Packing, Scale, Sink, cut_short, merged};
@@ -27,7 +27,9 @@ const RESTRICTED: u8 = 16;
 const PADDED: u8 = 32;
 
 /// The most values in an interval for which several intervals are held at once.
-const MAX_GANGED_VALUES: usize = 1 << 14;
+const MAX_GANGED_VALUES: usize = 1 << 17;
+/// The most words of scratch memory that a thread keeps.
+const MAX_KEPT_SCRATCH: usize = 1 << 18;
 /// A guess at how much data a cutout needs adds this part of the whole.
 const GUESS_MARGIN: usize = 8;
 
@@ -169,10 +171,12 @@ impl Decoder {
         points.at_or_before(interval).or(found).unwrap_or_default()
     }
 
-    fn unpack_into(&self, job: &Job<'_>, gang: &mut predictor::Gang<'_>, sink: &mut dyn Sink) -> Result<()> {
-        let (code, points) = (&self.code, Points::open(job.seek_points));
-        let mut next = [0, 0];
-        for intervals in code.intervals(job) {
+    fn unpack_in<L: Lane>(&self, job: &Job<'_>, scratch: &mut Vec<u32>, sink: &mut dyn Sink) -> Result<()> {
+        let (code, points, wanted) = (&self.code, Points::open(job.seek_points), self.code.intervals(job));
+        let (size, count) = (code.interval_values().min(job.count), wanted.iter().map(Range::len).sum::<usize>());
+        let ganged = code.preprocessed && size <= MAX_GANGED_VALUES && count >= predictor::MIN_GANG;
+        let (mut gang, mut next) = (predictor::Gang::<L>::new(code, ganged, size, scratch), [0, 0]);
+        for intervals in wanted {
             let [first, mut bit] = self.nearest(&points, intervals.start).max(next);
             for interval in first..intervals.start {
                 bit = code.skip(job, interval, bit)?;
@@ -190,7 +194,8 @@ impl Decoder {
             }
             next = points.at_or_before(intervals.end).filter(|row| row[0] == intervals.end).unwrap_or([intervals.end, bit]);
         }
-        gang.flush(sink)
+        gang.flush(sink);
+        Ok(())
     }
 }
 
@@ -231,11 +236,12 @@ impl Packing for Decoder {
     }
 
     fn unpack(&self, job: &Job<'_>, sink: &mut dyn Sink) -> Result<()> {
-        let values = self.code.interval_values().min(job.count);
-        let rows = if self.code.preprocessed && values <= MAX_GANGED_VALUES { LANES } else { 1 };
         let mut scratch = SCRATCH.take();
-        let result = self.unpack_into(job, &mut predictor::Gang::new(&self.code, rows, values, &mut scratch), sink);
-        if values <= MAX_GANGED_VALUES {
+        let result = match self.code.width {
+            ..=u16::BITS => self.unpack_in::<u16>(job, &mut scratch, sink),
+            _ => self.unpack_in::<u32>(job, &mut scratch, sink),
+        };
+        if scratch.len() <= MAX_KEPT_SCRATCH {
             SCRATCH.set(scratch);
         }
         result

@@ -6,22 +6,28 @@
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
-use fearless_simd::u32x4;
+use fearless_simd::u8x16;
 
 use super::Ccsds;
-use super::blocks::{self, Waiting, too_large};
+use super::blocks::{self, Waiting};
 use crate::Result;
 use crate::decode::bits;
-use crate::decode::simd::{LANES, Vector, dispatch, transpose_blocks};
-use crate::decode::sink::Sink;
+use crate::decode::lane::Lane;
+use crate::decode::simd::dispatch;
+use crate::decode::sink::{Offsets, Sink};
 
 /// The fewest intervals for which vectors beat one interval at a time.
-const MIN_GANG: usize = 3;
+pub(super) const MIN_GANG: usize = 2;
+/// The most intervals that wait, of which those that are flat take no row.
+const MAX_MEMBERS: usize = 256;
+const CACHE_LINE: usize = 64;
+/// The most samples in a block of 16 bytes.
+const MAX_STEPS: usize = 8;
 
 /// Intervals whose samples have been read, a row each, and wait to become values together.
-pub(super) struct Gang<'a> {
+pub(super) struct Gang<'a, L> {
     code: &'a Ccsds,
-    samples: &'a mut [u32],
+    samples: &'a mut [L],
     /// The samples from one row to the next.
     stride: usize,
     rows: usize,
@@ -30,126 +36,136 @@ pub(super) struct Gang<'a> {
     waiting: Waiting,
 }
 
-impl<'a> Gang<'a> {
-    /// For `capacity` intervals at a time, of up to `values` each.
-    pub(super) fn new(code: &'a Ccsds, capacity: usize, values: usize, scratch: &'a mut Vec<u32>) -> Self {
+impl<'a, L: Lane> Gang<'a, L> {
+    /// For intervals of up to `values` each: one for each lane at a time if `ganged`, or else one.
+    pub(super) fn new(code: &'a Ccsds, ganged: bool, values: usize, scratch: &'a mut Vec<u32>) -> Self {
         // An odd number of cache lines keeps the rows in different sets of the cache.
-        let lines = values.next_multiple_of(code.block_size).div_ceil(LANES) | 1;
-        let length = capacity * lines * LANES;
-        scratch.resize(scratch.len().max(length + LANES), 0);
-        let aligned = scratch.as_ptr().align_offset(size_of::<[u32; LANES]>()).min(LANES);
+        let stride = (values.next_multiple_of(code.block_size).div_ceil(L::LANES) | 1) * L::LANES;
+        let length = if ganged { L::LANES / 2 * stride } else { stride };
+        scratch.resize(scratch.len().max((length * size_of::<L>() + CACHE_LINE) / size_of::<u32>()), 0);
+        let scratch: &mut [L] = bytemuck::cast_slice_mut(scratch);
+        let aligned = scratch.as_ptr().align_offset(CACHE_LINE).min(L::LANES);
         let samples = &mut scratch[aligned..][..length];
-        Self { code, samples, stride: lines * LANES, rows: 0, members: Vec::new(), waiting: Waiting::new() }
+        Self { code, samples, stride, rows: 0, members: Vec::new(), waiting: Waiting::new() }
     }
 
     /// Reads the interval at `bit` as far as `values` go. Returns where that ends.
     pub(super) fn add(&mut self, bytes: &[u8], bit: usize, values: Range<usize>, sink: &mut dyn Sink) -> Result<usize> {
         let row = &mut self.samples[self.rows * self.stride..][..self.stride];
         let interval = blocks::read(self.code, bytes, bit, values.len(), &mut self.waiting, row)?;
-        self.members.push((values, interval.is_flat.then_some(row[0])));
+        self.members.push((values, interval.is_flat.then_some(row[0].into())));
         self.rows += usize::from(!interval.is_flat);
-        if self.rows * self.stride == self.samples.len() || self.members.len() == LANES * LANES {
-            self.flush(sink)?;
+        if self.rows * self.stride == self.samples.len() || self.members.len() == MAX_MEMBERS {
+            self.flush(sink);
         }
         Ok(interval.end)
     }
 
     /// Gives the sink the values of all the intervals that wait.
-    pub(super) fn flush(&mut self, sink: &mut dyn Sink) -> Result<()> {
+    pub(super) fn flush(&mut self, sink: &mut dyn Sink) {
         let Ccsds { width, preprocessed, signed, scale, .. } = *self.code;
-        let lengths = || self.members.iter().filter(|(_, flat)| flat.is_none()).map(|(values, _)| values.len());
+        let (is_narrow, max) = (size_of::<L>() == size_of::<u16>(), bits::ones(width));
         // Flipping the sign bit maps two's complement to unsigned numbers in the same order.
         let flip = if signed && preprocessed { 1 << (width - 1) } else { 0 };
-        let longest = lengths().max().unwrap_or(0);
-        let ganged = self.rows >= MIN_GANG && width < u32::BITS;
-        let mut seen = 0;
-        for (row, length) in self.samples.chunks_exact_mut(self.stride).zip(lengths()) {
+        // Narrow values go to the sink as distances from the middle of their range.
+        let base = if is_narrow { L::SIGN.into() } else { 0 };
+        let (lengths, mut longest) = (self.members.iter().filter(|(_, flat)| flat.is_none()), 0);
+        for (row, (values, _)) in self.samples.chunks_exact_mut(self.stride).zip(lengths) {
+            let row = &mut row[..values.len()];
+            row[0] ^= L::truncate(flip);
+            longest = longest.max(row.len());
             if !preprocessed {
-                seen |= row[..length].iter().fold(0, |seen, sample| seen | sample);
-            } else if ganged {
-                row[0] ^= flip;
-                row[length..longest.next_multiple_of(4)].fill(0);
-            } else {
-                row[0] ^= flip;
-                seen |= predict_one(bits::ones(width), &mut row[..length]);
+                dispatch!(simd => row.iter_mut().for_each(|sample| *sample ^= L::truncate(base)));
+            } else if self.rows < MIN_GANG {
+                predict_one(max, flip ^ base, row);
             }
         }
-        if preprocessed && ganged {
-            // Idle lanes repeat the last row, which does no harm since all lanes load before any stores.
-            let starts = std::array::from_fn(|lane| lane.min(self.rows - 1) * self.stride / 4);
-            let blocks = self.samples.as_chunks_mut().0;
-            seen = dispatch!(simd => predict_gang(simd, bits::ones(width), blocks, starts, longest.div_ceil(4)));
+        if preprocessed && self.rows >= MIN_GANG {
+            // What idle lanes and the ends of short rows make of stale samples is never read.
+            dispatch!(simd => predict_gang(simd, max, flip ^ base, self.samples, self.stride, longest));
         }
-        if seen > bits::ones(width) {
-            return Err(too_large());
-        }
-        let mut rows = self.samples.chunks_exact_mut(self.stride);
+        let mut rows = self.samples.chunks_exact(self.stride);
         for (values, flat) in self.members.drain(..) {
             if let Some(integer) = flat {
                 sink.run(values.start, values.len(), scale.apply(f64::from(integer)));
-            } else if let Some(row) = rows.next().map(|row| &mut row[..values.len()]) {
-                if flip != 0 {
-                    row.iter_mut().for_each(|value| *value ^= flip);
+            } else if let Some(row) = rows.next().map(|row| &row[..values.len()]) {
+                if is_narrow {
+                    let offsets = Offsets { base: base as i32, values: bytemuck::cast_slice(row), has_missing: false };
+                    sink.offsets(values.start, offsets);
+                } else {
+                    sink.integers(values.start, bytemuck::cast_slice(row));
                 }
-                sink.integers(values.start, row);
             }
         }
         self.rows = 0;
-        Ok(())
     }
 }
 
-/// Turns a reference and the differences after it into values of up to `max`. Returns the bits that
-/// any difference has set.
+/// Turns a reference and the differences after it into values of up to `max`, with the bits of `flip`
+/// inverted.
 ///
 /// Differences 0, -1, 1, -2 and so on are mapped to 0, 1, 2, 3, for as long as both signs are possible.
-/// Beyond that, the number is the value's distance from the nearer end of the range.
-fn predict_one(max: u32, samples: &mut [u32]) -> u32 {
+/// Beyond that, the number is the value's distance from the nearer end of the range. So from a value of
+/// zero a number stands for itself, and the reference needs no case of its own.
+fn predict_one<L: Lane>(max: u32, flip: u32, samples: &mut [L]) {
     use std::hint::select_unpredictable as select;
-    let Some((&mut mut value, differences)) = samples.split_first_mut() else { return 0 };
-    let mut seen = 0;
-    for sample in differences {
-        let (mapped, odd) = (*sample, *sample & 1);
-        let size = (mapped >> 1) + odd;
-        let moved = value.wrapping_add((mapped >> 1) ^ odd.wrapping_neg());
+    let mut value = 0u32;
+    for sample in samples {
+        let mapped: u32 = (*sample).into();
+        let (half, size) = (mapped >> 1, mapped - (mapped >> 1));
+        let moved = value.wrapping_add(half ^ half.wrapping_sub(size));
         value = select(value < size, mapped, select(value > max ^ size, max ^ mapped, moved));
-        (*sample, seen) = (value, seen | mapped);
+        *sample = L::truncate(value ^ flip);
     }
-    seen
 }
 
-/// [`predict_one`] on the rows that begin at `starts`, in blocks of four, for up to 31 bits.
+/// [`predict_one`] on the first `count` samples of every row, 16 bytes of each at a time.
 #[inline(always)]
-fn predict_gang<S: Simd>(simd: S, max: u32, blocks: &mut [[u32; 4]], starts: [usize; LANES], count: usize) -> u32 {
-    let max = Vector::splat(simd, max);
-    let (mut value, mut seen) = (Vector::splat(simd, 0), Vector::splat(simd, 0));
-    for block in 0..count {
-        let mut steps = [value; 4];
-        for (row, step) in steps.iter_mut().enumerate() {
-            let [a, b, c, d] = [row, row + 4, row + 8, row + 12];
-            let (a, b) = (blocks[starts[a] + block], blocks[starts[b] + block]);
-            let (c, d) = (blocks[starts[c] + block], blocks[starts[d] + block]);
-            let low = u32x4::load_array(simd, a).combine(u32x4::load_array(simd, b));
-            *step = low.combine(u32x4::load_array(simd, c).combine(u32x4::load_array(simd, d)));
+fn predict_gang<S: Simd, L: Lane>(simd: S, max: u32, flip: u32, samples: &mut [L], stride: usize, count: usize) {
+    let steps = L::LANES / 4;
+    let blocks = count.div_ceil(steps);
+    let mut chunks = samples.chunks_exact_mut(stride);
+    let mut rows: [&mut [[u8; 16]]; 2 * MAX_STEPS] = Default::default();
+    for row in &mut rows[..2 * steps] {
+        let chunk = chunks.next().expect("a gang has a row for each lane");
+        *row = &mut bytemuck::cast_slice_mut(chunk)[..blocks];
+    }
+    // Values have their sign bit flipped, since x86 compares only signed numbers.
+    let sign = L::Pair::splat(simd, L::SIGN);
+    let (top, flip, mut value) = (sign ^ L::truncate(max), sign ^ L::truncate(flip), sign);
+    for block in 0..blocks {
+        let mut vectors = [sign; MAX_STEPS];
+        for (row, vector) in vectors[..steps].iter_mut().enumerate() {
+            let low = u8x16::load_array_ref(simd, &rows[row][block]);
+            *vector = Bytes::from_bytes(low.combine(u8x16::load_array_ref(simd, &rows[steps + row][block])));
         }
-        steps = transpose_blocks(steps);
-        // From a value of zero a number stands for itself, so the reference needs no case of its own.
-        for step in &mut steps {
-            let (mapped, half) = (*step, *step >> 1);
+        vectors = transpose::<S, L>(vectors);
+        for vector in &mut vectors[..steps] {
+            let (mapped, half) = (*vector, *vector >> 1);
             let size = mapped - half;
             let moved = value + (half ^ (half - size));
-            let near_top = value.cast_signed().simd_gt((max ^ size).cast_signed());
-            let near_bottom = value.cast_signed().simd_lt(size.cast_signed());
-            value = near_bottom.select(mapped, near_top.select(max ^ mapped, moved));
-            (*step, seen) = (value, seen | mapped);
+            let near_top = value.cast_signed().simd_gt((top ^ size).cast_signed());
+            let near_bottom = (sign ^ size).cast_signed().simd_gt(value.cast_signed());
+            value = near_bottom.select(sign ^ mapped, near_top.select(top ^ mapped, moved));
+            *vector = value ^ flip;
         }
-        for (row, step) in transpose_blocks(steps).into_iter().enumerate() {
-            let (low, high) = step.split();
-            let ((a, b), (c, d)) = (low.split(), high.split());
-            for (lane, part) in [a, b, c, d].into_iter().enumerate() {
-                part.store_array(&mut blocks[starts[row + 4 * lane] + block]);
-            }
+        for (row, vector) in transpose::<S, L>(vectors)[..steps].iter().enumerate() {
+            let (low, high) = vector.to_bytes().split();
+            low.store_array(&mut rows[row][block]);
+            high.store_array(&mut rows[steps + row][block]);
         }
     }
-    seen.reduce_max()
+}
+
+/// Transposes the two squares that the blocks of as many vectors as a block has lanes make.
+#[inline(always)]
+fn transpose<S: Simd, L: Lane>(mut vectors: [L::Pair<S>; MAX_STEPS]) -> [L::Pair<S>; MAX_STEPS] {
+    let half = L::LANES / 8;
+    for _ in 0..=half.ilog2() {
+        let before = vectors;
+        for index in 0..half {
+            [vectors[2 * index], vectors[2 * index + 1]] = L::interleave(before[index], before[half + index]);
+        }
+    }
+    vectors
 }

@@ -2,8 +2,14 @@
 
 use fearless_simd::prelude::*;
 
+use crate::decode::lane::Lane;
 use crate::decode::simd::{LANES, Vector, dispatch, lane_numbers};
 use crate::decode::sink::MISSING;
+
+/// The values that slices of differences must reach to a multiple of: the lanes of any register.
+const WHOLE: usize = u16::LANES;
+/// Narrow sums of less than this magnitude are true ones: no step of 16 bits wraps round to another.
+const NARROW_REACH: u32 = 1 << 14;
 
 /// How values were turned into differences.
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,7 +35,7 @@ impl Differencing {
 pub(super) struct State {
     /// The last value, and its first and second differences, as far as the order needs them.
     pub(super) sums: [u32; 3],
-    /// The number of values that were not missing.
+    /// The number of values that were not missing. Once past the first values, only skipping counts.
     pub(super) present: usize,
 }
 
@@ -59,125 +65,178 @@ impl State {
         Self { sums: [value, slope.wrapping_add(other.sums[1]), 0], present: self.present + other.present }
     }
 
-    /// Turns the first `count` differences into values. `values` must reach to a whole vector.
+    /// Turns the first `count` differences into values.
     pub(super) fn integrate(&mut self, order: usize, has_missing: bool, values: &mut [u32], count: usize) {
-        let values = &mut values[..count.next_multiple_of(LANES)];
-        let [value, slope, curve] = &mut self.sums;
-        if order == 0 || count == 0 {
-            return;
+        if self.present < order {
+            self.present += count_present(has_missing, &values[..count]);
         }
-        self.present += if has_missing { count_present(&values[..count]) } else { count };
-        if order == 3 {
-            [*curve, _] = running_sums(false, has_missing, [*curve, 0], values, count);
+        for sum in self.sums[..order].iter_mut().rev() {
+            (*sum, _) = running_sums(has_missing, *sum, None, values, count);
         }
-        [*value, *slope] = running_sums(order > 1, has_missing, [*value, *slope], values, count);
     }
 
-    /// [`Self::integrate`] for values that nobody wants, which it need not work out.
-    pub(super) fn skip(&mut self, order: usize, has_missing: bool, values: &mut [u32], count: usize) {
-        if !(1..=2).contains(&order) || has_missing || !count.is_multiple_of(LANES) {
-            return self.integrate(order, has_missing, values, count);
+    /// [`Self::integrate`] in 16 bits, to distances from the base that it returns.
+    ///
+    /// `None`, and no change, if the values stray too far or are not past the first ones.
+    pub(super) fn integrate_narrow(
+        &mut self,
+        order: usize,
+        has_missing: bool,
+        differences: &[u16],
+        out: &mut [u16],
+        count: usize,
+    ) -> Option<i32> {
+        let (mut sums, base, mut source) = (self.sums, self.sums[0], Some(differences));
+        sums[0] = 0;
+        if self.present < order || sums.iter().any(|&sum| (sum as i32).unsigned_abs() >= NARROW_REACH) {
+            return None;
         }
-        let [sum, sum_of_sums] = dispatch!(simd => totals(simd, &values[..count]));
+        for sum in sums[..order].iter_mut().rev() {
+            let (last, is_near) = running_sums(has_missing, *sum as u16, source.take(), out, count);
+            *sum = is_near.then_some(last as i16 as u32)?;
+        }
+        sums[0] = sums[0].wrapping_add(base);
+        self.sums = sums;
+        Some(base as i32)
+    }
+
+    /// Counts differences that nobody wants, and passes over them if it can without working out their
+    /// values. Returns whether it did. Zeros must follow the first `count`.
+    pub(super) fn skip<L: Lane>(&mut self, order: usize, has_missing: bool, differences: &[L], count: usize) -> bool {
+        let present = count_present(has_missing, &differences[..count]);
+        if order > 2 || present < count {
+            self.present += present;
+            return false;
+        }
+        let differences = &differences[..count.next_multiple_of(WHOLE)];
+        let [sum, sum_of_sums] = dispatch!(simd => totals(simd, differences));
+        let sum_of_sums = sum_of_sums.wrapping_sub(sum.wrapping_mul((differences.len() - count) as u32));
         let sums = if order == 1 { [sum, 0, 0] } else { [sum_of_sums, sum, 0] };
-        *self = self.then(Self { sums, present: count });
+        *self = self.then(Self { sums, present });
+        true
     }
 }
 
-fn count_present(values: &[u32]) -> usize {
-    let count = dispatch!(simd => {
-        values.iter().fold(0u32, |count, &value| count.wrapping_add(u32::from(value != MISSING as u32)))
+fn count_present<L: Lane>(has_missing: bool, values: &[L]) -> usize {
+    if !has_missing {
+        return values.len();
+    }
+    // A block has too few values to overflow the count.
+    let missing = dispatch!(simd => {
+        values.iter().fold(0u16, |count, &value| count.wrapping_add(u16::from(value == L::SIGN)))
     });
-    count as usize
+    values.len() - usize::from(missing)
 }
 
-/// The sum of whole vectors of values, and the sum of their running sums.
+/// The sum of whole vectors of signed values, and the sum of their running sums.
 #[inline(always)]
-fn totals<S: Simd>(simd: S, values: &[u32]) -> [u32; 2] {
+fn totals<S: Simd, L: Lane>(simd: S, values: &[L]) -> [u32; 2] {
     let (mut sums, mut weighted) = (Vector::splat(simd, 0), Vector::splat(simd, 0));
-    for vector in values.as_chunks::<LANES>().0 {
-        sums += Vector::load_array_ref(simd, vector);
+    let mut numbers = lane_numbers(simd);
+    let words = bytemuck::cast_slice::<L, u32>(values).as_chunks::<LANES>().0;
+    if L::LANES == LANES {
+        for vector in words {
+            sums += Vector::load_array_ref(simd, vector);
+            weighted += sums;
+        }
+        return [sums.reduce_sum(), (weighted * LANES as u32 - sums * numbers).reduce_sum()];
+    }
+    // Each word is two values, and the second is in one running sum fewer.
+    let mut seconds = sums;
+    for vector in words {
+        let pairs = Vector::load_array_ref(simd, vector).cast_signed();
+        let second = (pairs >> 16).cast_unsigned();
+        seconds += second;
+        sums += second + (pairs << 16 >> 16).cast_unsigned();
         weighted += sums;
     }
-    [sums.reduce_sum(), (weighted * LANES as u32 - sums * lane_numbers(simd)).reduce_sum()]
+    numbers += numbers;
+    [sums.reduce_sum(), (weighted * L::LANES as u32 - sums * numbers - seconds).reduce_sum()]
 }
 
-/// Sums once or twice over, from the last value and slope to the new ones.
-fn running_sums(twice: bool, has_missing: bool, from: [u32; 2], values: &mut [u32], count: usize) -> [u32; 2] {
-    dispatch!(simd => match (twice, has_missing) {
-        (false, false) => sum_vectors::<_, false, false>(simd, from, values, count),
-        (false, true) => sum_vectors::<_, false, true>(simd, from, values, count),
-        (true, false) => sum_vectors::<_, true, false>(simd, from, values, count),
-        (true, true) => sum_vectors::<_, true, true>(simd, from, values, count),
-    })
-}
-
-/// A missing value adds nothing to either sum, which passes over it as the standard asks.
-#[inline(always)]
-fn sum_vectors<S: Simd, const TWICE: bool, const GAPS: bool>(
-    simd: S,
-    [value, slope]: [u32; 2],
-    values: &mut [u32],
-    count: usize,
-) -> [u32; 2] {
-    let lanes = S::u32s::LEN;
-    let (zero, mark) = (S::u32s::splat(simd, 0), S::u32s::splat(simd, MISSING as u32));
-    let (mut value_sum, mut slope_sum) = (RunningSum::new(simd, value), RunningSum::new(simd, slope));
-    for place in values[..count.next_multiple_of(lanes)].chunks_exact_mut(lanes) {
-        let mut vector = S::u32s::from_slice(simd, place);
-        let missing = vector.simd_eq(mark);
-        if TWICE {
-            vector = slope_sum.push(if GAPS { missing.select(zero, vector) } else { vector });
-        }
-        vector = value_sum.push(if GAPS { missing.select(zero, vector) } else { vector });
-        (if GAPS { missing.select(mark, vector) } else { vector }).store_slice(place);
+/// Writes the running sums from `start` of `count` values, which are in `source` or else in `out`.
+///
+/// Returns the last sum, and whether all are within [`NARROW_REACH`] of zero.
+fn running_sums<L: Lane>(has_missing: bool, start: L, source: Option<&[L]>, out: &mut [L], count: usize) -> (L, bool) {
+    if has_missing {
+        dispatch!(simd => RunningSum::<_, L, true>::new(simd, start).over(source, out, count))
+    } else {
+        dispatch!(simd => RunningSum::<_, L, false>::new(simd, start).over(source, out, count))
     }
-    let last = (count - 1) % lanes;
-    let (values, slopes) = (value_sum.total, slope_sum.total);
-    [values[last], slopes[last]]
 }
 
-/// Each sum is the one a register earlier plus the sum of the window between, and windows double in
-/// length step by step. So only one addition waits for the previous register.
-struct RunningSum<S: Simd> {
-    /// The previous register's sums over windows of 1, 2, 4 and 8 values.
-    windows: [S::u32s; 4],
-    total: S::u32s,
+/// Sums within each block of 16 bytes, where shuffles are cheap, and then adds what came before it.
+///
+/// The total at a block is the one a vector earlier plus the four blocks between, so only one addition
+/// waits for the previous vector. With `GAPS`, a missing value adds nothing, so the sum passes over it.
+struct RunningSum<S: Simd, L: Lane, const GAPS: bool> {
+    /// The previous vector's sums over windows of one and of two blocks.
+    windows: [L::Vector<S>; 2],
+    /// The sum at the end of each block.
+    totals: L::Vector<S>,
+    last: L::Vector<S>,
+    /// Has the sign bit of a lane set if a sum has left the reach.
+    strayed: L::Vector<S>,
 }
 
-impl<S: Simd> RunningSum<S> {
+impl<S: Simd, L: Lane, const GAPS: bool> RunningSum<S, L, GAPS> {
     #[inline(always)]
-    fn new(simd: S, start: u32) -> Self {
-        Self { windows: [S::u32s::splat(simd, 0); 4], total: S::u32s::splat(simd, start) }
+    fn new(simd: S, start: L) -> Self {
+        let zero = L::Vector::splat(simd, L::default());
+        Self { windows: [zero; 2], totals: zero + start, last: zero, strayed: zero }
     }
 
     #[inline(always)]
-    fn push(&mut self, mut sums: S::u32s) -> S::u32s {
-        match S::u32s::LEN {
-            16 => {
-                sums = self.double::<0, 15>(sums);
-                sums = self.double::<1, 14>(sums);
-                sums = self.double::<2, 12>(sums);
-                sums = self.double::<3, 8>(sums);
+    fn over(mut self, source: Option<&[L]>, out: &mut [L], count: usize) -> (L, bool) {
+        let simd = self.last.token();
+        let places = out[..count.next_multiple_of(L::LANES)].chunks_exact_mut(L::LANES);
+        if let Some(source) = source {
+            for (place, values) in places.zip(source.chunks_exact(L::LANES)) {
+                self.push(L::Vector::from_slice(simd, values)).store_slice(place);
             }
-            8 => {
-                sums = self.double::<0, 7>(sums);
-                sums = self.double::<1, 6>(sums);
-                sums = self.double::<2, 4>(sums);
-            }
-            _ => {
-                sums = self.double::<0, 3>(sums);
-                sums = self.double::<1, 2>(sums);
+        } else {
+            for place in places {
+                self.push(L::Vector::from_slice(simd, place)).store_slice(place);
             }
         }
-        self.total += sums;
-        self.total
+        // An index would keep the vector in memory throughout the loop.
+        let is_last = L::Vector::from_fn(simd, |lane| L::truncate(lane as u32)).simd_eq(L::truncate(((count - 1) % L::LANES) as u32));
+        let last = is_last.select(self.last, L::Vector::splat(simd, L::default()));
+        (last.reduce_max(), self.strayed.reduce_max() < L::SIGN)
     }
 
-    /// `SLIDE` is the number of lanes less the length of the window.
     #[inline(always)]
-    fn double<const STEP: usize, const SLIDE: usize>(&mut self, sums: S::u32s) -> S::u32s {
+    fn push(&mut self, values: L::Vector<S>) -> L::Vector<S> {
+        let simd = values.token();
+        let missing = values.simd_eq(L::SIGN);
+        let mut sums = if GAPS { missing.select(L::Vector::splat(simd, L::default()), values) } else { values };
+        if size_of::<L>() == size_of::<u16>() {
+            sums += Self::moved_up::<14>(sums);
+        }
+        sums += Self::moved_up::<12>(sums);
+        sums += Self::moved_up::<8>(sums);
+        let last_lane = L::Vector::splat(simd, L::truncate(0x0f0e_0d0c >> (32 - L::BITS)));
+        let blocks = sums.swizzle_dyn_within_blocks(last_lane.to_bytes());
+        let pairs = self.double::<0, 48>(blocks);
+        self.totals = self.double::<1, 32>(pairs) + self.totals;
+        self.last = sums - blocks + self.totals;
+        if size_of::<L>() == size_of::<u16>() {
+            self.strayed |= self.last + L::truncate(NARROW_REACH);
+        }
+        if GAPS { missing.select(values, self.last) } else { self.last }
+    }
+
+    /// The first `KEPT` bytes of each block, moved to its end.
+    #[inline(always)]
+    fn moved_up<const KEPT: usize>(vector: L::Vector<S>) -> L::Vector<S> {
+        let zero = L::Vector::splat(vector.token(), L::default()).to_bytes();
+        Bytes::from_bytes(zero.slide_within_blocks::<KEPT>(vector.to_bytes()))
+    }
+
+    /// `SLIDE` is the bytes of a vector less those of the window.
+    #[inline(always)]
+    fn double<const STEP: usize, const SLIDE: usize>(&mut self, sums: L::Vector<S>) -> L::Vector<S> {
         let earlier = std::mem::replace(&mut self.windows[STEP], sums);
-        sums + earlier.slide::<SLIDE>(sums)
+        sums + L::Vector::from_bytes(earlier.to_bytes().slide::<SLIDE>(sums.to_bytes()))
     }
 }

@@ -6,8 +6,8 @@ use super::batch::{Batch, Buffer, Cursor, LONG_RUN, Position, Tables};
 use super::differences::{Differencing, State};
 use super::seek;
 use crate::Result;
-use crate::decode::simd::Aligned;
-use crate::decode::sink::{BLOCK, Job, MISSING, Scale, Sink};
+use crate::decode::simd::{Aligned, dispatch};
+use crate::decode::sink::{BLOCK, Job, MISSING, Offsets, Scale, Sink};
 
 /// Blocks end on a multiple of this many values where they can, so that stores stay aligned.
 const ALIGNMENT: usize = 64;
@@ -98,16 +98,20 @@ pub(super) struct Walk<'a, 's> {
     wanted: Wanted<'a>,
     batch: Batch,
     buffer: Buffer,
+    /// Where narrow differences are summed or widened.
+    sums: Buffer,
     /// The values that wait in the buffer.
     pending: Range<usize>,
+    /// Whether they are `i16`.
+    is_narrow: bool,
     /// As it is before the pending values.
     state: State,
 }
 
 impl<'a, 's> Walk<'a, 's> {
     pub(super) fn new(groups: &'a Groups<'a>, job: &'a Job<'a>, sink: Option<&'s mut dyn Sink>) -> Self {
-        let (batch, buffer) = (Batch::new(), Aligned([0; _]));
-        Self { groups, job, sink, wanted: Wanted(&[]), batch, buffer, pending: 0..0, state: State::default() }
+        let (batch, buffer, sums) = (Batch::new(), Aligned([0; _]), Aligned([0; _]));
+        Self { groups, job, sink, wanted: Wanted(&[]), batch, buffer, sums, is_narrow: false, pending: 0..0, state: State::default() }
     }
 
     /// Passes over the groups from `start` to `end_group`, and returns the position and state there.
@@ -139,6 +143,10 @@ impl<'a, 's> Walk<'a, 's> {
 
     fn unpack_batch(&mut self, bytes: &[u8], bit: usize, stop: usize) {
         let mut cursor = Cursor { group: 0, bit, filled: 0 };
+        if self.is_narrow != self.batch.is_narrow {
+            self.flush(self.pending.len());
+            self.is_narrow = self.batch.is_narrow;
+        }
         while self.pending.end < stop {
             cursor = self.unpack_groups(bytes, cursor, self.batch.count);
             if cursor.group == self.batch.count {
@@ -151,7 +159,7 @@ impl<'a, 's> Walk<'a, 's> {
                 cursor.group += 1;
                 continue;
             }
-            if self.pending.len() + LONG_RUN > BLOCK {
+            if self.pending.len() > BLOCK {
                 self.flush(self.pending.len() - self.pending.end % ALIGNMENT);
             }
             if length >= LONG_RUN {
@@ -197,23 +205,59 @@ impl<'a, 's> Walk<'a, 's> {
         if count == 0 {
             return;
         }
+        let size = if self.is_narrow { size_of::<u16>() } else { size_of::<u32>() };
+        // Sums run on to the end of a vector, where they must find zeros.
+        let mut rest = [0u8; ALIGNMENT * size_of::<u32>()];
+        rest.swap_with_slice(&mut bytemuck::cast_slice_mut(&mut self.buffer.0)[count * size..][..size_of::<[u32; ALIGNMENT]>()]);
+        self.finish(count);
+        self.buffer.0[..ALIGNMENT].copy_from_slice(&bytemuck::cast::<_, [u32; ALIGNMENT]>(rest));
+        self.pending.start += count;
+    }
+
+    /// Sums the first `count` differences, and gives the sink their values if any is wanted.
+    fn finish(&mut self, count: usize) {
         let (differencing, has_missing) = (&self.groups.differencing, self.has_missing());
-        let (first, left, buffer) = (self.pending.start, self.pending.len() - count, &mut self.buffer.0);
-        let mut rest = [0; ALIGNMENT];
-        rest.copy_from_slice(&buffer[count..count + ALIGNMENT]);
-        self.state.seed(differencing, has_missing, &mut buffer[..count]);
-        if let Some(sink) = self.sink.as_mut().filter(|_| self.wanted.overlaps(first..first + count)) {
-            self.state.integrate(differencing.order, has_missing, buffer, count);
-            match (has_missing, self.groups.is_unsigned()) {
-                (true, _) => sink.signed_or_missing(first, bytemuck::cast_slice(&buffer[..count])),
-                (false, false) => sink.signed(first, bytemuck::cast_slice(&buffer[..count])),
-                (false, true) => sink.integers(first, &buffer[..count]),
+        let (first, order, state) = (self.pending.start, differencing.order, &mut self.state);
+        let mut sink = self.sink.as_mut().filter(|_| self.wanted.overlaps(first..first + count));
+        let narrow: &[u16] = bytemuck::cast_slice(&self.buffer.0);
+        if sink.is_none() && state.present >= order {
+            let skipped = match (order, self.is_narrow) {
+                (0, _) => true,
+                (_, true) => state.skip(order, has_missing, narrow, count),
+                (_, false) => state.skip(order, has_missing, &self.buffer.0, count),
+            };
+            if skipped {
+                return;
             }
-        } else {
-            self.state.skip(differencing.order, has_missing, buffer, count);
         }
-        buffer[..ALIGNMENT].copy_from_slice(&rest);
-        self.pending.start = self.pending.end - left;
+        let values = if self.is_narrow {
+            let sums: &mut [u16] = bytemuck::cast_slice_mut(&mut self.sums.0);
+            let summed = match order {
+                0 => Some((0, narrow)),
+                _ => state.integrate_narrow(order, has_missing, narrow, sums, count).map(|base| (base, &*sums)),
+            };
+            if let Some((base, values)) = summed {
+                if let Some(sink) = &mut sink {
+                    sink.offsets(first, Offsets { base, values: bytemuck::cast_slice(&values[..count]), has_missing });
+                }
+                return;
+            }
+            let differences = Offsets { base: 0, values: bytemuck::cast_slice(&narrow[..count]), has_missing };
+            dispatch!(simd => for (wide, &difference) in self.sums.0.iter_mut().zip(differences.values) {
+                *wide = differences.integer(difference) as u32;
+            });
+            &mut self.sums.0
+        } else {
+            &mut self.buffer.0
+        };
+        state.seed(differencing, has_missing, &mut values[..count]);
+        state.integrate(order, has_missing, values, count);
+        match (sink, has_missing, self.groups.is_unsigned()) {
+            (None, ..) => {}
+            (Some(sink), true, _) => sink.signed_or_missing(first, bytemuck::cast_slice(&values[..count])),
+            (Some(sink), false, false) => sink.signed(first, bytemuck::cast_slice(&values[..count])),
+            (Some(sink), false, true) => sink.integers(first, &values[..count]),
+        }
     }
 
     fn has_missing(&self) -> bool {
