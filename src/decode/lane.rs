@@ -27,7 +27,10 @@ pub(super) trait Lane: SimdIntElement<Unsigned = Self> + bytemuck::Pod + Into<u3
     fn pattern<S: Simd>(simd: S, bit: usize, width: u32) -> Self::Pattern<S>;
 
     /// The values that start in the window's first byte. `SHORT` promises at most [`SHORT_WIDTH`] bits.
-    fn unpack<S: Simd, const SHORT: bool>(pattern: &Self::Pattern<S>, window: &[u8; WINDOW]) -> Self::Vector<S>;
+    fn unpack<S: Simd, const SHORT: bool>(
+        pattern: &Self::Pattern<S>,
+        window: &[u8; WINDOW],
+    ) -> Self::Vector<S>;
 
     /// The vector that has the bytes from `first` on, a lane each.
     fn widen<S: Simd>(bytes: u8x32<S>, first: usize) -> Self::Vector<S>;

@@ -97,7 +97,8 @@ pub(super) struct Scaler {
 impl Scaler {
     pub(super) fn new(scale: Scale) -> Self {
         let Scale { reference, binary, decimal } = scale;
-        let singles = [binary, reference, decimal, decimal - f64::from(decimal as f32)].map(|number| number as f32);
+        let singles =
+            [binary, reference, decimal, decimal - f64::from(decimal as f32)].map(|number| number as f32);
         Self { scale, single_limit: single_limit(scale), singles }
     }
 
@@ -121,7 +122,8 @@ impl Scaler {
 
     /// With `GAPS`, [`MISSING`] is missing. Returns the bits that any other integer has set.
     pub(super) fn signed<T: Sample, const GAPS: bool>(&self, integers: &[i32], out: &mut [T]) -> i32 {
-        let (integers, bits_of) = (&integers[..out.len()], |integer| if GAPS && integer == MISSING { 0 } else { integer });
+        let (integers, bits_of) =
+            (&integers[..out.len()], |integer| if GAPS && integer == MISSING { 0 } else { integer });
         let seen = dispatch!(simd => integers.iter().fold(0, |seen, &integer| seen | bits_of(integer)));
         if out.len() < LANES {
             out.iter_mut().zip(integers).for_each(|(out, &integer)| *out = self.one_signed(integer, GAPS));
@@ -191,7 +193,12 @@ impl Scaler {
     }
 
     #[inline(always)]
-    fn vector<S: Simd, T: Sample, const WAY: u8>(&self, integers: i32x16<S>, missing: Option<mask32x16<S>>, out: &mut [T; LANES]) {
+    fn vector<S: Simd, T: Sample, const WAY: u8>(
+        &self,
+        integers: i32x16<S>,
+        missing: Option<mask32x16<S>>,
+        out: &mut [T; LANES],
+    ) {
         let simd = integers.simd;
         let mut values = if WAY == DOUBLE {
             let Scale { reference, binary, decimal } = self.scale;
@@ -199,7 +206,11 @@ impl Scaler {
             let mut values = [T::NAN; LANES];
             for (value, &integer) in values.iter_mut().zip(integers.as_slice()) {
                 let integer = f64::from(integer);
-                *value = if fuses::<S>() { T::from_f64(integer.mul_add(binary, reference) * decimal) } else { self.one(integer) };
+                *value = if fuses::<S>() {
+                    T::from_f64(integer.mul_add(binary, reference) * decimal)
+                } else {
+                    self.one(integer)
+                };
             }
             if size_of::<T>() != size_of::<f32>() {
                 let missing = missing.unwrap_or(mask32x16::splat(simd, false)).to_vector().to_array();
@@ -251,7 +262,10 @@ fn single_limit(Scale { reference, binary, decimal }: Scale) -> u32 {
     const MAX_DECIMAL_SCALE: i64 = 8;
     // Far from overflow and underflow.
     let moderate = |number: f64| (1e-18..1e18).contains(&number.abs());
-    if !moderate(binary) || f64::from(reference as f32) != reference || !(reference == 0.0 || moderate(reference)) {
+    if !moderate(binary)
+        || f64::from(reference as f32) != reference
+        || !(reference == 0.0 || moderate(reference))
+    {
         return 0;
     }
     if decimal == 1.0 {

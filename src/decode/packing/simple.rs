@@ -30,10 +30,6 @@ pub(crate) fn parse(headers: &Headers<'_>) -> Result<Box<dyn Packing>> {
 impl Simple {
     pub(crate) fn parse(headers: &Headers<'_>) -> Result<Self> {
         let (octet, start) = if headers.edition == 1 { (11, GRIB1_HEADER) } else { (20, 0) };
-        // GRIBEX marks a field with no values by all ones for E and R, whatever its bitmap and data say.
-        if headers.edition == 1 && headers.representation.is_missing(5, 6)? {
-            return Ok(Self { scale: Scale { reference: f64::NAN, ..Scale::IDENTITY }, width: 0, start });
-        }
         let width = u32::from(headers.representation.u8(octet)?);
         if width > MAX_WIDTH {
             return Err(Error::damaged(format!("values have {width} bits, but {MAX_WIDTH} is the most")));

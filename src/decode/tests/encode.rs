@@ -67,7 +67,8 @@ fn terrain(random: &mut Rng, count: usize, width: u32) -> Vec<i64> {
 pub(super) fn patches(random: &mut Rng, count: usize) -> Vec<bool> {
     let mut kept = Vec::new();
     while kept.len() < count {
-        let (density, longest) = ([0, 1, 8, 15, 16, 16, 16][random.usize(..7)], [5, 100, 3000][random.usize(..3)]);
+        let (density, longest) =
+            ([0, 1, 8, 15, 16, 16, 16][random.usize(..7)], [5, 100, 3000][random.usize(..3)]);
         (0..random.usize(1..longest)).for_each(|_| kept.push(random.u8(..16) < density));
     }
     kept.truncate(count);
@@ -79,7 +80,12 @@ pub(super) fn simple(random: &mut Rng, count: usize) -> Encoded {
     let width = random.u32(1..=widest);
     let integers: Vec<_> = (0..count).map(|_| random.u64(..) >> (64 - width)).collect();
     integers.iter().for_each(|&integer| bits.put(integer, width));
-    Encoded { template: 0, parameters: vec![width as u8, 0], data: bits.bytes, integers: integers.into_iter().map(Some).collect() }
+    Encoded {
+        template: 0,
+        parameters: vec![width as u8, 0],
+        data: bits.bytes,
+        integers: integers.into_iter().map(Some).collect(),
+    }
 }
 
 /// Templates 5.2 and 5.3, in groups of any shape.
@@ -120,7 +126,8 @@ pub(super) fn complex(random: &mut Rng, count: usize) -> Encoded {
     }
     let least_width = groups.iter().map(|group| group.1).min().unwrap_or(0);
     let greatest = |column: &dyn Fn(usize) -> u64| width_of((0..groups.len()).map(column).max().unwrap_or(0));
-    let reference_bits = greatest(&|group| groups[group].0.unwrap_or(0) + codes).max(if width >= 27 { 28 } else { 0 });
+    let reference_bits =
+        greatest(&|group| groups[group].0.unwrap_or(0) + codes).max(if width >= 27 { 28 } else { 0 });
     let width_bits = greatest(&|group| (groups[group].1 - least_width).into());
     let length_bits = greatest(&|group| groups[group].2);
     let mut missing = |width: u32| u64::from(ones(width)).saturating_sub(random.u64(..codes.max(1)));
@@ -130,7 +137,9 @@ pub(super) fn complex(random: &mut Rng, count: usize) -> Encoded {
         (0..order).for_each(|index| bits.put(values.get(index).map_or(0, |&first| first as u64), 40));
         bits.put(u64::from(bias < 0) << 39 | bias.unsigned_abs(), 40);
     }
-    groups.iter().for_each(|group| bits.put(group.0.unwrap_or_else(|| missing(reference_bits)), reference_bits));
+    groups
+        .iter()
+        .for_each(|group| bits.put(group.0.unwrap_or_else(|| missing(reference_bits)), reference_bits));
     bits.pad();
     groups.iter().for_each(|group| bits.put((group.1 - least_width).into(), width_bits));
     bits.pad();
@@ -152,7 +161,12 @@ pub(super) fn complex(random: &mut Rng, count: usize) -> Encoded {
         &word(groups.last().map_or(0, |group| group.3.len())),
         &[length_bits as u8, order as u8, 5],
     ];
-    Encoded { template: if order == 0 { 2 } else { 3 }, parameters: parameters.concat(), data: bits.bytes, integers: spread(&values) }
+    Encoded {
+        template: if order == 0 { 2 } else { 3 },
+        parameters: parameters.concat(),
+        data: bits.bytes,
+        integers: spread(&values),
+    }
 }
 
 /// Template 5.42, with every flag, by a coder that sometimes picks a poor option.
@@ -160,7 +174,8 @@ pub(super) fn ccsds(random: &mut Rng, count: usize) -> Encoded {
     let widest = [4, 16, 16, 32][random.usize(..4)];
     let (width, size) = (random.u32(1..=widest), [8, 16, 32, 32, 32, 64, 2, 22, 130][random.usize(..9)]);
     let blocks = [1, 3, 64, 128, 128, 150, 4096][random.usize(..7)];
-    let (signed, preprocessed, restricted, padded) = (random.u8(..4) == 0, random.u8(..5) > 0, random.bool(), random.bool());
+    let (signed, preprocessed, restricted, padded) =
+        (random.u8(..4) == 0, random.u8(..5) > 0, random.bool(), random.bool());
     let option_width = match width {
         ..=4 if restricted => width.div_ceil(2),
         _ => width.max(8).next_power_of_two().ilog2(),
@@ -189,13 +204,28 @@ pub(super) fn ccsds(random: &mut Rng, count: usize) -> Encoded {
             bits.pad();
         }
     }
-    let flags = u8::from(signed) | 6 | u8::from(preprocessed) << 3 | u8::from(restricted) << 4 | u8::from(padded) << 5;
+    let flags = u8::from(signed)
+        | 6
+        | u8::from(preprocessed) << 3
+        | u8::from(restricted) << 4
+        | u8::from(padded) << 5;
     let parameters = [&[width as u8, 0, flags, size as u8][..], &(blocks as u16).to_be_bytes()].concat();
-    Encoded { template: 42, parameters, data: bits.bytes, integers: values.into_iter().map(|value| Some(integer(value))).collect() }
+    Encoded {
+        template: 42,
+        parameters,
+        data: bits.bytes,
+        integers: values.into_iter().map(|value| Some(integer(value))).collect(),
+    }
 }
 
 /// Codes the first block of `segment`, or its first run of zeros. Returns the number of blocks.
-fn ccsds_block(random: &mut Rng, bits: &mut Bits, segment: &[u64], reference: Option<u64>, (size, width, option_width): (usize, u32, u32)) -> usize {
+fn ccsds_block(
+    random: &mut Rng,
+    bits: &mut Bits,
+    segment: &[u64],
+    reference: Option<u64>,
+    (size, width, option_width): (usize, u32, u32),
+) -> usize {
     let mut begin = |option: u64, extra: u32| {
         bits.put(option, option_width + extra);
         reference.into_iter().for_each(|reference| bits.put(reference, width));
@@ -204,7 +234,8 @@ fn ccsds_block(random: &mut Rng, bits: &mut Bits, segment: &[u64], reference: Op
     let (block, samples) = (&segment[..size], &segment[usize::from(reference.is_some())..size]);
     let high_bits = |low_width: u32| samples.iter().map(|sample| sample >> low_width).sum::<u64>();
     let thrift = if random.u8(..10) == 0 { 9 } else { 2 };
-    let low_width = (0..ones(option_width) - 1).find(|&low_width| high_bits(low_width) <= thrift * size as u64);
+    let low_width =
+        (0..ones(option_width) - 1).find(|&low_width| high_bits(low_width) <= thrift * size as u64);
     if zero_blocks > 0 {
         begin(0, 1);
         bits.unary(match zero_blocks {
@@ -215,7 +246,9 @@ fn ccsds_block(random: &mut Rng, bits: &mut Bits, segment: &[u64], reference: Op
         return zero_blocks;
     } else if high_bits(0) < size as u64 && block.iter().all(|&sample| sample < 7) && random.bool() {
         begin(1, 1);
-        block.chunks(2).for_each(|pair| bits.unary((pair[0] + pair[1]) * (pair[0] + pair[1] + 1) / 2 + pair[1]));
+        block
+            .chunks(2)
+            .for_each(|pair| bits.unary((pair[0] + pair[1]) * (pair[0] + pair[1] + 1) / 2 + pair[1]));
     } else if let Some(low_width) = low_width.filter(|_| random.u8(..50) > 0) {
         begin(u64::from(low_width) + 1, 0);
         samples.iter().for_each(|sample| bits.unary(sample >> low_width));

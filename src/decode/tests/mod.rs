@@ -113,10 +113,14 @@ impl Case {
             if ranges.is_empty() {
                 break;
             }
-            assert!(round < 4 && ranges.iter().all(|range| range.end <= self.file.len() as u64), "{ranges:?}");
+            assert!(
+                round < 4 && ranges.iter().all(|range| range.end <= self.file.len() as u64),
+                "{ranges:?}"
+            );
             held.ranges.extend(ranges);
         }
-        let mut out = vec![T::from_f64(-7.0); request.cutout.map_or(self.expected.len(), |cutout| cutout.length)];
+        let mut out =
+            vec![T::from_f64(-7.0); request.cutout.map_or(self.expected.len(), |cutout| cutout.length)];
         field.decode(&held, request, &mut out)?;
         Ok((out, held.ranges.iter().map(|range| range.end - range.start).sum()))
     }
@@ -131,15 +135,21 @@ impl Case {
         };
         let positions = match &selection {
             Selection::Points(points) => points.clone(),
-            Selection::Outer { rows, columns: picked } => {
-                rows.iter().flat_map(|row| picked.iter().map(move |column| row * columns as u32 + column)).collect()
-            }
+            Selection::Outer { rows, columns: picked } => rows
+                .iter()
+                .flat_map(|row| picked.iter().map(move |column| row * columns as u32 + column))
+                .collect(),
         };
         (Cutout::new(&selection, &self.order).unwrap(), positions)
     }
 
     #[track_caller]
-    fn check<T: Sample>(&self, request: &Request<'_>, positions: impl ExactSizeIterator<Item = u32>, seed: u64) {
+    fn check<T: Sample>(
+        &self,
+        request: &Request<'_>,
+        positions: impl ExactSizeIterator<Item = u32>,
+        seed: u64,
+    ) {
         let (got, _) = self.read::<T>(request).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
         assert_eq!(got.len(), positions.len());
         for (got, position) in got.iter().zip(positions) {
@@ -161,14 +171,19 @@ fn random_scale(random: &mut Rng) -> (Scale, Vec<u8>) {
     let reference = whole as f32 / [1.0, 1.0, 8.0, 1e3, 1e12][random.usize(..5)];
     let (binary, decimal) = (random.i64(-12..6), if random.bool() { 0 } else { random.i64(-10..=10) });
     let octets = |number: i64| (u16::from(number < 0) << 15 | number.unsigned_abs() as u16).to_be_bytes();
-    let scale = Scale { reference: reference.into(), binary: 2f64.powi(binary as i32), decimal: power(10.0, -decimal) };
+    let scale = Scale {
+        reference: reference.into(),
+        binary: 2f64.powi(binary as i32),
+        decimal: power(10.0, -decimal),
+    };
     (scale, [&reference.to_be_bytes()[..], &octets(binary), &octets(decimal)].concat())
 }
 
 /// One, a range with any step, or a list with repeats.
 fn random_indices(random: &mut Rng, length: usize) -> Vec<u32> {
     let (length, start) = (length as u32, random.u32(..length as u32));
-    let range = (start..=random.u32(start..length)).step_by([1, 1, 2, 7, 100][random.usize(..5)]);
+    let end = random.u32(start + 1..=length);
+    let range = (start..end).step_by([1, 1, 2, 7, 100][random.usize(..5)]);
     match random.u8(..5) {
         0 => vec![start],
         1 => range.rev().collect(),
@@ -219,7 +234,12 @@ fn large_fields_split_across_threads() {
         let (alternating, flip_rows) = (random.bool(), random.bool());
         let order = PointOrder { rows: 800, columns: 1001, alternating, flip_rows, ..PointOrder::default() };
         let kept = (seed % 3 == 0).then(|| encode::patches(&mut random, 800 * 1001));
-        let case = Case::new(&mut random, if seed < 7 { encode::complex } else { encode::ccsds }, order, kept.as_deref());
+        let case = Case::new(
+            &mut random,
+            if seed < 7 { encode::complex } else { encode::ccsds },
+            order,
+            kept.as_deref(),
+        );
         for seek_points in [&[][..], &case.seek_points().unwrap()] {
             case.check_whole::<f32>(&Request { split: true, seek_points, ..Request::default() }, seed);
         }
@@ -290,19 +310,33 @@ fn data_that_is_cut_short_is_an_error() {
 fn damage_anywhere_never_panics_and_reads_alike_at_every_level() {
     for_random_cases(4000..5500, |mut case, random, seed| {
         for _ in 0..4 {
-            let bytes = if random.bool() || case.file.is_empty() { &mut case.representation[5..] } else { &mut case.file[..] };
+            let bytes = if random.bool() || case.file.is_empty() {
+                &mut case.representation[5..]
+            } else {
+                &mut case.file[..]
+            };
             bytes[random.usize(..bytes.len())] = [0, 0xff, random.u8(..), random.u8(..34)][random.usize(..4)];
-            if case.representation[9..11] != [0, [0, case.representation[10].clamp(2, 3), 42][seed as usize % 3]] {
+            if case.representation[9..11]
+                != [0, [0, case.representation[10].clamp(2, 3), 42][seed as usize % 3]]
+            {
                 return;
             }
             let mut outcomes = Vec::new();
             at_every_level(|| {
                 let bits = |value: &f32| if value.is_nan() { 0 } else { value.to_bits() };
-                outcomes.push(case.read(&Request::default()).ok().map(|(values, _)| values.iter().map(bits).collect::<Vec<_>>()));
+                outcomes.push(
+                    case.read(&Request::default())
+                        .ok()
+                        .map(|(values, _)| values.iter().map(bits).collect::<Vec<_>>()),
+                );
             });
             assert!(outcomes.iter().all(|outcome| *outcome == outcomes[0]), "seed {seed}");
             let (cutout, seek_points) = (case.cutout(random).0, case.seek_points().unwrap_or_default());
-            _ = case.read::<f32>(&Request { cutout: Some(&cutout), seek_points: &seek_points, ..Request::default() });
+            _ = case.read::<f32>(&Request {
+                cutout: Some(&cutout),
+                seek_points: &seek_points,
+                ..Request::default()
+            });
         }
     });
 }
@@ -326,7 +360,8 @@ fn single_precision_is_used_only_where_it_gives_the_bits_of_double() {
 #[test]
 fn sentinels_read_as_nan() {
     for_random_cases(6000..6060, |mut case, random, seed| {
-        let sentinels: Vec<f64> = (0..3).map(|_| case.expected[random.usize(..case.expected.len())]).collect();
+        let sentinels: Vec<f64> =
+            (0..3).map(|_| case.expected[random.usize(..case.expected.len())]).collect();
         let is_sentinel = |value: f64| sentinels.iter().any(|&sentinel| sentinel as f32 == value as f32);
         case.expected.iter_mut().filter(|value| is_sentinel(**value)).for_each(|value| *value = f64::NAN);
         case.check_whole::<f64>(&Request { sentinels: &sentinels, ..Request::default() }, seed);

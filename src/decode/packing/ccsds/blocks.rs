@@ -63,7 +63,14 @@ pub(super) struct Interval {
 }
 
 /// Reads the blocks that hold `count` samples into `out`, which has room for whole blocks.
-pub(super) fn read<L: Lane>(code: &Ccsds, bytes: &[u8], bit: usize, count: usize, waiting: &mut Waiting, out: &mut [L]) -> Result<Interval> {
+pub(super) fn read<L: Lane>(
+    code: &Ccsds,
+    bytes: &[u8],
+    bit: usize,
+    count: usize,
+    waiting: &mut Waiting,
+    out: &mut [L],
+) -> Result<Interval> {
     let (mut reader, mut splits) = (Reader::new(code, bytes, bit, count), 0);
     while reader.block < reader.blocks {
         if splits + 2 > MAX_WAITING {
@@ -100,7 +107,15 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn new(code: &'a Ccsds, bytes: &'a [u8], bit: usize, count: usize) -> Self {
-        Self { code, bytes, bit, block: 0, blocks: count.div_ceil(code.block_size), is_flat: true, is_cleared: false }
+        Self {
+            code,
+            bytes,
+            bit,
+            block: 0,
+            blocks: count.div_ceil(code.block_size),
+            is_flat: true,
+            is_cleared: false,
+        }
     }
 
     fn end(&self) -> Result<usize> {
@@ -113,15 +128,24 @@ impl<'a> Reader<'a> {
     /// Goes through blocks until one is unusual or no more splits can wait. Returns how many do.
     ///
     /// With no `waiting`, it only passes over them.
-    fn usual_blocks<L: Lane>(&mut self, waiting: Option<&mut Waiting>, splits: usize, out: &mut [L]) -> usize {
+    fn usual_blocks<L: Lane>(
+        &mut self,
+        waiting: Option<&mut Waiting>,
+        splits: usize,
+        out: &mut [L],
+    ) -> usize {
         let finder = Finder::new(self.bytes);
         // Copies with constant arguments serve the files that ecCodes writes.
         match (self.code.block_size, waiting, finder.deposits) {
-            (32, None, true) => dispatch!(simd => self.scan(simd, Finder { deposits: true, ..finder }, 32, None, 0, out)),
+            (32, None, true) => {
+                dispatch!(simd => self.scan(simd, Finder { deposits: true, ..finder }, 32, None, 0, out))
+            }
             (32, Some(waiting), true) => {
                 dispatch!(simd => self.scan(simd, Finder { deposits: true, ..finder }, 32, Some(waiting), splits, out))
             }
-            (size @ (8 | 16 | 32 | 64), waiting, _) => dispatch!(simd => self.scan(simd, finder, size, waiting, splits, out)),
+            (size @ (8 | 16 | 32 | 64), waiting, _) => {
+                dispatch!(simd => self.scan(simd, finder, size, waiting, splits, out))
+            }
             _ => splits,
         }
     }
@@ -141,7 +165,9 @@ impl<'a> Reader<'a> {
         let widths = code.width.min(bits::ones(option_width).saturating_sub(1)).min(u32::MAX_WIDTH + 1);
         let (first_block, mut zero_blocks) = (block, 0);
         while block < blocks && splits <= MAX_WAITING - 2 {
-            let Some(head) = finder.bytes.get(bit / 8..bit / 8 + 8).and_then(<[u8]>::first_chunk) else { break };
+            let Some(head) = finder.bytes.get(bit / 8..bit / 8 + 8).and_then(<[u8]>::first_chunk) else {
+                break;
+            };
             let head = u64::from_be_bytes(*head) << (bit % 8);
             let width = ((head >> (64 - option_width)) as u32).wrapping_sub(1);
             let (start, first) = (bit + option_width as usize, block * block_size);
@@ -156,7 +182,8 @@ impl<'a> Reader<'a> {
                 if let Some(waiting) = &mut waiting {
                     for sample in (0..block_size).step_by(MAX_CODES) {
                         let bit = end + sample * width as usize;
-                        waiting.splits[splits % MAX_WAITING] = Split { first: (first + sample) as u32, width, bit };
+                        waiting.splits[splits % MAX_WAITING] =
+                            Split { first: (first + sample) as u32, width, bit };
                         splits += 1;
                     }
                 }
@@ -169,7 +196,9 @@ impl<'a> Reader<'a> {
                 break;
             } else if head << option_width >> 63 == 0 {
                 let zeros = (head << option_width).leading_zeros() as usize;
-                let run = code.zero_run(block, zeros).filter(|_| zeros < 64 && (self.is_cleared || waiting.is_none()));
+                let run = code
+                    .zero_run(block, zeros)
+                    .filter(|_| zeros < 64 && (self.is_cleared || waiting.is_none()));
                 let Some(run) = run else { break };
                 (bit, block, zero_blocks) = (start + zeros + 1, block + run, zero_blocks + run);
             } else {
@@ -177,7 +206,9 @@ impl<'a> Reader<'a> {
                 let Some(end) = finder.end(simd, start + 1, block_size / 2, ends) else { break };
                 if let Some(waiting) = &mut waiting {
                     let samples = small_pairs(simd, waiting.ends(splits), block_size / 2);
-                    let Some(samples) = samples.filter(|_| code.width > 2 && block_size <= MAX_CODES) else { break };
+                    let Some(samples) = samples.filter(|_| code.width > 2 && block_size <= MAX_CODES) else {
+                        break;
+                    };
                     for part in (0..at_once).step_by(L::LANES) {
                         store(L::widen(samples, part).as_slice(), at_once, &mut out[first + part..]);
                     }
@@ -202,13 +233,21 @@ impl<'a> Reader<'a> {
 
     /// Returns whether every sample fits its width.
     #[inline(always)]
-    fn join<S: Simd, L: Lane>(&self, simd: S, size: usize, waiting: &mut Waiting, count: usize, out: &mut [L]) -> bool {
+    fn join<S: Simd, L: Lane>(
+        &self,
+        simd: S,
+        size: usize,
+        waiting: &mut Waiting,
+        count: usize,
+        out: &mut [L],
+    ) -> bool {
         let (bytes, mut spare) = (self.bytes, [0; WINDOW]);
         let used = u8x32::from_fn(simd, |lane| lane as u8).simd_lt(size as u8).to_vector().cast_unsigned();
         let (mut excess, max) = (u8x32::splat(simd, 0), bits::ones(self.code.width));
         for index in 0..count.min(MAX_WAITING) {
             let (Split { first, width, bit }, ends) = (waiting.splits[index], waiting.ends(index));
-            let unary = (u8x32::from_slice(simd, &ends[1..33]) - u8x32::from_slice(simd, &ends[..32]) - 1) & used;
+            let unary =
+                (u8x32::from_slice(simd, &ends[1..33]) - u8x32::from_slice(simd, &ends[..32]) - 1) & used;
             // The greatest unary part that fits is all ones, so its low byte serves.
             excess |= unary & !(max >> width) as u8;
             let pattern = L::pattern(simd, bit, width);
@@ -237,7 +276,8 @@ impl<'a> Reader<'a> {
         }
         if option == 0 && !is_pairs {
             let run = self.code.zero_run(self.block, unary::read(self.bytes, &mut self.bit)? + 1);
-            let run = run.ok_or_else(|| Error::damaged("a run of zeros passes the end of its reference interval"))?;
+            let run =
+                run.ok_or_else(|| Error::damaged("a run of zeros passes the end of its reference interval"))?;
             if let Some(out) = out.filter(|_| !self.is_cleared) {
                 out.fill(L::default());
             }
@@ -252,7 +292,11 @@ impl<'a> Reader<'a> {
         };
         if let Some(out) = out {
             let samples = &mut [0; MAX_BLOCK][..count];
-            if is_pairs { self.pairs(samples)? } else { self.split(codes, binary_width, samples)? }
+            if is_pairs {
+                self.pairs(samples)?
+            } else {
+                self.split(codes, binary_width, samples)?
+            }
             if samples.iter().fold(0, |seen, sample| seen | sample) > bits::ones(width) {
                 return Err(too_large());
             }
@@ -260,7 +304,8 @@ impl<'a> Reader<'a> {
         } else {
             self.codes(codes, None)?;
         }
-        (self.bit, self.block, self.is_flat) = (self.bit + count * binary_width as usize, self.block + 1, false);
+        (self.bit, self.block, self.is_flat) =
+            (self.bit + count * binary_width as usize, self.block + 1, false);
         Ok(())
     }
 
@@ -325,7 +370,8 @@ impl Ccsds {
         let left = self.interval_blocks - block;
         let rest = left.min(SEGMENT - block % SEGMENT);
         let counted = length - usize::from(length > REST_OF_SEGMENT);
-        Some(std::hint::select_unpredictable(length == REST_OF_SEGMENT, rest, counted)).filter(|&run| run <= left)
+        Some(std::hint::select_unpredictable(length == REST_OF_SEGMENT, rest, counted))
+            .filter(|&run| run <= left)
     }
 }
 

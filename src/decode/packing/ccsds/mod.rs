@@ -69,7 +69,8 @@ impl Ccsds {
         let section = &headers.representation;
         let (width, flags) = (u32::from(section.u8(20)?), section.u8(22)?);
         let (block_size, interval_blocks) = (usize::from(section.u8(23)?), usize::from(section.u16(24)?));
-        if width > 0 && (width > u32::BITS || block_size == 0 || block_size % 2 == 1 || interval_blocks == 0) {
+        if width > 0 && (width > u32::BITS || block_size == 0 || block_size % 2 == 1 || interval_blocks == 0)
+        {
             return Err(Error::damaged(format!(
                 "CCSDS cannot have {width} bits a value, blocks of {block_size} and intervals of {interval_blocks}"
             )));
@@ -173,7 +174,8 @@ impl Decoder {
 
     fn unpack_in<L: Lane>(&self, job: &Job<'_>, scratch: &mut Vec<u32>, sink: &mut dyn Sink) -> Result<()> {
         let (code, points, wanted) = (&self.code, Points::open(job.seek_points), self.code.intervals(job));
-        let (size, count) = (code.interval_values().min(job.count), wanted.iter().map(Range::len).sum::<usize>());
+        let (size, count) =
+            (code.interval_values().min(job.count), wanted.iter().map(Range::len).sum::<usize>());
         let ganged = code.preprocessed && size <= MAX_GANGED_VALUES && count >= predictor::MIN_GANG;
         let (mut gang, mut next) = (predictor::Gang::<L>::new(code, ganged, size, scratch), [0, 0]);
         for intervals in wanted {
@@ -192,7 +194,10 @@ impl Decoder {
                 let bytes = job.bytes(bit / 8..bit / 8)?;
                 bit = bit / 8 * 8 + gang.add(bytes, bit % 8, values, sink)?;
             }
-            next = points.at_or_before(intervals.end).filter(|row| row[0] == intervals.end).unwrap_or([intervals.end, bit]);
+            next = points
+                .at_or_before(intervals.end)
+                .filter(|row| row[0] == intervals.end)
+                .unwrap_or([intervals.end, bit]);
         }
         gang.flush(sink);
         Ok(())
@@ -211,13 +216,15 @@ impl Packing for Decoder {
 
     fn check(&self, count: usize, length: u64) -> Result<()> {
         // An interval takes an option, a bit that says it is a run of zeros, and the run's length.
-        let fewest_bits = count.div_ceil(self.code.interval_values()) as u64 * u64::from(self.code.option_width + 2);
+        let fewest_bits =
+            count.div_ceil(self.code.interval_values()) as u64 * u64::from(self.code.option_width + 2);
         if fewest_bits.div_ceil(8) > length { Err(cut_short()) } else { Ok(()) }
     }
 
     fn seek_points(&self, job: &Job<'_>, budget: usize) -> Result<Option<Vec<u8>>> {
         let starts = self.code.interval_starts(job)?;
-        let rows: Vec<_> = starts.into_iter().enumerate().skip(1).map(|(interval, bit)| [interval, bit]).collect();
+        let rows: Vec<_> =
+            starts.into_iter().enumerate().skip(1).map(|(interval, bit)| [interval, bit]).collect();
         Ok(Some(Points::pack_within(&rows, budget, |&[_, bit]| bit)))
     }
 

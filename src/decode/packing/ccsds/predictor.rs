@@ -50,7 +50,13 @@ impl<'a, L: Lane> Gang<'a, L> {
     }
 
     /// Reads the interval at `bit` as far as `values` go. Returns where that ends.
-    pub(super) fn add(&mut self, bytes: &[u8], bit: usize, values: Range<usize>, sink: &mut dyn Sink) -> Result<usize> {
+    pub(super) fn add(
+        &mut self,
+        bytes: &[u8],
+        bit: usize,
+        values: Range<usize>,
+        sink: &mut dyn Sink,
+    ) -> Result<usize> {
         let row = &mut self.samples[self.rows * self.stride..][..self.stride];
         let interval = blocks::read(self.code, bytes, bit, values.len(), &mut self.waiting, row)?;
         self.members.push((values, interval.is_flat.then_some(row[0].into())));
@@ -90,7 +96,8 @@ impl<'a, L: Lane> Gang<'a, L> {
                 sink.run(values.start, values.len(), scale.apply(f64::from(integer)));
             } else if let Some(row) = rows.next().map(|row| &row[..values.len()]) {
                 if is_narrow {
-                    let offsets = Offsets { base: base as i32, values: bytemuck::cast_slice(row), has_missing: false };
+                    let offsets =
+                        Offsets { base: base as i32, values: bytemuck::cast_slice(row), has_missing: false };
                     sink.offsets(values.start, offsets);
                 } else {
                     sink.integers(values.start, bytemuck::cast_slice(row));
@@ -121,7 +128,14 @@ fn predict_one<L: Lane>(max: u32, flip: u32, samples: &mut [L]) {
 
 /// [`predict_one`] on the first `count` samples of every row, 16 bytes of each at a time.
 #[inline(always)]
-fn predict_gang<S: Simd, L: Lane>(simd: S, max: u32, flip: u32, samples: &mut [L], stride: usize, count: usize) {
+fn predict_gang<S: Simd, L: Lane>(
+    simd: S,
+    max: u32,
+    flip: u32,
+    samples: &mut [L],
+    stride: usize,
+    count: usize,
+) {
     let steps = L::LANES / 4;
     let blocks = count.div_ceil(steps);
     let mut chunks = samples.chunks_exact_mut(stride);

@@ -50,8 +50,15 @@ impl<'a> Finder<'a> {
     ///
     /// `ends` gets the start and then the bit after each code, counted from the first byte.
     #[inline(always)]
-    pub(super) fn end<S: Simd>(self, simd: S, start: usize, count: usize, ends: Option<&mut [u8; ENDS_ROOM]>) -> Option<usize> {
-        let codes = Codes { bytes: self.bytes.get(start / 8..start / 8 + 16)?.first_chunk()?, skip: start % 8 };
+    pub(super) fn end<S: Simd>(
+        self,
+        simd: S,
+        start: usize,
+        count: usize,
+        ends: Option<&mut [u8; ENDS_ROOM]>,
+    ) -> Option<usize> {
+        let codes =
+            Codes { bytes: self.bytes.get(start / 8..start / 8 + 16)?.first_chunk()?, skip: start % 8 };
         let end = codes.end(simd, self.deposits, count)?;
         if let Some(ends) = ends {
             codes.store_ends(simd, count, end, ends);
@@ -102,7 +109,13 @@ impl Codes<'_> {
     }
 
     #[inline(always)]
-    fn store_bytes<S: Simd>(self, simd: S, places: Range<usize>, mut filled: usize, out: &mut [u8; ENDS_ROOM]) -> usize {
+    fn store_bytes<S: Simd>(
+        self,
+        simd: S,
+        places: Range<usize>,
+        mut filled: usize,
+        out: &mut [u8; ENDS_ROOM],
+    ) -> usize {
         for place in places {
             let byte = usize::from(self.bytes[place]) & if place == 0 { 0xff >> self.skip } else { 0xff };
             let ends = u8x16::from_slice(simd, &ENDS[8 * byte..8 * byte + 16]) + 8 * place as u8;

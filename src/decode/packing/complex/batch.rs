@@ -65,11 +65,27 @@ pub(super) struct Cursor {
 impl Batch {
     pub(super) fn new() -> Self {
         let zeros = Aligned([0; BATCH]);
-        Self { references: zeros, widths: zeros, lengths: zeros, limits: zeros, count: 0, widest: 0, has_missing: false, is_narrow: false, is_long: false }
+        Self {
+            references: zeros,
+            widths: zeros,
+            lengths: zeros,
+            limits: zeros,
+            count: 0,
+            widest: 0,
+            has_missing: false,
+            is_narrow: false,
+            is_long: false,
+        }
     }
 
     /// Reads and checks the groups from `start`, up to `end_group` at most. Returns where they end.
-    pub(super) fn read(&mut self, groups: &Groups<'_>, job: &Job<'_>, start: Position, end_group: usize) -> Result<Position> {
+    pub(super) fn read(
+        &mut self,
+        groups: &Groups<'_>,
+        job: &Job<'_>,
+        start: Position,
+        end_group: usize,
+    ) -> Result<Position> {
         let count = BATCH.min(end_group - start.group);
         let columns = [&mut self.references, &mut self.widths, &mut self.lengths];
         groups.tables.read(job, start.group, columns.map(|column| &mut column.0[..count]))?;
@@ -101,7 +117,8 @@ impl Batch {
             let missing_reference = bits::ones(missing.reference_width).saturating_sub(missing.codes - 1);
             for ((limit, &reference), &width) in self.limits.0.iter_mut().zip(&*references).zip(widths) {
                 let packed_limit = 1u32.wrapping_shl(width).wrapping_sub(missing.codes);
-                let lowest_missing = if width == 0 { u32::from(reference < missing_reference) } else { packed_limit };
+                let lowest_missing =
+                    if width == 0 { u32::from(reference < missing_reference) } else { packed_limit };
                 *limit = lowest_missing.wrapping_sub(1);
             }
         }
@@ -124,7 +141,11 @@ impl Batch {
 
     /// The one value of a group that has no width.
     pub(super) fn constant(&self, group: usize) -> u32 {
-        if self.has_missing && self.limits.0[group] == u32::MAX { MISSING as u32 } else { self.references.0[group] }
+        if self.has_missing && self.limits.0[group] == u32::MAX {
+            MISSING as u32
+        } else {
+            self.references.0[group]
+        }
     }
 
     /// Unpacks groups up to `end`, but stops once the block is overfilled or before a long group.
@@ -137,7 +158,8 @@ impl Batch {
             return cursor;
         }
         let (rest, bit) = (bytes.get(cursor.bit / 8..).unwrap_or_default(), cursor.bit % 8);
-        let padded = self.unpack_far_from_end(&[rest, &[0; OVERREAD]].concat(), Cursor { bit, ..cursor }, end, buffer);
+        let padded =
+            self.unpack_far_from_end(&[rest, &[0; OVERREAD]].concat(), Cursor { bit, ..cursor }, end, buffer);
         Cursor { bit: cursor.bit - bit + padded.bit, ..padded }
     }
 
@@ -150,7 +172,13 @@ impl Batch {
         }
     }
 
-    fn unpack_in<L: Lane, const SHORT: bool>(&self, bytes: &[u8], cursor: Cursor, end: usize, buffer: &mut Buffer) -> Cursor {
+    fn unpack_in<L: Lane, const SHORT: bool>(
+        &self,
+        bytes: &[u8],
+        cursor: Cursor,
+        end: usize,
+        buffer: &mut Buffer,
+    ) -> Cursor {
         if self.has_missing {
             dispatch!(simd => self.unpack_vectors::<_, L, SHORT, true>(simd, bytes, cursor, end, buffer))
         } else {
@@ -211,7 +239,11 @@ impl Batch {
                 let missing = self.has_missing && *value as i32 > self.limits.0[group] as i32;
                 *value = if missing { MISSING as u32 } else { value.wrapping_add(self.references.0[group]) };
             }
-            cursor = Cursor { group: group + 1, bit: cursor.bit + length * width as usize, filled: cursor.filled + length };
+            cursor = Cursor {
+                group: group + 1,
+                bit: cursor.bit + length * width as usize,
+                filled: cursor.filled + length,
+            };
         }
         cursor
     }
@@ -230,7 +262,8 @@ impl<S: Simd, L: Lane, const SHORT: bool, const GAPS: bool> Unpacker<S, L, SHORT
     /// Writes one vector or `two` from byte `at`, unless that is too near the end. Returns whether it did.
     #[inline(always)]
     fn write(&self, bytes: &[u8], at: usize, two: bool, out: &mut [L]) -> bool {
-        let Some(window) = bytes.get(at..at.wrapping_add(OVERREAD)).and_then(<[u8]>::first_chunk::<OVERREAD>) else {
+        let Some(window) = bytes.get(at..at.wrapping_add(OVERREAD)).and_then(<[u8]>::first_chunk::<OVERREAD>)
+        else {
             return false;
         };
         let (first, second) = out[..2 * L::LANES].split_at_mut(L::LANES);

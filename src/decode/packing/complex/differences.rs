@@ -102,7 +102,13 @@ impl State {
 
     /// Counts differences that nobody wants, and passes over them if it can without working out their
     /// values. Returns whether it did. Zeros must follow the first `count`.
-    pub(super) fn skip<L: Lane>(&mut self, order: usize, has_missing: bool, differences: &[L], count: usize) -> bool {
+    pub(super) fn skip<L: Lane>(
+        &mut self,
+        order: usize,
+        has_missing: bool,
+        differences: &[L],
+        count: usize,
+    ) -> bool {
         let present = count_present(has_missing, &differences[..count]);
         if order > 2 || present < count {
             self.present += present;
@@ -157,7 +163,13 @@ fn totals<S: Simd, L: Lane>(simd: S, values: &[L]) -> [u32; 2] {
 /// Writes the running sums from `start` of `count` values, which are in `source` or else in `out`.
 ///
 /// Returns the last sum, and whether all are within [`NARROW_REACH`] of zero.
-fn running_sums<L: Lane>(has_missing: bool, start: L, source: Option<&[L]>, out: &mut [L], count: usize) -> (L, bool) {
+fn running_sums<L: Lane>(
+    has_missing: bool,
+    start: L,
+    source: Option<&[L]>,
+    out: &mut [L],
+    count: usize,
+) -> (L, bool) {
     if has_missing {
         dispatch!(simd => RunningSum::<_, L, true>::new(simd, start).over(source, out, count))
     } else {
@@ -200,7 +212,8 @@ impl<S: Simd, L: Lane, const GAPS: bool> RunningSum<S, L, GAPS> {
             }
         }
         // An index would keep the vector in memory throughout the loop.
-        let is_last = L::Vector::from_fn(simd, |lane| L::truncate(lane as u32)).simd_eq(L::truncate(((count - 1) % L::LANES) as u32));
+        let is_last = L::Vector::from_fn(simd, |lane| L::truncate(lane as u32))
+            .simd_eq(L::truncate(((count - 1) % L::LANES) as u32));
         let last = is_last.select(self.last, L::Vector::splat(simd, L::default()));
         (last.reduce_max(), self.strayed.reduce_max() < L::SIGN)
     }
@@ -209,7 +222,8 @@ impl<S: Simd, L: Lane, const GAPS: bool> RunningSum<S, L, GAPS> {
     fn push(&mut self, values: L::Vector<S>) -> L::Vector<S> {
         let simd = values.token();
         let missing = values.simd_eq(L::SIGN);
-        let mut sums = if GAPS { missing.select(L::Vector::splat(simd, L::default()), values) } else { values };
+        let mut sums =
+            if GAPS { missing.select(L::Vector::splat(simd, L::default()), values) } else { values };
         if size_of::<L>() == size_of::<u16>() {
             sums += Self::moved_up::<14>(sums);
         }

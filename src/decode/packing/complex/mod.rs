@@ -114,7 +114,9 @@ impl Complex {
         let lengths = column(47, section.u32(38)?, section.u8(42)?.into())?;
         let codes = u32::from(section.u8(23)?);
         if codes > 2 && groups > 0 {
-            return Err(Error::unsupported(format!("missing value management {codes} is not in code table 5.5")));
+            return Err(Error::unsupported(format!(
+                "missing value management {codes} is not in code table 5.5"
+            )));
         }
         Ok(Self {
             scale: if groups == 0 { Scale::constant(headers)? } else { Scale::parse(headers)? },
@@ -173,7 +175,12 @@ impl Complex {
 }
 
 impl Tables for Complex {
-    fn read(&self, job: &Job<'_>, first: usize, [references, widths, lengths]: [&mut [u32]; 3]) -> Result<()> {
+    fn read(
+        &self,
+        job: &Job<'_>,
+        first: usize,
+        [references, widths, lengths]: [&mut [u32]; 3],
+    ) -> Result<()> {
         self.references.read(job, first, references)?;
         self.widths.read(job, first, widths)?;
         self.lengths.read(job, first, lengths)?;
@@ -198,7 +205,9 @@ impl Packing for Complex {
         let groups = self.groups;
         // Groups may be empty, but not so many that walking them outlasts the field.
         if count > 0 && (self.values_start as u64 > length || groups > count + 8 * length as usize) {
-            return Err(Error::damaged(format!("the data section has {length} octets, too few for {groups} groups")));
+            return Err(Error::damaged(format!(
+                "the data section has {length} octets, too few for {groups} groups"
+            )));
         }
         Ok(())
     }

@@ -67,7 +67,12 @@ pub(super) fn stretches(job: &Job<'_>, groups: usize, first_bit: usize) -> Resul
 }
 
 /// Seek points in at most `budget` bytes, evenly spaced in the data.
-pub(super) fn points(groups: &Groups<'_>, job: &Job<'_>, budget: usize, table_bits: usize) -> Result<Vec<u8>> {
+pub(super) fn points(
+    groups: &Groups<'_>,
+    job: &Job<'_>,
+    budget: usize,
+    table_bits: usize,
+) -> Result<Vec<u8>> {
     let step = groups.count.div_ceil((budget / BYTES_PER_CANDIDATE).max(1));
     let (mut walk, mut rows) = (Walk::new(groups, job, None), Vec::new());
     let (mut position, mut state) = (groups.start(), State::default());

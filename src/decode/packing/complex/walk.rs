@@ -111,20 +111,43 @@ pub(super) struct Walk<'a, 's> {
 impl<'a, 's> Walk<'a, 's> {
     pub(super) fn new(groups: &'a Groups<'a>, job: &'a Job<'a>, sink: Option<&'s mut dyn Sink>) -> Self {
         let (batch, buffer, sums) = (Batch::new(), Aligned([0; _]), Aligned([0; _]));
-        Self { groups, job, sink, wanted: Wanted(&[]), batch, buffer, sums, is_narrow: false, pending: 0..0, state: State::default() }
+        Self {
+            groups,
+            job,
+            sink,
+            wanted: Wanted(&[]),
+            batch,
+            buffer,
+            sums,
+            is_narrow: false,
+            pending: 0..0,
+            state: State::default(),
+        }
     }
 
     /// Passes over the groups from `start` to `end_group`, and returns the position and state there.
-    pub(super) fn skip(&mut self, start: Position, state: State, end_group: usize) -> Result<(Position, State)> {
+    pub(super) fn skip(
+        &mut self,
+        start: Position,
+        state: State,
+        end_group: usize,
+    ) -> Result<(Position, State)> {
         let end = self.run(start, state, end_group, &[])?;
         Ok((end, self.state))
     }
 
     /// Walks to `end_group`, or only to the last of `wanted` if there are any.
-    fn run(&mut self, mut start: Position, state: State, end_group: usize, wanted: &'a [Range<usize>]) -> Result<Position> {
+    fn run(
+        &mut self,
+        mut start: Position,
+        state: State,
+        end_group: usize,
+        wanted: &'a [Range<usize>],
+    ) -> Result<Position> {
         (self.wanted, self.state, self.pending) = (Wanted(wanted), state, start.value..start.value);
         // The end of the field is walked to even so, since that is where the lengths are checked.
-        let stop = wanted.last().map(|last| last.end).filter(|&end| end < self.job.count).unwrap_or(usize::MAX);
+        let stop =
+            wanted.last().map(|last| last.end).filter(|&end| end < self.job.count).unwrap_or(usize::MAX);
         while start.group < end_group && start.value < stop {
             let end = self.batch.read(self.groups, self.job, start, end_group)?;
             let mut ahead = self.wanted;
@@ -173,7 +196,8 @@ impl<'a, 's> Walk<'a, 's> {
     }
 
     fn unpack_groups(&mut self, bytes: &[u8], cursor: Cursor, end: usize) -> Cursor {
-        let cursor = self.batch.unpack(bytes, Cursor { filled: self.pending.len(), ..cursor }, end, &mut self.buffer);
+        let cursor =
+            self.batch.unpack(bytes, Cursor { filled: self.pending.len(), ..cursor }, end, &mut self.buffer);
         self.pending.end = self.pending.start + cursor.filled;
         cursor
     }
@@ -191,7 +215,8 @@ impl<'a, 's> Walk<'a, 's> {
         };
         let values = self.pending.end..self.pending.end + length;
         if let Some(sink) = self.sink.as_mut().filter(|_| self.wanted.overlaps(values.clone())) {
-            let integer = if self.groups.is_unsigned() { f64::from(integer) } else { f64::from(integer as i32) };
+            let integer =
+                if self.groups.is_unsigned() { f64::from(integer) } else { f64::from(integer as i32) };
             let value = if missing { f64::NAN } else { self.groups.scale.apply(integer) };
             sink.run(values.start, length, value);
         }
@@ -208,7 +233,10 @@ impl<'a, 's> Walk<'a, 's> {
         let size = if self.is_narrow { size_of::<u16>() } else { size_of::<u32>() };
         // Sums run on to the end of a vector, where they must find zeros.
         let mut rest = [0u8; ALIGNMENT * size_of::<u32>()];
-        rest.swap_with_slice(&mut bytemuck::cast_slice_mut(&mut self.buffer.0)[count * size..][..size_of::<[u32; ALIGNMENT]>()]);
+        rest.swap_with_slice(
+            &mut bytemuck::cast_slice_mut(&mut self.buffer.0)[count * size..]
+                [..size_of::<[u32; ALIGNMENT]>()],
+        );
         self.finish(count);
         self.buffer.0[..ALIGNMENT].copy_from_slice(&bytemuck::cast::<_, [u32; ALIGNMENT]>(rest));
         self.pending.start += count;
@@ -234,15 +262,21 @@ impl<'a, 's> Walk<'a, 's> {
             let sums: &mut [u16] = bytemuck::cast_slice_mut(&mut self.sums.0);
             let summed = match order {
                 0 => Some((0, narrow)),
-                _ => state.integrate_narrow(order, has_missing, narrow, sums, count).map(|base| (base, &*sums)),
+                _ => {
+                    state.integrate_narrow(order, has_missing, narrow, sums, count).map(|base| (base, &*sums))
+                }
             };
             if let Some((base, values)) = summed {
                 if let Some(sink) = &mut sink {
-                    sink.offsets(first, Offsets { base, values: bytemuck::cast_slice(&values[..count]), has_missing });
+                    sink.offsets(
+                        first,
+                        Offsets { base, values: bytemuck::cast_slice(&values[..count]), has_missing },
+                    );
                 }
                 return;
             }
-            let differences = Offsets { base: 0, values: bytemuck::cast_slice(&narrow[..count]), has_missing };
+            let differences =
+                Offsets { base: 0, values: bytemuck::cast_slice(&narrow[..count]), has_missing };
             dispatch!(simd => for (wide, &difference) in self.sums.0.iter_mut().zip(differences.values) {
                 *wide = differences.integer(difference) as u32;
             });
