@@ -1,9 +1,11 @@
 //! The `gribzarr` command: one file for each subcommand, over what they share here.
 
+mod convert;
 mod index;
 mod info;
 mod ls;
 mod progress;
+mod serve;
 mod verify;
 
 use std::ffi::OsString;
@@ -40,6 +42,8 @@ enum Command {
     Info(info::Info),
     Ls(ls::Ls),
     Verify(verify::Verify),
+    Convert(convert::Convert),
+    Serve(serve::Serve),
 }
 
 impl Cli {
@@ -50,6 +54,8 @@ impl Cli {
             Command::Info(command) => command.run(),
             Command::Ls(command) => command.run(),
             Command::Verify(command) => command.run(),
+            Command::Convert(command) => command.run(),
+            Command::Serve(command) => command.run(),
         }
     }
 }
