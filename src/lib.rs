@@ -24,9 +24,9 @@ pub mod product;
 #[cfg(feature = "python")]
 mod python;
 pub mod read;
+pub mod report;
 #[cfg(feature = "serve")]
 pub mod serve;
-pub mod report;
 pub mod source;
 pub mod tables;
 #[cfg(feature = "zarr")]

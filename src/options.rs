@@ -1,9 +1,8 @@
 //! What users can ask for: the command's flags, which are also Python's keyword arguments.
 
-use std::collections::BTreeMap;
-
 use clap::{Args, ValueEnum};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 
 use crate::inventory::{Filters, parse_duration};
 use crate::source::Storage;
@@ -29,7 +28,6 @@ pub struct Options {
     pub seek_points: bool,
     /// A CSV table of your own names and units
     #[arg(long = "table", alias = "tables", value_name = "FILE", help_heading = "Scanning")]
-    #[serde(alias = "table")]
     pub tables: Vec<String>,
     /// A setting for remote storage, such as region=us-east-1
     #[arg(long = "storage-option", value_name = "KEY=VALUE", value_parser = key_and_value, help_heading = "Remote")]
@@ -49,22 +47,21 @@ fn key_and_value(text: &str) -> Result<(String, String), std::convert::Infallibl
 impl Options {
     /// Reads a JSON object of options, and refuses names that are not options.
     pub fn from_json(json: &str) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Given {
-            #[serde(flatten)]
-            options: Options,
-            #[serde(flatten)]
-            unknown: BTreeMap<String, serde_json::Value>,
+        let given: Map<String, Value> =
+            serde_json::from_str(json).map_err(|_| Error::usage("options must be a JSON object"))?;
+        let names = if given.is_empty() { Vec::new() } else { Self::names() };
+        for (name, value) in &given {
+            if !names.contains(name) {
+                return Err(Error::usage(format!(
+                    "there is no option {name:?}; the options are {}",
+                    names.join(", ")
+                )));
+            }
+            // One at a time, so that the error can name the option.
+            Self::deserialize(json!({name: value}))
+                .map_err(|error| Error::usage(format!("{name}: {error}")))?;
         }
-        let given: Given = serde_json::from_str(json).map_err(|error| {
-            let text = error.to_string();
-            Error::usage(format!("bad option: {}", text.split(" at line").next().unwrap_or_default()))
-        })?;
-        let Some(name) = given.unknown.keys().next() else { return Ok(given.options) };
-        Err(Error::usage(format!(
-            "there is no option {name:?}; the options are {}",
-            Self::names().join(", ")
-        )))
+        Self::deserialize(given).map_err(|error| Error::usage(error.to_string()))
     }
 
     /// The keys that [`Self::from_json`] takes.

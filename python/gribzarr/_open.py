@@ -21,7 +21,7 @@ Sources: TypeAlias = "Location | Iterable[Location]"
 Collection: TypeAlias = "Sources | Index | GribzarrStore"
 
 PROTOCOL = "gribzarr://"
-_LISTS = {"variables", "levels", "steps", "members", "times", "tables", "table", "allow"}
+_LISTS = {"variables", "levels", "steps", "members", "times", "tables", "allow"}
 _KEPT_READERS = 8
 _reopened: collections.OrderedDict[str, Reader] = collections.OrderedDict()
 

@@ -171,7 +171,10 @@ fn label_frame(axis: &Axis, labels: &[&Label], coordinates: &mut Coordinates) ->
     }
     let [first, second] =
         [0, 1].map(|side| labels.iter().map(|label| sides(label)[side]).collect::<Arc<[f64]>>());
-    let unique = Content::Reals(unique_labels(&first, &second));
+    let unique = Content::Reals(unique_labels(&first, &second).unwrap_or_else(|| {
+        attributes.insert("units".into(), "1".into());
+        (0..labels.len()).map(|at| at as f64).collect()
+    }));
     let dimensions = vec![coordinates.axis(&axis.name, labels.len(), unique, attributes)];
     let mut auxiliary = Vec::new();
     if labels.iter().any(|label| matches!(label, Label::Between(..))) {
@@ -192,8 +195,8 @@ fn label_frame(axis: &Axis, labels: &[&Label], coordinates: &mut Coordinates) ->
     Frame { dimensions, auxiliary }
 }
 
-/// The first sides if they tell the layers apart; else the second sides, the middles, or a count.
-fn unique_labels(first: &Arc<[f64]>, second: &Arc<[f64]>) -> Arc<[f64]> {
+/// The first sides if they tell the layers apart; else the second sides, or the middles.
+fn unique_labels(first: &Arc<[f64]>, second: &Arc<[f64]>) -> Option<Arc<[f64]>> {
     let middles = first.iter().zip(second.iter()).map(|(a, b)| f64::midpoint(*a, *b)).collect();
     let is_unique = |values: &Arc<[f64]>| {
         let mut sorted = values.to_vec();
@@ -201,5 +204,5 @@ fn unique_labels(first: &Arc<[f64]>, second: &Arc<[f64]>) -> Arc<[f64]> {
         sorted.is_sorted_by(|a, b| a < b)
     };
     let candidates = [Arc::clone(first), Arc::clone(second), middles];
-    candidates.into_iter().find(is_unique).unwrap_or_else(|| (0..first.len()).map(|at| at as f64).collect())
+    candidates.into_iter().find(is_unique)
 }
