@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from gribzarr._codec import GribzarrCodec
     from gribzarr._decode import decode
     from gribzarr._index import Index, Problem, index
+    from gribzarr._keys import extract, keys
     from gribzarr._store import GribzarrStore, open_store
 
 _MODULES = {
@@ -36,7 +37,9 @@ _MODULES = {
     "Index": "_index",
     "Problem": "_index",
     "decode": "_decode",
+    "extract": "_keys",
     "index": "_index",
+    "keys": "_keys",
     "open_store": "_store",
 }
 
@@ -59,8 +62,10 @@ __all__ = [
     "UsageError",
     "__version__",
     "decode",
+    "extract",
     "index",
     "instruction_set",
+    "keys",
     "open_store",
     "set_threads",
     "threads",

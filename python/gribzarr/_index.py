@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from gribzarr import _core
+from gribzarr import _core, _keys
 from gribzarr._open import Location, Sources, locations, options_json, warn_of_problems
 
 if TYPE_CHECKING:
@@ -64,6 +65,10 @@ class Index:
         for name, dtype in (("time", "M8[s]"), ("step", "m8[s]"), ("window", "m8[s]")):
             columns[name] = columns[name].view(dtype)
         return pd.DataFrame(columns)
+
+    def keys(self, names: str | Iterable[str] | None = None, **filters: Any) -> pd.DataFrame:
+        """Header keys by their ecCodes names, row for row with `fields`; all of them if none is named."""
+        return _keys.table(self._reader, names, filters)
 
     def __repr__(self) -> str:
         return self._reader.overview().rstrip()

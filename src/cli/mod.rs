@@ -1,6 +1,7 @@
 //! The `gribzarr` command: one file for each subcommand, over what they share here.
 
 mod convert;
+mod extract;
 mod index;
 mod info;
 mod ls;
@@ -41,6 +42,7 @@ enum Command {
     Index(index::Index),
     Info(info::Info),
     Ls(ls::Ls),
+    Extract(extract::Extract),
     Verify(verify::Verify),
     Convert(convert::Convert),
     Serve(serve::Serve),
@@ -53,6 +55,7 @@ impl Cli {
             Command::Index(command) => command.run(),
             Command::Info(command) => command.run(),
             Command::Ls(command) => command.run(),
+            Command::Extract(command) => command.run(),
             Command::Verify(command) => command.run(),
             Command::Convert(command) => command.run(),
             Command::Serve(command) => command.run(),

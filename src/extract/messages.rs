@@ -1,5 +1,6 @@
 //! Chosen fields as a GRIB file, one message each.
 
+use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -11,7 +12,7 @@ use crate::index::Index;
 use crate::inventory::Filter;
 use crate::parallel::Monitor;
 use crate::read::Reader;
-use crate::source::is_remote;
+use crate::source::{is_remote, to_path};
 use crate::{Error, ErrorKind, Result};
 
 /// Where the messages go.
@@ -36,24 +37,29 @@ pub struct Extracted {
     pub bytes: u64,
 }
 
-/// Writes the fields that pass a filter, in file order and without decoding them.
-pub fn extract(
-    reader: &Reader,
-    filter: &Filter,
-    output: Output<'_>,
-    monitor: &dyn Monitor,
-) -> Result<Extracted> {
+impl fmt::Display for Extracted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(
+            f,
+            "Wrote {} field{}, {} bytes",
+            self.fields,
+            if self.fields == 1 { "" } else { "s" },
+            self.bytes
+        )
+    }
+}
+
+/// Writes all fields of a collection, which filters have narrowed, in file order and without decoding them.
+pub fn extract(reader: &Reader, output: Output<'_>, monitor: &dyn Monitor) -> Result<Extracted> {
     match output {
-        Output::Stream(stream) => write(reader, filter, stream, monitor),
+        Output::Stream(stream) => write(reader, stream, monitor),
         Output::File { path, .. } if is_remote(path) => {
             Err(Error::usage("extract writes to a local path; upload the file afterwards"))
         }
         Output::File { path, overwrite } => {
             let location = reader.index().storage().locate(path)?;
-            let written = write_file(reader, filter, Path::new(&location), overwrite, monitor);
-            written.map_err(|error| {
-                if error.kind() == ErrorKind::NotFound { error } else { error.in_file(&location) }
-            })
+            let written = write_file(reader, &to_path(&location), overwrite, monitor);
+            written.map_err(|error| error.in_file(&location))
         }
     }
 }
@@ -69,11 +75,11 @@ fn write_failed(error: io::Error) -> Error {
     }
 }
 
-fn write(reader: &Reader, filter: &Filter, out: &mut dyn Write, monitor: &dyn Monitor) -> Result<Extracted> {
+fn write(reader: &Reader, out: &mut dyn Write, monitor: &dyn Monitor) -> Result<Extracted> {
     let (mut out, mut done) = (BufWriter::with_capacity(1 << 16, out), Extracted::default());
     in_waves(
         reader,
-        filter,
+        &Filter::default(),
         (monitor, "Extracting"),
         |_| (),
         |field, fetcher, _| fetcher.message(reader.index(), field),
@@ -83,22 +89,10 @@ fn write(reader: &Reader, filter: &Filter, out: &mut dyn Write, monitor: &dyn Mo
             out.write_all(&message).map_err(write_failed)
         },
     )?;
-    if done.fields == 0 {
-        return Err(Error::new(
-            ErrorKind::NotFound,
-            "no field passes the filters; `gribzarr ls` shows what there is",
-        ));
-    }
     out.flush().map(|()| done).map_err(write_failed)
 }
 
-fn write_file(
-    reader: &Reader,
-    filter: &Filter,
-    path: &Path,
-    overwrite: bool,
-    monitor: &dyn Monitor,
-) -> Result<Extracted> {
+fn write_file(reader: &Reader, path: &Path, overwrite: bool, monitor: &dyn Monitor) -> Result<Extracted> {
     let path = vacancy(reader.index(), path, overwrite)?;
     let folder = path.parent().unwrap_or(&path);
     fs::create_dir_all(folder).map_err(|error| Error::io("make the output's folder", error))?;
@@ -106,7 +100,7 @@ fn write_file(
     let staged =
         tempfile::Builder::new().prefix(".gribzarr-extract-").make_in(folder, |path| File::create_new(path));
     let mut staged = staged.map_err(write_failed)?;
-    let done = write(reader, filter, staged.as_file_mut(), monitor)?;
+    let done = write(reader, staged.as_file_mut(), monitor)?;
     staged.as_file().sync_data().map_err(write_failed)?;
     let placed = if overwrite { staged.persist(&path) } else { staged.persist_noclobber(&path) };
     placed.map(|_| done).map_err(|failure| write_failed(failure.error))
@@ -118,9 +112,8 @@ fn vacancy(index: &Index, path: &Path, overwrite: bool) -> Result<PathBuf> {
     if !real.is_file() {
         return Err(Error::usage("this is not a file; name one, or give - for standard output"));
     }
-    let is_it = |location: &str| {
-        !is_remote(location) && Path::new(location).canonicalize().is_ok_and(|it| it == real)
-    };
+    let is_it =
+        |location: &str| !is_remote(location) && to_path(location).canonicalize().is_ok_and(|it| it == real);
     for part in 0..index.snapshot().parts.len() {
         if index
             .files(part)?

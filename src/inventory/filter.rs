@@ -36,8 +36,8 @@ pub struct Filters {
     pub pattern: Option<String>,
 }
 
-/// [`Filters`], checked and ready to apply.
-#[derive(Clone, Debug)]
+/// [`Filters`], checked and ready to apply. The default passes every field.
+#[derive(Clone, Debug, Default)]
 pub struct Filter {
     pub(super) variables: Vec<String>,
     pub(super) levels: Vec<Levels>,

@@ -7,6 +7,7 @@ mod errors;
 mod executor;
 mod fields;
 mod geo;
+mod keys;
 mod reader;
 
 use std::ffi::OsString;
@@ -49,5 +50,6 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     decode::register(module)?;
     executor::register(module)?;
     geo::register(module)?;
+    keys::register(module)?;
     reader::register(module)
 }

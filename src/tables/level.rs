@@ -105,6 +105,12 @@ fn add_level(draft: &mut Draft<'_>, level: Level) {
     let is_implied = !valued.is_empty() && name != "isobaricInhPa" && is_implied(draft);
     draft.qualify_unless(is_implied, "level", &name, rank(level));
     let label = match valued[..] {
+        // Producers code a layer's sides in either order; here the top comes first.
+        [(first, kind), (second, other)]
+            if kind.name == other.name && (kind.positive == "up") == (first < second) =>
+        {
+            Label::Between(second, first)
+        }
         [(first, _), (second, _)] => Label::Between(first, second),
         [(value, _)] => Label::Real(value),
         _ => Label::Integer(0),

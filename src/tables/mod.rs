@@ -68,7 +68,7 @@ pub enum Label {
     Real(f64),
     /// Seconds since 1970, as for a model-version date.
     Time(i64),
-    /// Both sides of a layer or an interval: the first surface or lower limit, then the other.
+    /// Both sides of a layer or an interval: the top or the lower limit, then the other.
     Between(f64, f64),
 }
 

@@ -1,0 +1,55 @@
+//! Header keys and extraction.
+
+use pyo3::prelude::*;
+
+use super::arrays::with_bytes;
+use super::errors::Watch;
+use super::reader::Reader;
+use crate::extract::{Output, Survey};
+use crate::inventory::{Filter, header_keys};
+use crate::read::Listed;
+use crate::{Options, grib};
+
+/// The keys of each field of a message, as JSON.
+#[pyfunction]
+fn message_keys(message: &Bound<'_, PyAny>) -> PyResult<Vec<String>> {
+    with_bytes(message, |bytes| {
+        let fields = grib::fields_of_message(bytes)?;
+        fields.iter().map(|headers| Ok(serde_json::Value::from(header_keys(headers)?).to_string())).collect()
+    })
+}
+
+/// The named keys, or all, of each field that passes the filters in `options`, as JSON.
+#[pyfunction]
+fn field_keys(py: Python<'_>, reader: &Reader, names: Vec<String>, options: &str) -> PyResult<String> {
+    let filter = Filter::new(&Options::from_json(options)?.filters)?;
+    Watch::run(py, true, |watch| {
+        let mut rows = Vec::new();
+        let survey = Survey { keys: Some(&names), statistics: false };
+        survey.run(
+            &reader.inner,
+            &filter,
+            watch,
+            |_: &Listed<'_>| (),
+            |(), found| {
+                rows.push(serde_json::Value::from(found.keys).to_string());
+                Ok(())
+            },
+        )?;
+        Ok(format!("[{}]", rows.join(",")))
+    })
+}
+
+/// Writes every field, and gives their number.
+#[pyfunction]
+fn extract(py: Python<'_>, reader: &Reader, path: &str, overwrite: bool) -> PyResult<u64> {
+    Watch::run(py, true, |watch| {
+        Ok(crate::extract::extract(&reader.inner, Output::File { path, overwrite }, watch)?.fields)
+    })
+}
+
+pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(message_keys, module)?)?;
+    module.add_function(wrap_pyfunction!(field_keys, module)?)?;
+    module.add_function(wrap_pyfunction!(extract, module)?)
+}
