@@ -14,7 +14,7 @@ from pathlib import Path
 import eccodes
 import numpy as np
 
-MAX_BYTES = 12_000
+MAX_BYTES = 16_384
 MAX_POINTS = 65_535
 GRIB2_TARGETS = {
     **dict.fromkeys([0, 1, 4, 61], "simple"),
