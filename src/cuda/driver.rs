@@ -67,6 +67,15 @@ pub(super) fn device_count() -> Result<usize> {
     Ok(result::device::get_count().map_err(explain("count its devices"))? as usize)
 }
 
+/// The device that another library has made current on this thread, or else the first.
+pub(super) fn current_device() -> Result<usize> {
+    device_count()?;
+    let mut device = 0;
+    // SAFETY: it writes one integer, or fails if no context is current.
+    let is_set = unsafe { sys::cuCtxGetDevice(&raw mut device) }.result().is_ok();
+    Ok(if is_set { device as usize } else { 0 })
+}
+
 /// The device that holds an address.
 pub(super) fn device_of(address: u64) -> Result<usize> {
     device_count()?;
@@ -78,15 +87,12 @@ pub(super) fn device_of(address: u64) -> Result<usize> {
 }
 
 /// What the driver says of one GPU.
-#[derive(Clone, Debug, serde::Serialize)]
-pub struct Card {
-    /// Its model.
-    pub name: String,
-    /// Its memory in bytes.
-    pub memory: usize,
-    /// Its compute capability.
-    pub capability: (i32, i32),
-    #[serde(skip)]
+#[derive(Debug)]
+pub(super) struct Card {
+    pub(super) name: String,
+    /// In bytes.
+    pub(super) memory: usize,
+    pub(super) capability: (i32, i32),
     handle: sys::CUdevice,
 }
 
@@ -112,7 +118,7 @@ impl Card {
     }
 
     /// Fails if the kernels cannot run on it.
-    pub fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         let Self { name, capability: (major, minor), .. } = self;
         if *major < MIN_CAPABILITY {
             return Err(failure(format!("{name} has compute capability {major}.{minor}, but {MIN_CAPABILITY}.0 is the least")));

@@ -10,9 +10,9 @@ use super::task::{KERNELS, PTX};
 use crate::Result;
 
 /// Enough threads copying at once to fill PCIe 5, and as many queues as CUDA gives a process by default.
-const LANES: usize = 8;
-/// Dropped results are kept for reuse up to one part in this many of the device's memory.
-const SPARE_SHARE: usize = 32;
+pub(super) const LANES: usize = 8;
+/// Lanes, and dropped results, may each keep one part in this many of the device's memory.
+const KEPT_SHARE: usize = 32;
 
 static GPUS: Mutex<Vec<&'static Gpu>> = Mutex::new(Vec::new());
 
@@ -22,7 +22,7 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 pub(super) struct Gpu {
     pub(super) ordinal: usize,
-    card: Card,
+    pub(super) card: Card,
     pub(super) context: Context,
     /// As [`KERNELS`].
     pub(super) functions: Vec<Function>,
@@ -50,6 +50,10 @@ impl Gpu {
         let gpu = Box::leak(Box::new(Self { ordinal, card, context, functions, lanes, turn, spares }));
         gpus.push(gpu);
         Ok(gpu)
+    }
+
+    pub(super) fn kept_limit(&self) -> usize {
+        self.card.memory / KEPT_SHARE
     }
 
     /// Gives `work` a lane that has room for a task, waiting for one if need be.
@@ -132,7 +136,7 @@ impl Gpu {
         let mut spares = lock(&self.spares);
         spares.push(memory);
         let kept: usize = spares.iter().map(|spare| spare.bytes).sum();
-        let limit = self.card.memory / SPARE_SHARE;
+        let limit = self.kept_limit();
         let limit = if spares.len() > MAX_SPARES { limit.min(kept / 2) } else { limit };
         drop(spares);
         self.free_spares(limit);

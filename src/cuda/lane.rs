@@ -8,7 +8,7 @@
 use std::sync::{Arc, Mutex};
 
 use super::driver::{Memory, Pinned, Stream};
-use super::gpu::{Gpu, lock};
+use super::gpu::{Gpu, LANES, lock};
 use super::plan::Plan;
 use super::task::{KERNELS, Task};
 use crate::{Error, Result};
@@ -73,7 +73,7 @@ pub(super) struct Lane {
 
 /// The size to give a buffer that needs `bytes`, so that it seldom grows again.
 fn rounded(bytes: usize, usual_limit: usize) -> usize {
-    bytes.next_power_of_two().min(usual_limit).max(bytes)
+    if bytes > usual_limit { bytes.next_multiple_of(usual_limit / 2) } else { bytes.next_power_of_two() }
 }
 
 impl Lane {
@@ -95,9 +95,10 @@ impl Lane {
         self.batch.is_running
     }
 
-    /// Whether one large field has grown its buffers past the usual limits.
+    /// Whether one large field has grown its buffers past what is worth keeping.
     pub(super) fn is_oversized(&self) -> bool {
-        self.input.bytes > MAX_INPUT || self.scratch.bytes > MAX_SCRATCH || self.results.bytes > MAX_RESULTS
+        let bytes = self.input.bytes + self.scratch.bytes + self.results.bytes;
+        bytes > (MAX_INPUT + MAX_SCRATCH + MAX_RESULTS).max(self.gpu.kept_limit() / LANES)
     }
 
     pub(super) fn serves(&self, outcome: &Arc<Mutex<Outcome>>) -> bool {
@@ -126,7 +127,7 @@ impl Lane {
     /// it [serves](Self::serves) the claim's outcome.
     pub(super) unsafe fn add(&mut self, plan: &Plan<'_>, claim: Claim) -> Result<()> {
         if self.is_idle() {
-            let bytes = MAX_INPUT.max(plan.input_bytes + TASKS_BYTES);
+            let bytes = rounded(MAX_INPUT.max(plan.input_bytes + TASKS_BYTES), MAX_INPUT);
             self.gpu.grow_pinned(&mut self.staged, bytes)?;
             self.gpu.grow(&mut self.input, bytes)?;
         }
