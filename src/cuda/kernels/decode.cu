@@ -1,4 +1,4 @@
-// Every kernel. `decode.ptx` is compiled from this by `python tests/cuda/ptx.py`.
+// Every kernel. `decode.ptx` is compiled from this by `python tests/gpu/ptx.py`.
 
 #include "ccsds.cuh"
 #include "complex.cuh"
