@@ -9,6 +9,8 @@ pub mod cli;
 pub mod collection;
 #[cfg(feature = "zarr")]
 pub mod convert;
+#[cfg(feature = "cuda")]
+pub mod cuda;
 pub mod dataset;
 pub mod decode;
 mod error;

@@ -122,7 +122,7 @@ impl<'a, T: Sample> Output<'a, T> {
     }
 }
 
-impl<'a, T> Place<'a, T> {
+impl<T> Place<'_, T> {
     pub(super) fn is_host(&self) -> bool {
         matches!(self, Self::Host(_))
     }

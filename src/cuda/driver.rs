@@ -1,6 +1,6 @@
 //! Every call to NVIDIA's driver, behind owning types.
 //!
-//! cudarc's safe layer leaves its context current, which would switch the caller's PyTorch or CuPy to
+//! cudarc's safe layer leaves its context current, which would switch the caller's other libraries to
 //! our device, so this uses the layer below and restores the context after each call.
 
 #![allow(unsafe_code, reason = "the driver's interface is C")]

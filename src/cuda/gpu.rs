@@ -9,7 +9,7 @@ use super::plan::Plan;
 use super::task::{KERNELS, PTX};
 use crate::Result;
 
-/// Enough threads copying at once to fill PCIe 5, and as many queues as CUDA gives a process by default.
+/// Enough threads copying at once to fill the fastest bus, and as many queues as CUDA gives a process by default.
 pub(super) const LANES: usize = 8;
 /// Lanes, and dropped results, may each keep one part in this many of the device's memory.
 const KEPT_SHARE: usize = 32;

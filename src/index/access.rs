@@ -40,6 +40,8 @@ pub struct Want<'a> {
     pub sentinels: &'a [f64],
     /// Whether a large field may be split across the pool.
     pub split: bool,
+    /// Whether to fetch all of each field, and its seek points, whatever the selection.
+    pub whole: bool,
     /// The number of fields in the read.
     pub fields: usize,
     /// The selection, planned for each order of points met so far.
@@ -171,16 +173,32 @@ impl Fetcher {
         want: &Want<'_>,
         out: &mut [T],
     ) -> Result<()> {
-        let record = if want.selection.is_some() { seek::read(index, field)? } else { None };
+        self.with_field(index, field, want, |packed, held, request| {
+            let mut decode = || packed.decode(held, request, out);
+            // Threads that wait on a network outnumber the cores, so they hand the work to the pool.
+            if want.fields > 1 { parallel::install(decode) } else { decode() }
+        })
+    }
+
+    /// Fetches what `want` needs of a field, and gives `work` all that decoding it takes.
+    pub fn with_field<T>(
+        &mut self,
+        index: &Index,
+        field: &FieldRef,
+        want: &Want<'_>,
+        work: impl FnOnce(&Field, &dyn Held, &Request<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let record = if want.selection.is_some() || want.whole { seek::read(index, field)? } else { None };
         self.with_session(index, field, |mut session| {
             let source = &*session.opened.source;
             let cost = want.request_cost(source);
             let stored = record.as_ref().and_then(|record| seek::parse(record, session.row));
             let (packed, cutout) = match &stored {
                 // Stored headers save a round trip, but cannot vouch for a file that may have changed.
-                Some((Some(headers), _)) if session.opened.is_original => plan(headers, session.grid, want)?,
+                Some((Some(headers), _)) if session.opened.is_original && !want.whole => plan(headers, session.grid, want)?,
                 _ => {
-                    session.fetch_headers(want.selection.is_none() || session.row.length() <= 2 * cost)?;
+                    let whole = want.whole || want.selection.is_none();
+                    session.fetch_headers(whole || session.row.length() <= 2 * cost)?;
                     plan(&session.row.headers(session.pieces)?, session.grid, want)?
                 }
             };
@@ -203,9 +221,7 @@ impl Fetcher {
                     if seek_points.is_empty() { cost } else { cost.min(DISK_READ_COST) },
                 )?;
             }
-            let mut decode = || packed.decode(session.pieces, &request, out);
-            // Threads that wait on a network outnumber the cores, so they hand the work to the pool.
-            if want.fields > 1 { parallel::install(decode) } else { decode() }
+            work(&packed, session.pieces, &request)
         })
     }
 }

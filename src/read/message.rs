@@ -6,6 +6,7 @@ use crate::Result;
 use crate::dataset::CodecConfig;
 use crate::decode::{Cutout, Field, Request, Sample};
 use crate::grid::{Grid, GridDefinition, PointOrder};
+use crate::source::Held;
 use crate::{Error, grib};
 
 /// One field of a message, with its headers checked.
@@ -46,16 +47,20 @@ impl<'a> Message<'a> {
         if out.is_empty() {
             return Ok(());
         }
+        self.with_field(picks, |field, held, request| {
+            decode_alone(out.len(), |split| field.decode(held, &Request { split, ..*request }, out))
+        })
+    }
+
+    /// Gives `work` all that decoding takes, for `picks` that have been checked.
+    pub(crate) fn with_field<T>(
+        &self,
+        picks: &Picks,
+        work: impl FnOnce(&Field, &dyn Held, &Request<'_>) -> Result<T>,
+    ) -> Result<T> {
         let selection = selection(&picks.axes, picks.paired, &self.shape);
         let cutout = selection.map(|selection| Cutout::new(&selection, &self.order)).transpose()?;
-        decode_alone(out.len(), |split| {
-            let request = Request {
-                cutout: cutout.as_ref(),
-                seek_points: &[],
-                sentinels: &self.config.sentinels,
-                split,
-            };
-            self.field.decode(&self.bytes, &request, out)
-        })
+        let (cutout, sentinels) = (cutout.as_ref(), &self.config.sentinels);
+        work(&self.field, &self.bytes, &Request { cutout, seek_points: &[], sentinels, split: true })
     }
 }
