@@ -68,7 +68,9 @@ def test_kernels_give_the_bits_of_the_cpu(gpu, samples, kind, dtype):
     for path in paths:
         print(path.name)
         encoded = path.read_bytes()
-        assert_same_bits(gribzarr.decode(encoded, dtype=dtype, device="cuda"), gribzarr.decode(encoded, dtype=dtype))
+        assert_same_bits(
+            gribzarr.decode(encoded, dtype=dtype, device="cuda"), gribzarr.decode(encoded, dtype=dtype)
+        )
     if gpu:
         assert (getattr(gpu, kind), gpu.decoded, gpu.doubts) == (len(paths), 0, 0)
         assert gpu.uploaded_bytes < 1.1 * sum(path.stat().st_size + 1000 for path in paths)
@@ -195,7 +197,14 @@ def test_results_of_the_engine_stay_on_the_device_and_still_compute(gpu, samples
 def test_indexing_a_device_array_equals_numpys(gpu, samples):
     values = engine(samples / "mixed", device="cuda").t.data
     expected = np.asarray(values)
-    for key in [0, (0, -2), (0, slice(2, 5)), (slice(None), slice(3, 4), 1, slice(9, 30)), (0, slice(0, 0)), ...]:
+    for key in [
+        0,
+        (0, -2),
+        (0, slice(2, 5)),
+        (slice(None), slice(3, 4), 1, slice(9, 30)),
+        (0, slice(0, 0)),
+        ...,
+    ]:
         assert values[key].device == "cuda:0"
         assert_same_bits(values[key], expected[key])
     for key in [(0, slice(None), 1), (0, slice(None, None, 2)), (..., 3), (0, [1, 2]), None]:

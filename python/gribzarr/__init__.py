@@ -6,7 +6,7 @@
 
 import importlib
 
-from gribzarr._core import __version__, instruction_set, set_threads, threads
+from gribzarr._core import __version__, instruction_set, release, set_threads, threads
 from gribzarr.errors import (
     BadIndexError,
     DamagedError,
@@ -26,12 +26,14 @@ from gribzarr.errors import (
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from gribzarr._codec import GribzarrCodec
+    from gribzarr._cuda import DeviceArray
     from gribzarr._decode import decode
     from gribzarr._index import Index, Problem, index
     from gribzarr._keys import extract, keys
     from gribzarr._store import GribzarrStore, open_store
 
 _MODULES = {
+    "DeviceArray": "_cuda",
     "GribzarrCodec": "_codec",
     "GribzarrStore": "_store",
     "Index": "_index",
@@ -47,6 +49,7 @@ __all__ = [
     "BadIndexError",
     "DamagedError",
     "DeniedError",
+    "DeviceArray",
     "DeviceError",
     "GribzarrCodec",
     "GribzarrError",
@@ -67,6 +70,7 @@ __all__ = [
     "instruction_set",
     "keys",
     "open_store",
+    "release",
     "set_threads",
     "threads",
 ]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from zarr.abc.codec import ArrayBytesCodec, ArrayBytesCodecPartialDecodeMixin
-from zarr.core.buffer import BufferPrototype, cpu
+from zarr.core.buffer import BufferPrototype, cpu, gpu
 
 from gribzarr import _core
 from gribzarr._indexing import Read, take
@@ -37,6 +37,13 @@ def _own_chunk(getter: Any) -> tuple[_core.Reader, str] | None:
     store = getattr(getter, "store", None)
     reader = getattr(getattr(store, "fs", store), "_reader", None)
     return (reader, getter.path) if isinstance(reader, _core.Reader) else None
+
+
+def _on(spec: ArraySpec, getter: Any = None) -> tuple[str | None, bool]:
+    """The device that the store names, if any, and whether zarr wants its buffers on a GPU."""
+    store = getattr(getter, "store", None)
+    device = getattr(getattr(store, "fs", store), "_device", None)
+    return device, issubclass(spec.prototype.nd_buffer, gpu.NDBuffer)
 
 
 def _select(read: Read, selection: Any, spec: ArraySpec) -> NDBuffer:
@@ -70,7 +77,9 @@ class GribzarrCodec(ArrayBytesCodec, ArrayBytesCodecPartialDecodeMixin):
 
     async def _decode_message(self, chunk: Buffer, selection: Any, spec: ArraySpec) -> NDBuffer:
         message, dtype = chunk.as_numpy_array(), spec.dtype.to_native_dtype().name
-        read = functools.partial(_decoder(self.configuration).decode, message, spec.shape, dtype)
+        read = functools.partial(
+            _decoder(self.configuration).decode, message, spec.shape, dtype, on=_on(spec)
+        )
         is_quick = math.prod(spec.shape) <= _FEW_VALUES
         return await off_loop(lambda: _select(read, selection, spec), is_quick)
 
@@ -85,7 +94,7 @@ class GribzarrCodec(ArrayBytesCodec, ArrayBytesCodecPartialDecodeMixin):
             return None if chunk is None else await self._decode_message(chunk, selection, chunk_spec)
         # Our own store need not hand over a whole message: Rust fetches only what the selection needs.
         reader, key = own
-        read = functools.partial(reader.read_chunk, key)
+        read = functools.partial(reader.read_chunk, key, on=_on(chunk_spec, byte_getter))
         return await off_loop(
             lambda: _select(read, selection, chunk_spec) if reader.contains(key) else None,
             reader.is_quick(key),

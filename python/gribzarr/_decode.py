@@ -15,20 +15,23 @@ if TYPE_CHECKING:
 
 def decode(
     message: Buffer,
-    out: NDArray[Any] | None = None,
+    out: Any = None,
     *,
     field: int | None = None,
     dtype: DTypeLike = "float32",
     mask_sentinels: bool = True,
-) -> NDArray[Any]:
+    device: object = None,
+) -> NDArray[Any] | Any:
     """Decode the bytes of one GRIB message to an array of its grid's shape, with NaN where missing.
 
     Args:
         message: The message, as bytes or any other buffer.
         out: A C-contiguous float32 or float64 array to fill and return, flat or of the grid's shape.
+            It may be on a GPU, which then decodes.
         field: Which field of a message that has several, counted from 0.
         dtype: float32 or float64; `out` has its own.
         mask_sentinels: Whether a producer's no-data codes, such as MRMS's -999, read as NaN.
+        device: "cpu", "cuda" or "cuda:N". Without `out`, a GPU gives a `DeviceArray`.
     """
     name = "float32" if type(dtype) is str and dtype == "float32" else np.dtype(dtype).name
-    return _core.decode(message, out, field, name, mask_sentinels)
+    return _core.decode(message, out, field, name, mask_sentinels, (device, device is not None))

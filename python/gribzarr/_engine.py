@@ -15,7 +15,7 @@ from xarray.backends import BackendArray, BackendEntrypoint
 from xarray.core import indexing
 
 from gribzarr._indexing import outer_item, take
-from gribzarr._open import PROTOCOL, open_reader
+from gribzarr._open import PROTOCOL, open_reader, pop_device
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -30,17 +30,26 @@ _CF_OPTIONS = ("mask_and_scale", "decode_times", "concat_characters", "decode_co
 class GribzarrArray(BackendArray):
     """One array of a collection. Each selection is one call, which decodes all its fields in parallel."""
 
-    def __init__(self, reader: Reader, name: str, shape: tuple[int, ...], dtype: str, has_rows: bool) -> None:
+    def __init__(
+        self,
+        reader: Reader,
+        name: str,
+        shape: tuple[int, ...],
+        dtype: str,
+        has_rows: bool,
+        device: str | None,
+    ) -> None:
         self.reader = reader
         self.name = name
         self.shape = shape
         self.dtype = np.dtype(dtype)
         self.has_rows = has_rows
+        self.on = device, device is not None
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> NDArray[Any]:
         if isinstance(key, indexing.VectorizedIndexer):
-            return take(functools.partial(self.reader.read, self.name), key.tuple, self.has_rows)
-        return self.reader.read(self.name, [outer_item(item) for item in key.tuple], False)
+            return take(functools.partial(self.reader.read, self.name, on=self.on), key.tuple, self.has_rows)
+        return self.reader.read(self.name, [outer_item(item) for item in key.tuple], False, self.on)
 
     def __dask_tokenize__(self) -> tuple[str, str]:
         return self.reader.token(), self.name
@@ -56,17 +65,20 @@ def _throughput_chunks(shape: list[int], chunks: list[int], item_size: int) -> l
     return grown
 
 
-def _variable(reader: Reader, name: str, metadata: dict[str, Any]) -> xr.Variable:
+def _variable(reader: Reader, name: str, metadata: dict[str, Any], device: str | None) -> xr.Variable:
     dimensions, shape, dtype = metadata["dimension_names"], metadata["shape"], metadata["data_type"]
     chunks = metadata["chunk_grid"]["configuration"]["chunk_shape"]
-    array = GribzarrArray(reader, name, tuple(shape), dtype, reader.grid_rank(name) == 2)
+    array = GribzarrArray(reader, name, tuple(shape), dtype, reader.grid_rank(name) == 2, device)
     preferred = dict(zip(dimensions, _throughput_chunks(shape, chunks, array.dtype.itemsize), strict=True))
     lazy = indexing.LazilyIndexedArray(array)
     return xr.Variable(dimensions, lazy, metadata["attributes"], {"preferred_chunks": preferred})
 
 
 class GribzarrEngine(BackendEntrypoint):
-    """`xr.open_dataset(source, engine="gribzarr", **options)`, with the options of `gribzarr.index`."""
+    """`xr.open_dataset(source, engine="gribzarr", **options)`, with the options of `gribzarr.index`.
+
+    With `device="cuda"` or `"cuda:N"`, the `.data` of a variable is a `gribzarr.DeviceArray`.
+    """
 
     description = "Open a gribzarr index, or GRIB files, folders, globs and URLs, as one dataset"
     open_dataset_parameters = ("filename_or_obj", "drop_variables", *_CF_OPTIONS)
@@ -76,10 +88,11 @@ class GribzarrEngine(BackendEntrypoint):
         self, filename_or_obj: Any, *, drop_variables: str | Iterable[str] | None = None, **options: Any
     ) -> xr.Dataset:
         decoding = {name: options.pop(name) for name in (*_CF_OPTIONS, "use_cftime") if name in options}
+        device = pop_device(filename_or_obj, options)
         reader = open_reader(filename_or_obj, options)
         root = json.loads(reader.get("zarr.json") or b"")
         arrays = root["consolidated_metadata"]["metadata"]
-        variables = {name: _variable(reader, name, metadata) for name, metadata in arrays.items()}
+        variables = {name: _variable(reader, name, metadata, device) for name, metadata in arrays.items()}
         # With no indexes yet: xarray builds them once the times are decoded.
         decoded, attributes, coordinates = xr.conventions.decode_cf_variables(
             variables, root["attributes"], drop_variables=drop_variables, **decoding

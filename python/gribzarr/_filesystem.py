@@ -7,7 +7,7 @@ from typing import Any
 from fsspec.asyn import AsyncFileSystem
 
 from gribzarr import _core
-from gribzarr._open import PROTOCOL, Collection, open_reader
+from gribzarr._open import PROTOCOL, Collection, open_reader, pop_device
 from gribzarr._store import GribzarrStore
 from gribzarr._threads import off_loop
 from gribzarr.errors import NotFoundError, SourceChangedError
@@ -28,6 +28,7 @@ class GribzarrFileSystem(AsyncFileSystem):  # type: ignore[misc]
 
     def __init__(self, sources: Collection, **options: Any) -> None:
         super().__init__(**{name: options.pop(name) for name in _FSSPEC_OPTIONS if name in options})
+        self._device = pop_device(sources, options)
         known = _core.option_names()
         storage = {name: options.pop(name) for name in list(options) if name not in known}
         if storage:
@@ -44,7 +45,7 @@ class GribzarrFileSystem(AsyncFileSystem):  # type: ignore[misc]
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker must read this version, not open the newest.
-        return _revive, (GribzarrStore(self._reader), self.asynchronous)
+        return _revive, (GribzarrStore(self._reader, self._device), self.asynchronous)
 
     def __dask_tokenize__(self) -> str:
         return self._reader.token()

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from gribzarr._core import Reader
+from gribzarr._core import Reader, check_device
 from gribzarr.errors import GribzarrWarning, UsageError
 
 if TYPE_CHECKING:
@@ -80,6 +80,12 @@ def options_json(options: Mapping[str, Any]) -> str:
 def warn_of_problems(reader: Reader) -> None:
     if warning := reader.warning():
         warnings.warn(warning, GribzarrWarning, stacklevel=4)
+
+
+def pop_device(collection: Collection, options: dict[str, Any]) -> str | None:
+    """Take `device` from the options, or else from a store, and check that it is usable."""
+    device = options.pop("device", None)
+    return getattr(collection, "_device", None) if device is None else check_device(str(device))
 
 
 def open_reader(collection: Collection, options: Mapping[str, Any]) -> Reader:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Store
 
-from gribzarr._open import Collection, open_reader
+from gribzarr._open import Collection, open_reader, pop_device
 from gribzarr._threads import off_loop
 from gribzarr.errors import UsageError
 
@@ -41,9 +41,10 @@ class GribzarrStore(Store):
     supports_deletes = False
     supports_listing = True
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: Reader, device: str | None = None) -> None:
         super().__init__(read_only=True)
         self._reader = reader
+        self._device = device
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, GribzarrStore) and self._reader.token() == other._reader.token()
@@ -58,7 +59,7 @@ class GribzarrStore(Store):
         return f"GribzarrStore({self._reader.location or 'in memory'})"
 
     def with_read_only(self, read_only: bool = False) -> GribzarrStore:
-        return GribzarrStore(self._reader) if read_only else _refuse()
+        return GribzarrStore(self._reader, self._device) if read_only else _refuse()
 
     async def get(
         self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
@@ -100,8 +101,9 @@ class GribzarrStore(Store):
 def open_store(sources: Collection, **options: Any) -> GribzarrStore:
     """Open an index as a Zarr store, or else index GRIB files, folders, globs and URLs in memory.
 
-    `options` are those of `gribzarr.index`.
+    `options` are those of `gribzarr.index`, and `device`: "cpu", "cuda" or "cuda:N", where chunks are decoded.
 
     >>> xr.open_zarr(gribzarr.open_store("era5/", time_axis="valid"))
     """
-    return GribzarrStore(open_reader(sources, options))
+    device = pop_device(sources, options)
+    return GribzarrStore(open_reader(sources, options), device)

@@ -34,11 +34,14 @@ impl Device {
 
     fn named(name: &str, setting: &str) -> Result<Self> {
         let lower = name.to_ascii_lowercase();
-        let (kind, number) = lower.split_once(':').map_or((&*lower, None), |(kind, number)| (kind, Some(number)));
+        let (kind, number) =
+            lower.split_once(':').map_or((&*lower, None), |(kind, number)| (kind, Some(number)));
         match (kind.trim(), number.map(|number| number.trim().parse()).transpose()) {
             ("cpu", Ok(None | Some(0))) => Ok(Self::Cpu),
             ("cuda" | "gpu", Ok(ordinal)) => Ok(Self::Cuda(ordinal)),
-            _ => Err(Error::usage(format!("{setting} must be \"cpu\", \"cuda\" or \"cuda:N\", not {name:?}"))),
+            _ => {
+                Err(Error::usage(format!("{setting} must be \"cpu\", \"cuda\" or \"cuda:N\", not {name:?}")))
+            }
         }
     }
 
@@ -81,7 +84,9 @@ impl Devices {
         };
         let mut devices = vec![Listed::new("cpu".into(), cpu())];
         match driver::device_count() {
-            Ok(count) => devices.extend((0..count).map(|ordinal| Listed::new(format!("cuda:{ordinal}"), gpu(ordinal)))),
+            Ok(count) => {
+                devices.extend((0..count).map(|ordinal| Listed::new(format!("cuda:{ordinal}"), gpu(ordinal))))
+            }
             Err(error) => devices.push(Listed::new("cuda".into(), Err(error))),
         }
         Self { devices }

@@ -60,7 +60,9 @@ pub(super) fn device_count() -> Result<usize> {
         unsafe { sys::cuDriverGetVersion(&raw mut version) }.result().map_err(explain("start"))?;
         if version < MIN_DRIVER {
             let (major, minor) = (version / 1000, version % 1000 / 10);
-            return Err(failure(format!("the driver is for CUDA {major}.{minor}; update it to 12.1 or later")));
+            return Err(failure(format!(
+                "the driver is for CUDA {major}.{minor}; update it to 12.1 or later"
+            )));
         }
         OWNER.get_or_init(std::process::id);
     }
@@ -79,7 +81,8 @@ pub(super) fn current_device() -> Result<usize> {
 /// The device that holds an address.
 pub(super) fn device_of(address: u64) -> Result<usize> {
     device_count()?;
-    let (mut ordinal, attribute): (c_int, _) = (0, sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
+    let (mut ordinal, attribute): (c_int, _) =
+        (0, sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
     // SAFETY: this attribute is one integer, and the address is only looked up.
     let status = unsafe { sys::cuPointerGetAttribute((&raw mut ordinal).cast(), attribute, address) };
     status.result().map_err(explain("find the output's memory"))?;
@@ -100,7 +103,9 @@ impl Card {
     pub(super) fn new(ordinal: usize) -> Result<Self> {
         let count = device_count()?;
         if ordinal >= count {
-            return Err(failure(format!("there is no cuda:{ordinal}: CUDA finds {count} GPUs, numbered from 0")));
+            return Err(failure(format!(
+                "there is no cuda:{ordinal}: CUDA finds {count} GPUs, numbered from 0"
+            )));
         }
         let describe = || {
             let handle = result::device::get(ordinal as c_int)?;
@@ -108,8 +113,14 @@ impl Card {
             let (memory, major, minor) = unsafe {
                 (
                     result::device::total_mem(handle)?,
-                    result::device::get_attribute(handle, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
-                    result::device::get_attribute(handle, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+                    result::device::get_attribute(
+                        handle,
+                        Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                    )?,
+                    result::device::get_attribute(
+                        handle,
+                        Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+                    )?,
                 )
             };
             Ok(Self { name: result::device::get_name(handle)?, memory, capability: (major, minor), handle })
@@ -121,7 +132,9 @@ impl Card {
     pub(super) fn check(&self) -> Result<()> {
         let Self { name, capability: (major, minor), .. } = self;
         if *major < MIN_CAPABILITY {
-            return Err(failure(format!("{name} has compute capability {major}.{minor}, but {MIN_CAPABILITY}.0 is the least")));
+            return Err(failure(format!(
+                "{name} has compute capability {major}.{minor}, but {MIN_CAPABILITY}.0 is the least"
+            )));
         }
         Ok(())
     }
@@ -169,7 +182,9 @@ impl Context {
         // SAFETY: PTX is passed as text that ends with a zero, and the module is never unloaded.
         self.run("load the kernels", || unsafe {
             let module = result::module::load_data(ptx.as_ptr().cast())?;
-            names.map(|name| Ok(Function(Handle(result::module::get_function(module, name.into())?)))).collect()
+            names
+                .map(|name| Ok(Function(Handle(result::module::get_function(module, name.into())?))))
+                .collect()
         })
     }
 
@@ -274,7 +289,8 @@ pub(super) struct Stream {
 
 impl Stream {
     pub(super) fn new(context: Context) -> Result<Self> {
-        let handle = context.run("create a stream", || result::stream::create(result::stream::StreamKind::NonBlocking))?;
+        let handle = context
+            .run("create a stream", || result::stream::create(result::stream::StreamKind::NonBlocking))?;
         Ok(Self { context, handle: Handle(handle) })
     }
 
@@ -305,11 +321,24 @@ impl Stream {
     /// # Safety
     ///
     /// All that the kernel reaches from them must stay allocated until [`Self::synchronize`] returns.
-    pub(super) unsafe fn launch(&self, kernel: Function, grid: (u32, u32), threads: u32, mut addresses: [u64; 4]) -> Result<()> {
+    pub(super) unsafe fn launch(
+        &self,
+        kernel: Function,
+        grid: (u32, u32),
+        threads: u32,
+        mut addresses: [u64; 4],
+    ) -> Result<()> {
         let parameters = &mut [addresses.as_mut_ptr().cast::<c_void>()];
         // SAFETY: the caller's. The driver copies the parameter before it returns.
         self.context.run("launch a kernel", || unsafe {
-            result::launch_kernel(kernel.0.0, (grid.0, grid.1, 1), (threads, 1, 1), 0, self.handle.0, parameters)
+            result::launch_kernel(
+                kernel.0.0,
+                (grid.0, grid.1, 1),
+                (threads, 1, 1),
+                0,
+                self.handle.0,
+                parameters,
+            )
         })
     }
 

@@ -62,13 +62,14 @@ impl Gpu {
         (plan, destination): (&Plan<'_>, Destination),
         work: impl FnOnce(&mut Lane) -> Result<()>,
     ) -> Result<()> {
-        let free = self.lanes.iter().filter_map(|slot| slot.try_lock().ok()).find_map(|mut slot| match &mut *slot {
-            Some(lane) if !lane.has_room(plan, destination) => {
-                lane.submit();
-                None
-            }
-            _ => Some(slot),
-        });
+        let free =
+            self.lanes.iter().filter_map(|slot| slot.try_lock().ok()).find_map(|mut slot| match &mut *slot {
+                Some(lane) if !lane.has_room(plan, destination) => {
+                    lane.submit();
+                    None
+                }
+                _ => Some(slot),
+            });
         let mut slot = free.unwrap_or_else(|| lock(&self.lanes[self.turn.fetch_add(1, Relaxed) % LANES]));
         let lane = match &mut *slot {
             Some(lane) => lane,
@@ -86,7 +87,8 @@ impl Gpu {
         }
         self.free_spares(0);
         Memory::new(self.context, bytes)?.ok_or_else(|| {
-            let (ordinal, [wanted, total]) = (self.ordinal, [bytes, self.card.memory].map(|bytes| bytes.div_ceil(1 << 20)));
+            let (ordinal, [wanted, total]) =
+                (self.ordinal, [bytes, self.card.memory].map(|bytes| bytes.div_ceil(1 << 20)));
             failure(format!(
                 "cuda:{ordinal} is out of memory: {wanted} MiB more do not fit in its {total} MiB; \
                  read less at a time, or free other arrays"
@@ -114,7 +116,8 @@ impl Gpu {
     /// Memory for a result, which nothing queued uses.
     pub(super) fn take_memory(&self, bytes: usize) -> Result<Memory> {
         let mut spares = lock(&self.spares);
-        let fitting = spares.iter().rposition(|spare| spare.bytes >= bytes && spare.bytes - bytes <= bytes / 8);
+        let fitting =
+            spares.iter().rposition(|spare| spare.bytes >= bytes && spare.bytes - bytes <= bytes / 8);
         let spare = fitting.map(|index| spares.remove(index));
         drop(spares);
         match spare {

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::task::{self, GROUP_WORDS, Kind, MAX_SENTINELS, Placement, RANK_SPACING, Region, TILE, TILE_WORDS, Task};
+use super::task::{
+    self, GROUP_WORDS, Kind, MAX_SENTINELS, Placement, RANK_SPACING, Region, TILE, TILE_WORDS, Task,
+};
 use crate::decode::packing::{ccsds::Ccsds, complex::Complex, simple::Simple};
 use crate::decode::sink::{Coding, Job};
 use crate::decode::{Field, Request, Sample, Selection};
@@ -52,14 +54,18 @@ impl<'a> Plan<'a> {
         let count = field.coded_count(held).ok()?;
         let job = field.job(held, count, &[], field.shares(request).packing);
         let data = job.whole().ok()?;
-        if count == 0 || data.len().max(field.lines.points) > MAX_SIZE || request.sentinels.len() > MAX_SENTINELS {
+        if count == 0
+            || data.len().max(field.lines.points) > MAX_SIZE
+            || request.sentinels.len() > MAX_SENTINELS
+        {
             return None;
         }
         let mut plan = Self::absent::<T>(0);
         let (task, scale) = (&mut plan.task, field.packing.scale());
         (task.reference, task.binary, task.decimal) = (scale.reference, scale.binary, scale.decimal);
         (task.count, task.end_bit) = (count as u32, 8 * data.len() as u32);
-        task.sentinels = std::array::from_fn(|index| request.sentinels.get(index).map_or(f32::NAN, |&value| value as f32));
+        task.sentinels =
+            std::array::from_fn(|index| request.sentinels.get(index).map_or(f32::NAN, |&value| value as f32));
         plan.task.data = plan.upload(data, DATA_PADDING);
         plan.place(field, selection)?;
         if field.bitmap.is_some() {

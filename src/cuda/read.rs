@@ -36,12 +36,24 @@ pub fn decode<T: Sample>(message: &Message<'_>, picks: &Picks, out: Output<'_, T
         return on_cpu(out, |values| message.decode(picks, values));
     }
     let fetch = |_, _: &mut Fetcher, work: Work<'_>| message.with_field(picks, work);
-    let fields = Fields { order: vec![0], count: 1, selection: selection.as_ref(), workers: Workers::Pool, fetch: &fetch };
+    let fields = Fields {
+        order: vec![0],
+        count: 1,
+        selection: selection.as_ref(),
+        workers: Workers::Pool,
+        fetch: &fetch,
+    };
     fields.decode(out, &Unmonitored)
 }
 
 /// Reads a selection of a data variable, whose type is `T`.
-pub fn read<T: Sample>(reader: &Reader, array: &Array, picks: &Picks, out: Output<'_, T>, monitor: &dyn Monitor) -> Result<()> {
+pub fn read<T: Sample>(
+    reader: &Reader,
+    array: &Array,
+    picks: &Picks,
+    out: Output<'_, T>,
+    monitor: &dyn Monitor,
+) -> Result<()> {
     let is_of_type = array.data_type != DataType::Int64 && array.data_type.size() == size_of::<T>();
     let Some(variable) = array.variable().filter(|_| is_of_type) else {
         return Err(Error::usage(format!("{} is not a data variable of the output's type", array.name)));
@@ -69,13 +81,16 @@ pub fn read<T: Sample>(reader: &Reader, array: &Array, picks: &Picks, out: Outpu
         located[number].iter().try_for_each(|field| fetcher.with_field(index, field, &want, &mut *work))
     };
     let workers = index.workers(located.iter().flatten().map(|field| &*field.file));
-    Fields { order, count: located.len(), selection: want.selection, workers, fetch: &fetch }.decode(out, monitor)
+    Fields { order, count: located.len(), selection: want.selection, workers, fetch: &fetch }
+        .decode(out, monitor)
 }
 
 fn is_large(selection: Option<&Selection>, shape: &[usize]) -> bool {
     match selection {
         None => true,
-        Some(Selection::Outer { rows, columns }) => rows.len() * columns.len() >= shape.iter().product::<usize>() / LEAST_SHARE,
+        Some(Selection::Outer { rows, columns }) => {
+            rows.len() * columns.len() >= shape.iter().product::<usize>() / LEAST_SHARE
+        }
         Some(Selection::Points(_)) => false,
     }
 }
@@ -91,7 +106,8 @@ impl Fields<'_> {
         for use_kernels in [true, false] {
             let mut places: Vec<_> = out.place.reborrow().parts(values).into_iter().map(Some).collect();
             self.order = Session::run(out.gpu, downloads, |session| {
-                let jobs = self.order.iter().filter_map(|&number| Some((number, places[number].take()?))).collect();
+                let jobs =
+                    self.order.iter().filter_map(|&number| Some((number, places[number].take()?))).collect();
                 if use_kernels {
                     places.into_iter().flatten().try_for_each(|place| session.add_absent(place))?;
                 }
@@ -115,17 +131,22 @@ impl Fields<'_> {
             let mut place = Some(place);
             (self.fetch)(number, fetcher, &mut |field, held, request| {
                 let Some(place) = place.take() else { return Ok(()) };
-                let plan = use_kernels.then(|| Plan::packed::<T>(field, held, request, self.selection)).flatten();
+                let plan =
+                    use_kernels.then(|| Plan::packed::<T>(field, held, request, self.selection)).flatten();
                 match plan.filter(|plan| plan.task.placement.outputs as usize == Place::len(&place)) {
                     Some(plan) => session.add(number, &plan, place),
                     // Threads that wait on a network outnumber the cores, so they hand the work to the pool.
-                    None => session.add_decoded(place, buffer, |out| parallel::install(|| field.decode(held, request, out))),
+                    None => session.add_decoded(place, buffer, |out| {
+                        parallel::install(|| field.decode(held, request, out))
+                    }),
                 }
             })
         };
         if jobs.len() == 1 && matches!(self.workers, Workers::Pool) {
             return jobs.into_iter().try_for_each(|job| add(job, &mut Default::default()));
         }
-        parallel::for_each(jobs.into_iter(), self.workers, (monitor, "Reading"), |job, scratch, _| add(job, scratch))
+        parallel::for_each(jobs.into_iter(), self.workers, (monitor, "Reading"), |job, scratch, _| {
+            add(job, scratch)
+        })
     }
 }

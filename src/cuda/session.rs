@@ -28,7 +28,11 @@ impl<'a, T: Sample> Session<'a, T> {
     /// Runs the tasks that `work` adds, and returns the fields that are in doubt.
     ///
     /// However it ends, the device has finished with their places.
-    pub(super) fn run(gpu: &'static Gpu, downloads: bool, work: impl FnOnce(&Self) -> Result<()>) -> Result<Vec<usize>> {
+    pub(super) fn run(
+        gpu: &'static Gpu,
+        downloads: bool,
+        work: impl FnOnce(&Self) -> Result<()>,
+    ) -> Result<Vec<usize>> {
         let session = Self { gpu, outcome: Arc::default(), downloads, places: std::marker::PhantomData };
         let outcome = Arc::clone(&session.outcome);
         work(&session)?;
@@ -65,7 +69,10 @@ impl<'a, T: Sample> Session<'a, T> {
             return decode(out);
         }
         buffer.try_reserve_exact(place.len().saturating_sub(buffer.len())).map_err(|_| {
-            crate::Error::limit(format!("{} values do not fit in host memory; read less at a time", place.len()))
+            crate::Error::limit(format!(
+                "{} values do not fit in host memory; read less at a time",
+                place.len()
+            ))
         })?;
         buffer.resize(place.len(), T::NAN);
         decode(buffer)?;
@@ -79,7 +86,10 @@ impl<'a, T: Sample> Session<'a, T> {
             out.fill(T::NAN);
             return Ok(());
         }
-        place.parts(FILL_PIECE).into_iter().try_for_each(|place| self.add(0, &Plan::absent::<T>(place.len()), place))
+        place
+            .parts(FILL_PIECE)
+            .into_iter()
+            .try_for_each(|place| self.add(0, &Plan::absent::<T>(place.len()), place))
     }
 }
 

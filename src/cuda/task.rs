@@ -4,10 +4,11 @@ use std::ffi::CStr;
 
 use bytemuck::{Pod, Zeroable};
 
-pub(super) const PTX: &CStr = match CStr::from_bytes_with_nul(concat!(include_str!("kernels/decode.ptx"), "\0").as_bytes()) {
-    Ok(ptx) => ptx,
-    Err(_) => panic!("PTX is text"),
-};
+pub(super) const PTX: &CStr =
+    match CStr::from_bytes_with_nul(concat!(include_str!("kernels/decode.ptx"), "\0").as_bytes()) {
+        Ok(ptx) => ptx,
+        Err(_) => panic!("PTX is text"),
+    };
 
 const WARP: u32 = 32;
 const THREADS: u32 = 256;

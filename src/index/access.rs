@@ -195,7 +195,9 @@ impl Fetcher {
             let stored = record.as_ref().and_then(|record| seek::parse(record, session.row));
             let (packed, cutout) = match &stored {
                 // Stored headers save a round trip, but cannot vouch for a file that may have changed.
-                Some((Some(headers), _)) if session.opened.is_original && !want.whole => plan(headers, session.grid, want)?,
+                Some((Some(headers), _)) if session.opened.is_original && !want.whole => {
+                    plan(headers, session.grid, want)?
+                }
                 _ => {
                     let whole = want.whole || want.selection.is_none();
                     session.fetch_headers(whole || session.row.length() <= 2 * cost)?;

@@ -1,9 +1,10 @@
 //! Decoding a message that Python holds.
 
-use numpy::{PyArrayDyn, PyUntypedArray, PyUntypedArrayMethods};
+use numpy::PyArrayDyn;
 use pyo3::prelude::*;
 
 use super::arrays::{empty, picks, with_bytes, with_elements};
+use super::cuda::{Job, On};
 use crate::dataset::{CodecConfig, DataType};
 use crate::decode::Sample;
 use crate::read::{Message, Picks};
@@ -40,6 +41,23 @@ fn fill_either(message: &Message<'_>, picks: &Picks, out: &Bound<'_, PyAny>) -> 
     }
 }
 
+/// Decodes into a new array of this shape.
+fn fill_new<'py>(
+    py: Python<'py>,
+    message: &Message<'_>,
+    picks: &Picks,
+    (shape, dtype): (&[usize], &str),
+    on: On,
+) -> PyResult<Bound<'py, PyAny>> {
+    let data_type = float_type(dtype)?;
+    if let Some(out) = Job::Message(message, picks).fill_new(py, shape, data_type, on)? {
+        return Ok(out);
+    }
+    let out = empty(py, shape, data_type)?;
+    fill_either(message, picks, &out)?;
+    Ok(out)
+}
+
 /// Decodes a whole message, into `out` if that is given.
 #[pyfunction]
 fn decode<'py>(
@@ -48,6 +66,7 @@ fn decode<'py>(
     field: Option<usize>,
     dtype: &str,
     mask_sentinels: bool,
+    on: On,
 ) -> PyResult<Bound<'py, PyAny>> {
     with_bytes(message, |bytes| {
         let mut config = CodecConfig::default();
@@ -55,20 +74,20 @@ fn decode<'py>(
             config.sentinels = fields.get(field.unwrap_or(0)).map(tables::sentinels_in).unwrap_or_default();
         }
         let parsed = Message::parse(bytes, field, &config)?;
-        let shape = parsed.shape();
-        let out = out.map_or_else(|| empty(message.py(), shape, float_type(dtype)?), Ok)?;
-        if let Ok(array) = out.cast::<PyUntypedArray>() {
+        let (shape, all) = (parsed.shape(), Picks::all(parsed.shape()));
+        let Some(out) = out else { return fill_new(message.py(), &parsed, &all, (shape, dtype), on) };
+        if let Ok(given) =
+            out.getattr(pyo3::intern!(out.py(), "shape")).and_then(|shape| shape.extract::<Vec<usize>>())
+        {
             let long =
                 |shape: &[usize]| shape.iter().copied().filter(|&length| length != 1).collect::<Vec<_>>();
-            if array.shape() != shape && array.ndim() > 1 && long(array.shape()) != long(shape) {
-                return Err(Error::usage(format!(
-                    "out has shape {:?}, and the field {shape:?}",
-                    array.shape()
-                ))
-                .into());
+            if given != shape && given.len() > 1 && long(&given) != long(shape) {
+                return Err(Error::usage(format!("out has shape {given:?}, and the field {shape:?}")).into());
             }
         }
-        fill_either(&parsed, &Picks::all(shape), &out)?;
+        if !Job::Message(&parsed, &all).fill_given(&out, on)? {
+            fill_either(&parsed, &all, &out)?;
+        }
         Ok(out)
     })
 }
@@ -90,6 +109,7 @@ impl Decoder {
     }
 
     /// Decodes what `key` picks from a chunk of this shape and type.
+    #[pyo3(signature = (chunk, shape, dtype, key, paired, on = On::default()))]
     fn decode<'py>(
         &self,
         chunk: &Bound<'py, PyAny>,
@@ -97,6 +117,7 @@ impl Decoder {
         dtype: &str,
         key: Vec<Bound<'py, PyAny>>,
         paired: bool,
+        on: On,
     ) -> PyResult<Bound<'py, PyAny>> {
         with_bytes(chunk, |bytes| {
             let message = Message::parse(bytes, None, &self.0)?;
@@ -112,9 +133,7 @@ impl Decoder {
             let leading = leading.ok_or_else(misfit)?.len();
             let (mut picks, result) = picks(&key, paired, &shape)?;
             picks.axes.drain(..leading);
-            let out = empty(chunk.py(), &result, float_type(dtype)?)?;
-            fill_either(&message, &picks, &out)?;
-            Ok(out)
+            fill_new(chunk.py(), &message, &picks, (&result, dtype), on)
         })
     }
 }

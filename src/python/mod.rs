@@ -2,6 +2,7 @@
 #![expect(clippy::needless_pass_by_value, reason = "pyo3 hands over owned arguments")]
 
 mod arrays;
+mod cuda;
 mod decode;
 mod errors;
 mod executor;
@@ -47,6 +48,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(threads, module)?)?;
     module.add_function(wrap_pyfunction!(instruction_set, module)?)?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
+    cuda::register(module)?;
     decode::register(module)?;
     executor::register(module)?;
     geo::register(module)?;

@@ -7,6 +7,7 @@ use pyo3::types::{PyDict, PyTuple};
 use serde::{Deserialize, Serialize};
 
 use super::arrays::{empty, picks, with_elements};
+use super::cuda::{Job, On};
 use super::errors::Watch;
 use super::executor::ExecutorScanner;
 use super::fields::Columns;
@@ -75,7 +76,13 @@ impl Reader {
         array: &Array,
         picks: &Picks,
         shape: &[usize],
+        on: On,
     ) -> PyResult<Bound<'py, PyAny>> {
+        if let Some(out) =
+            Job::Variable(&self.inner, array, picks).fill_new(py, shape, array.data_type, on)?
+        {
+            return Ok(out);
+        }
         let out = empty(py, shape, array.data_type)?;
         let read =
             |bytes: &mut [u8]| Watch::run(py, false, |watch| self.inner.read(array, picks, bytes, watch));
@@ -223,25 +230,29 @@ impl Reader {
     }
 
     /// Reads what an integer, slice or list for each dimension picks.
+    #[pyo3(signature = (name, key, paired, on = On::default()))]
     fn read<'py>(
         &self,
         py: Python<'py>,
         name: &str,
         key: Vec<Bound<'py, PyAny>>,
         paired: bool,
+        on: On,
     ) -> PyResult<Bound<'py, PyAny>> {
         let array = self.inner.array(name)?;
         let (picks, shape) = picks(&key, paired, &array.shape)?;
-        self.read_picks(py, array, &picks, &shape)
+        self.read_picks(py, array, &picks, &shape, on)
     }
 
     /// As [`Self::read`], within the field that has this key of the store.
+    #[pyo3(signature = (chunk, key, paired, on = On::default()))]
     fn read_chunk<'py>(
         &self,
         py: Python<'py>,
         chunk: &str,
         key: Vec<Bound<'py, PyAny>>,
         paired: bool,
+        on: On,
     ) -> PyResult<Bound<'py, PyAny>> {
         let Some(Node::Chunk(array, chunk)) = self.inner.dataset().node(chunk) else {
             return Err(Error::usage(format!("{chunk} is not the key of a chunk")).into());
@@ -251,7 +262,7 @@ impl Reader {
         for (pick, &start) in picks.axes[..leading].iter_mut().zip(&chunk) {
             *pick = Pick::Stride { start, step: 0, count: pick.count() };
         }
-        self.read_picks(py, array, &picks, &shape)
+        self.read_picks(py, array, &picks, &shape, on)
     }
 
     /// The columns of the table of fields that pass the filters in `options`.

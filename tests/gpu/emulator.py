@@ -36,7 +36,9 @@ class Controls(ctypes.Structure):
 def build(folder):
     library = Path(folder) / "libcuda.so"
     includes = [f"-I{KERNELS}", f"-isystem{wheel('cuda_runtime') / 'include'}"]
-    subprocess.run(["c++", *FLAGS, *includes, Path(__file__).parent / "libcuda.cpp", "-o", library], check=True)
+    subprocess.run(
+        ["c++", *FLAGS, *includes, Path(__file__).parent / "libcuda.cpp", "-o", library], check=True
+    )
     return library
 
 

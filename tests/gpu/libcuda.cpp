@@ -359,7 +359,13 @@ CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
     return CUDA_SUCCESS;
 }
 
-// For tests that play another library.
+// This and the next are for tests and benchmarks that play another library.
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) {
+    FALLIBLE;
+    std::memcpy(Access(current.back())(to, bytes), from, bytes);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
     FALLIBLE;
     return enqueue(stream, [=] { std::memset(Access(stream->context)(to, bytes), value, bytes); });

@@ -6,6 +6,7 @@ the CPU decodes, and the other folders collections.
 
 import itertools
 import struct
+import sys
 from pathlib import Path
 
 import imagecodecs
@@ -65,8 +66,12 @@ def complex_message(integers, lengths, order, is_missing=None, codes=0):
     descriptors = [*present[:order], abs(bias) | (bias < 0) << 31] if order else []
     length_width = int(max(lengths)).bit_length()
     tables = [(descriptors, 32), (references, reference_width), (widths, 6), (lengths, length_width)]
-    data = b"".join(pack_bits(*table) for table in [*tables, (np.concatenate(packed), np.repeat(widths, lengths))])
-    parameters = struct.pack(">BBIIIBBIBIB", 1, codes, 0, 0, len(lengths), 0, 6, 0, 1, lengths[-1], length_width)
+    data = b"".join(
+        pack_bits(*table) for table in [*tables, (np.concatenate(packed), np.repeat(widths, lengths))]
+    )
+    parameters = struct.pack(
+        ">BBIIIBBIBIB", 1, codes, 0, 0, len(lengths), 0, 6, 0, 1, lengths[-1], length_width
+    )
     parameters += bytes([order, 4] if order else [])
     return repack(message(integers), 3 if order else 2, reference_width, parameters, data)
 
@@ -87,7 +92,10 @@ def complex_cases(rng):
         for name, longest in [("tiny", 3), ("usual", 40), ("long", 3000)]:
             yield f"{name}-{order}", complex_message(integers, group_lengths(rng, longest), order)
         for codes in (1, 2):
-            yield f"gaps-{order}-{codes}", complex_message(integers, group_lengths(rng, 20), order, gaps, codes)
+            yield (
+                f"gaps-{order}-{codes}",
+                complex_message(integers, group_lengths(rng, 20), order, gaps, codes),
+            )
     yield "empty-groups", complex_message(integers, [0] * 3000 + [5] + [0] * 3000 + [POINTS - 5, 0], 2)
     yield "32-bits", complex_message(rng.integers(0, 2**32, SHAPE), group_lengths(rng, 40), 0)
     # More tiles than one block scans at once.
@@ -130,7 +138,10 @@ PACKINGS = {"simple": "grid_simple", "complex": "grid_complex_spatial_differenci
 def scanning(mode):
     """The keys of a scanning mode, with the corners that go with it."""
     north, south, west, east = 50, 50 - 0.05 * (SHAPE[0] - 1), 10, 10 + 0.05 * (SHAPE[1] - 1)
-    latitudes, longitudes = (north, south)[:: -1 if mode & 0x40 else 1], (west, east)[:: -1 if mode & 0x80 else 1]
+    latitudes, longitudes = (
+        (north, south)[:: -1 if mode & 0x40 else 1],
+        (west, east)[:: -1 if mode & 0x80 else 1],
+    )
     corners = itertools.product(("latitude", "longitude"), ("First", "Last"))
     names = [f"{axis}Of{corner}GridPointInDegrees" for axis, corner in corners]
     return {"scanningMode": mode, **dict(zip(names, latitudes + longitudes, strict=True))}
@@ -142,7 +153,10 @@ def kernel_cases(rng):
         yield f"{kind}-bitmap", message(weather(rng, missing=0.3), packing=packing)
         yield f"{kind}-tiny", message(weather(rng, (2, 3)), packing=packing)
         for mode in (0x10, 0x20, 0xF0):
-            yield f"{kind}-scan-{mode:x}", message(weather(rng, missing=0.1), packing=packing, **scanning(mode))
+            yield (
+                f"{kind}-scan-{mode:x}",
+                message(weather(rng, missing=0.1), packing=packing, **scanning(mode)),
+            )
     for bits in (1, 7, 24, 32):
         yield f"simple-{bits}-bits", message(weather(rng), bits=bits)
     yield "simple-constant", message(np.full(SHAPE, 2.5))
@@ -172,3 +186,16 @@ def write_samples(folder):
         write(folder / "mixed" / f"{step}-{level}.grib", encoded)
     write(folder / "large" / "ccsds.grib", message(weather(rng, (400, 600)), packing="grid_ccsds"))
     return folder
+
+
+def write_benchmark(folder):
+    """Fields of the sizes of a quarter-degree global grid and of NBM's, at about six bits a value."""
+    rng, small, large = np.random.default_rng(8), (721, 1440), (1597, 2345)
+    for kind, shape, bits in [("simple", small, 12), ("complex", small, 11), ("complex", large, 10), ("ccsds", small, 12)]:
+        encoded = message(weather(rng, shape), packing=PACKINGS[kind], bits=bits)
+        write(Path(folder) / f"{kind}-{shape[0] * shape[1] / 1e6:.1f}M.grib2", encoded)
+
+
+if __name__ == "__main__":
+    write_samples(Path(sys.argv[1]) / "samples")
+    write_benchmark(Path(sys.argv[1]) / "fields")

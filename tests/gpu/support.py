@@ -19,6 +19,7 @@ import gribzarr
 from . import emulator
 from .ptx import wheel
 
+DRIVER = "libcuda.so.1"
 REAL_SAMPLES = os.environ.get("GRIBZARR_GPU_SAMPLES")
 emulated = pytest.mark.skipif(bool(REAL_SAMPLES), reason="it steers the emulator")
 
@@ -36,7 +37,7 @@ def samples(tmp_path_factory):
 def library(tmp_path_factory):
     """The driver's file."""
     if REAL_SAMPLES:
-        return "libcuda.so.1"
+        return DRIVER
     if not wheel("cuda_runtime") or not shutil.which("c++"):
         pytest.skip("the CUDA emulator needs a C++ compiler and the nvidia-cuda-runtime-cu12 wheel")
     return emulator.build(tmp_path_factory.mktemp("emulator"))
