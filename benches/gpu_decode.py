@@ -35,14 +35,19 @@ def milliseconds(work, rounds):
 
 def compare(folder, seek_points, rounds):
     """The times of the CUDA path and of the CPU path plus upload, for all fields."""
-    index = gribzarr.index(folder / "fields.grib", folder / f"{seek_points}.gribzarr", seek_points=seek_points)
+    index = gribzarr.index(
+        folder / "fields.grib", folder / f"{seek_points}.gribzarr", seek_points=seek_points
+    )
     on_gpu, on_cpu = (
         next(iter(xr.open_dataset(index, engine="gribzarr", device=device, cache=False).data_vars.values()))
         for device in ("cuda:0", "cpu")
     )
     target = on_gpu.data
     assert_same_bits(target, on_cpu.data)
-    address, size = ctypes.c_uint64(target.__cuda_array_interface__["data"][0]), ctypes.c_size_t(target.nbytes)
+    address, size = (
+        ctypes.c_uint64(target.__cuda_array_interface__["data"][0]),
+        ctypes.c_size_t(target.nbytes),
+    )
     with Neighbour(DRIVER) as driver:
 
         def decode_and_upload():
@@ -60,14 +65,18 @@ def main():
     parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     print(f"Median of {options.rounds} reads of {options.fields} fields, on {gribzarr.threads()} threads\n")
-    print("| File | Points | Bytes | Seek points | CUDA | CPU and upload | Ratio |\n|---|--:|--:|---|--:|--:|--:|")
+    print(
+        "| File | Points | Bytes | Seek points | CUDA | CPU and upload | Ratio |\n|---|--:|--:|---|--:|--:|--:|"
+    )
     for path in sorted(options.folder.iterdir()):
         encoded = path.read_bytes()
         with tempfile.TemporaryDirectory() as folder:
             with open(Path(folder) / "fields.grib", "wb") as file:
                 file.writelines(at_step(encoded, step) for step in range(options.fields))
             for seek_points in (False, True):
-                gpu, cpu = (time / options.fields for time in compare(Path(folder), seek_points, options.rounds))
+                gpu, cpu = (
+                    time / options.fields for time in compare(Path(folder), seek_points, options.rounds)
+                )
                 sizes = f"{gribzarr.decode(encoded).size:,} | {len(encoded):,}"
                 print(f"| {path.stem} | {sizes} | {seek_points} | {gpu:.3f} | {cpu:.3f} | {cpu / gpu:.1f} |")
 

@@ -79,7 +79,7 @@ def test_kernels_give_the_bits_of_the_cpu(gpu, samples, kind, dtype):
 def test_sentinels_are_masked(gpu, samples):
     encoded = (samples / "kernels" / "simple-sentinels.grib").read_bytes()
     raw = np.asarray(gribzarr.decode(encoded, device="cuda", mask_sentinels=False))
-    assert set(np.unique(raw)) == {-999, -3, 7}
+    assert set(np.unique(raw)) == {-1, -3, 7}
     np.testing.assert_array_equal(gribzarr.decode(encoded, device="cuda"), np.where(raw < 0, np.nan, raw))
 
 
@@ -286,17 +286,18 @@ def test_running_out_of_memory_is_an_error_that_passes(gpu, field, room):
 def test_any_failure_of_the_driver_is_raised_and_leaks_nothing(gpu, samples):
     variable = engine(samples / "mixed", device="cuda", cache=False).t.isel(step=[0, 1, 6])
     expected, before = engine(samples / "mixed").t.isel(step=[0, 1, 6]).values, settled(gpu)
+    causes = []
     for calls in range(1, 200):
         gpu.calls_to_failure = calls
         try:
-            values = variable.values
-            break
+            assert_same_bits(variable.values, expected)
         except gribzarr.DeviceError as error:
-            cause = str(error)
-        assert "CUDA_ERROR_UNKNOWN" in cause
+            causes.append(str(error))
+        if gpu.calls_to_failure > 0:
+            break
         gribzarr.release()
-    assert calls > 15
-    assert_same_bits(values, expected)
+    assert 15 < len(causes) < calls < 199
+    assert all("CUDA_ERROR_UNKNOWN" in cause for cause in causes)
     assert settled(gpu) == before
 
 

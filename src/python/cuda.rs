@@ -19,18 +19,27 @@ use crate::{Error, Result};
 mod dlpack;
 
 /// The device that the caller named, if any, and whether a GPU's results stay on it.
-#[derive(Clone, Copy, Default, FromPyObject)]
-pub(super) struct On(#[pyo3(from_py_with = named_device)] Option<Device>, bool);
+#[derive(Clone, Copy, Default)]
+pub(super) struct On {
+    named: Option<Device>,
+    stays: bool,
+}
 
-fn named_device(name: &Bound<'_, PyAny>) -> PyResult<Option<Device>> {
-    Ok(if name.is_none() { None } else { Some(Device::parse(&name.str()?.to_cow()?)?) })
+impl<'py> FromPyObject<'_, 'py> for On {
+    type Error = PyErr;
+
+    fn extract(pair: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let (name, stays): (Option<Bound<'py, PyAny>>, bool) = pair.extract()?;
+        let parse = |name: Bound<'py, PyAny>| PyResult::Ok(Device::parse(&name.str()?.to_cow()?)?);
+        Ok(Self { named: name.map(parse).transpose()?, stays })
+    }
 }
 
 impl On {
     /// The GPU to decode on; `None` for the CPU.
     fn ordinal(self) -> Result<Option<usize>> {
-        let device = if self.0.is_some() { self.0 } else { Device::from_environment()? };
-        device.unwrap_or(if self.1 { Device::Cuda(None) } else { Device::Cpu }).ordinal()
+        let device = if self.named.is_some() { self.named } else { Device::from_environment()? };
+        device.unwrap_or(if self.stays { Device::Cuda(None) } else { Device::Cpu }).ordinal()
     }
 }
 
@@ -55,7 +64,7 @@ impl Job<'_> {
             return Ok(None);
         }
         let Some(ordinal) = on.ordinal()? else { return Ok(None) };
-        if !on.1 {
+        if !on.stays {
             let out = empty(py, shape, data_type)?;
             return self.fill_host(ordinal, &out).map(|()| Some(out));
         }
@@ -77,7 +86,7 @@ impl Job<'_> {
         if !out.is_instance_of::<PyUntypedArray>() && out.hasattr("__cuda_array_interface__")? {
             let describe = out.py().import("gribzarr._cuda")?.getattr("describe_output")?;
             let (address, length, is_double, stream) = describe.call1((out,))?.extract()?;
-            let foreign = Foreign { address, length, stream, named: on.0 };
+            let foreign = Foreign { address, length, stream, named: on.named };
             Watch::run(out.py(), false, |watch| {
                 if is_double {
                     self.run(foreign.output::<f64>()?, watch)

@@ -162,7 +162,7 @@ def kernel_cases(rng):
     yield "simple-constant", message(np.full(SHAPE, 2.5))
     yield "simple-grib1", message(weather(rng), edition=1, bits=11, decimalScaleFactor=1)
     yield "simple-grib1-bitmap", message(weather(rng, (64, 128), missing=0.5), edition=1)
-    codes = np.where(rng.random(SHAPE) < 0.3, rng.choice([-999, -3], SHAPE), 7)
+    codes = np.where(rng.random(SHAPE) < 0.3, rng.choice([-1, -3], SHAPE), 7)
     mrms = {"centre": 161, "discipline": 209, "parameterCategory": 6, "parameterNumber": 1}
     yield "simple-sentinels", message(codes, **mrms)
     yield from ((f"complex-{name}", case) for name, case in complex_cases(rng))
@@ -191,7 +191,12 @@ def write_samples(folder):
 def write_benchmark(folder):
     """Fields of the sizes of a quarter-degree global grid and of NBM's, at about six bits a value."""
     rng, small, large = np.random.default_rng(8), (721, 1440), (1597, 2345)
-    for kind, shape, bits in [("simple", small, 12), ("complex", small, 11), ("complex", large, 10), ("ccsds", small, 12)]:
+    for kind, shape, bits in [
+        ("simple", small, 12),
+        ("complex", small, 11),
+        ("complex", large, 10),
+        ("ccsds", small, 12),
+    ]:
         encoded = message(weather(rng, shape), packing=PACKINGS[kind], bits=bits)
         write(Path(folder) / f"{kind}-{shape[0] * shape[1] / 1e6:.1f}M.grib2", encoded)
 
