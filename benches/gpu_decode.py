@@ -14,10 +14,9 @@ import tempfile
 import time
 from pathlib import Path
 
+import gribzarr
 import numpy as np
 import xarray as xr
-
-import gribzarr
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from gpu.support import DRIVER, Neighbour, assert_same_bits, at_step
@@ -65,9 +64,8 @@ def main():
     parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     print(f"Median of {options.rounds} reads of {options.fields} fields, on {gribzarr.threads()} threads\n")
-    print(
-        "| File | Points | Bytes | Seek points | CUDA | CPU and upload | Ratio |\n|---|--:|--:|---|--:|--:|--:|"
-    )
+    print("| File | Points | Bytes | Seek points | CUDA | CPU and upload | Ratio |")
+    print("|---|--:|--:|---|--:|--:|--:|")
     for path in sorted(options.folder.iterdir()):
         encoded = path.read_bytes()
         with tempfile.TemporaryDirectory() as folder:

@@ -9,14 +9,14 @@ import sys
 import types
 from concurrent.futures import ThreadPoolExecutor
 
+import gribzarr
 import numpy as np
 import pytest
 import xarray as xr
-import zarr
 from gpu import ptx
 from gpu.support import Neighbour, assert_same_bits, at_step, emulated, gpu, library, samples, settled
 
-import gribzarr
+import zarr
 
 __all__ = ["gpu", "library", "samples"]
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -227,10 +227,9 @@ def test_fields_share_launches_and_memory_is_bounded(gpu, samples, tmp_path, mon
     # Fields of few points and a long section 7 fill the staging memory with little to emulate.
     encoded = (samples / "kernels" / "simple-32-bits.grib").read_bytes()
     start, spare = len(encoded) - 4 - 5 - 4 * 67 * 101, 1 << 20
-    encoded = b"".join(
-        [encoded[:8], (len(encoded) + spare).to_bytes(8), encoded[16:start]]
-        + [(len(encoded) - 4 - start + spare).to_bytes(4), encoded[start + 4 : -4], bytes(spare), b"7777"]
-    )
+    section = encoded[start + 4 : -4] + bytes(spare)
+    body = encoded[16:start] + (4 + len(section)).to_bytes(4) + section + b"7777"
+    encoded = encoded[:8] + (16 + len(body)).to_bytes(8) + body
     (tmp_path / "a.grib").write_bytes(b"".join(at_step(encoded, step) for step in range(100)))
     before = settled(gpu)
     gpu.reset_counts()

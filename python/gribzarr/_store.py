@@ -101,7 +101,7 @@ class GribzarrStore(Store):
 def open_store(sources: Collection, **options: Any) -> GribzarrStore:
     """Open an index as a Zarr store, or else index GRIB files, folders, globs and URLs in memory.
 
-    `options` are those of `gribzarr.index`, and `device`: "cpu", "cuda" or "cuda:N", where chunks are decoded.
+    `options` are those of `gribzarr.index`, and `device`: "cpu", "cuda" or "cuda:N".
 
     >>> xr.open_zarr(gribzarr.open_store("era5/", time_axis="valid"))
     """
