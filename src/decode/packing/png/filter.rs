@@ -5,6 +5,10 @@ use fearless_simd::{prelude::*, u8x16};
 use super::paeth;
 use crate::{Error, Result};
 
+pub(super) const LANES: usize = 16;
+/// The bytes that are tested at once for repeating the pixel to their left.
+const QUIET: usize = 8 * LANES;
+
 /// What a row's bytes are differences from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Predictor {
@@ -67,32 +71,67 @@ pub(super) fn pixel<const N: usize>(bytes: &[u8]) -> [u8; N] {
     std::array::from_fn(|channel| bytes[channel])
 }
 
+#[inline(always)]
+pub(super) fn padded<const LENGTH: usize>(bytes: &[u8]) -> [u8; LENGTH] {
+    let mut all = [0; LENGTH];
+    all[..bytes.len()].copy_from_slice(bytes);
+    all
+}
+
+#[inline(always)]
+pub(super) fn is_zero(bytes: &[u8]) -> bool {
+    bytes.iter().fold(0, |any, byte| any | byte) == 0
+}
+
+#[inline(always)]
+fn lanes<S: Simd>(simd: S, of: impl Fn(usize) -> usize) -> u8x16<S> {
+    u8x16::from_slice(simd, &std::array::from_fn::<_, LANES, _>(|lane| of(lane) as u8))
+}
+
+/// Each byte `step` lanes later, after zeros.
+#[inline(always)]
+pub(super) fn shifted<S: Simd>(bytes: u8x16<S>, step: usize) -> u8x16<S> {
+    bytes.swizzle_dyn_precise(lanes(bytes.simd, |lane| lane.wrapping_sub(step)))
+}
+
 /// A running sum over bytes that are `N` apart.
 #[inline(always)]
 fn add_left<S: Simd, const N: usize>(simd: S, residuals: &[u8], row: &mut [u8], left: [u8; N]) {
-    const LANES: usize = 16;
-    let lanes = |source: fn(usize, usize) -> usize, step| {
-        u8x16::from_slice(simd, &std::array::from_fn::<_, LANES, _>(|lane| source(lane, step) as u8))
-    };
-    let last_pixel = lanes(|lane, _| LANES - N + lane % N, 0);
+    let last_pixel = lanes(simd, |lane| LANES - N + lane % N);
     let mut tail = [0; LANES];
     tail[LANES - N..].copy_from_slice(&left);
     let mut before = u8x16::from_slice(simd, &tail);
-    let (residuals, last_residuals) = residuals.as_chunks::<LANES>();
-    let (row, last_bytes) = row.as_chunks_mut::<LANES>();
-    tail[..last_residuals.len()].copy_from_slice(last_residuals);
-    let last_residuals = tail;
-    for (residuals, bytes) in residuals.iter().zip(row).chain([(&last_residuals, &mut tail)]) {
-        let mut sums = u8x16::from_slice(simd, residuals);
-        for step in [N, 2 * N, 4 * N, 8 * N] {
-            if step < LANES {
-                sums += sums.swizzle_dyn_precise(lanes(usize::wrapping_sub, step));
+    for (residuals, row) in residuals.chunks(QUIET).zip(row.chunks_mut(QUIET)) {
+        if residuals.len() == QUIET && is_zero(&residuals[..QUIET]) {
+            for bytes in row[..QUIET].as_chunks_mut::<LANES>().0 {
+                before = before.swizzle_dyn(last_pixel);
+                before.store_slice(bytes);
             }
+            continue;
         }
-        before = sums + before.swizzle_dyn(last_pixel);
-        before.store_slice(bytes);
+        let (residuals, last_residuals) = residuals.as_chunks::<LANES>();
+        let (row, last_bytes) = row.as_chunks_mut::<LANES>();
+        for (residuals, bytes) in residuals.iter().zip(row) {
+            before = sums::<S, N>(simd, residuals) + before.swizzle_dyn(last_pixel);
+            before.store_slice(bytes);
+        }
+        if !last_bytes.is_empty() {
+            before = sums::<S, N>(simd, &padded(last_residuals)) + before.swizzle_dyn(last_pixel);
+            last_bytes.copy_from_slice(&before.as_slice()[..last_bytes.len()]);
+        }
     }
-    last_bytes.copy_from_slice(&tail[..last_bytes.len()]);
+}
+
+/// Running sums within one vector, over bytes that are `N` apart.
+#[inline(always)]
+fn sums<S: Simd, const N: usize>(simd: S, bytes: &[u8; LANES]) -> u8x16<S> {
+    let mut sums = u8x16::from_slice(simd, bytes);
+    for step in [N, 2 * N, 4 * N, 8 * N] {
+        if step < LANES {
+            sums += shifted(sums, step);
+        }
+    }
+    sums
 }
 
 #[inline(always)]

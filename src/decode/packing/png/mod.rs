@@ -22,6 +22,8 @@ use crate::{Error, Result};
 /// The most pixels that are handled at once. At any depth they fill whole bytes.
 const STRETCH: usize = 4096;
 const _: () = assert!(STRETCH * size_of::<u32>() <= STEP);
+/// The fewest equal pixels that repay a call to the sink.
+const FLAT: usize = 128;
 
 /// The first column and row of each pass of an interlaced image, and its steps along and down.
 const ADAM7: [[usize; 4]; 7] =
@@ -36,6 +38,30 @@ pub(super) fn parse(headers: &Headers<'_>) -> Result<Box<dyn Packing>> {
         return simple::parse(headers);
     }
     Ok(Box::new(Png { scale: Scale::parse(headers)? }))
+}
+
+impl Png {
+    /// Gives the sink a stretch of pixels. Flat parts, as most of a radar image is, go as runs.
+    fn pass_on(&self, first: usize, count: usize, pixels: Packed<'_>, sink: &mut dyn Sink) {
+        let size = pixels.width as usize / 8;
+        // Whether a span of pixels from `at` equals the pixel after it.
+        let is_flat = |at: usize| {
+            let span = |at: usize| &pixels.bytes[at * size..][..FLAT * size];
+            size > 0 && at + FLAT < count && span(at) == span(at + 1)
+        };
+        let (mut passed, mut at) = (0, 0);
+        while at < count {
+            let flat = FLAT * (at..).step_by(FLAT).take_while(|&at| is_flat(at)).count();
+            if flat > 0 {
+                let integer = bits::read(pixels.bytes, pixels.skip(at).bit, pixels.width);
+                sink.packed(first + passed, at - passed, pixels.skip(passed));
+                sink.run(first + at, flat, self.scale.apply(integer.into()));
+                passed = at + flat;
+            }
+            at += flat + FLAT;
+        }
+        sink.packed(first + passed, count - passed, pixels.skip(passed));
+    }
 }
 
 impl Packing for Png {
@@ -57,7 +83,7 @@ impl Packing for Png {
         }
         let end = job.wanted.last().map_or(0, |wanted| wanted.end);
         let mut stream = Inflater::new(chunks, image.size())?;
-        image.read(&mut stream, end, &mut |first, count, pixels| sink.packed(first, count, pixels))?;
+        image.read(&mut stream, end, &mut |first, count, pixels| self.pass_on(first, count, pixels, sink))?;
         if end == job.count { stream.finish() } else { Ok(()) }
     }
 }

@@ -7,13 +7,12 @@
 use fearless_simd::prelude::*;
 use fearless_simd::u8x16;
 
-use super::filter::{Edge, pixel};
+use super::filter::{Edge, LANES, is_zero, padded, pixel, shifted};
 
 /// The pixels that are tested at once for repeating a neighbour, as most of a radar image does.
 const BLOCK: usize = 16;
 /// The bytes that are planned at once: whole blocks at every depth.
 const PLANNED: usize = 384;
-const LANES: usize = 16;
 /// Added to unsigned bytes, it lets a signed comparison order them.
 const BIAS: u8 = 0x80;
 
@@ -43,10 +42,9 @@ impl Plan {
         above: &[u8],
         corner: [u8; N],
     ) {
-        let shift = load(simd, &std::array::from_fn::<_, LANES, _>(|lane| lane.wrapping_sub(N) as u8));
         for first in (0..BLOCK * N).step_by(LANES) {
             let corner = match first {
-                0 => load(simd, above).swizzle_dyn_precise(shift) | in_first_lanes(simd, corner),
+                0 => shifted(load(simd, above), N) | in_first_lanes(simd, corner),
                 _ => load(simd, &above[first - N..]),
             };
             let (residual, above) = (load(simd, &residuals[first..]), load(simd, &above[first..]));
@@ -95,18 +93,6 @@ fn load<S: Simd>(simd: S, bytes: &[u8]) -> u8x16<S> {
 #[inline(always)]
 fn in_first_lanes<S: Simd, const N: usize>(simd: S, pixel: [u8; N]) -> u8x16<S> {
     load(simd, &padded::<LANES>(&pixel))
-}
-
-#[inline(always)]
-fn padded<const LENGTH: usize>(bytes: &[u8]) -> [u8; LENGTH] {
-    let mut all = [0; LENGTH];
-    all[..bytes.len()].copy_from_slice(bytes);
-    all
-}
-
-#[inline(always)]
-fn is_zero(bytes: &[u8]) -> bool {
-    bytes.iter().fold(0, |any, byte| any | byte) == 0
 }
 
 /// Turns `row` from the stretch above into this one.

@@ -75,7 +75,8 @@ fn picture(columns: usize, rows: usize, depth: u32, random: &mut Rng) -> Vec<u32
     let mut pixels: Vec<u32> = Vec::new();
     while pixels.len() < columns * rows {
         let back = [usize::MAX, 1, columns][random.usize(..3)];
-        for _ in 0..random.usize(1..90) {
+        let longest = if back == 1 && random.u8(..8) == 0 { 900 } else { 90 };
+        for _ in 0..random.usize(1..longest) {
             let copied = pixels.len().checked_sub(back).map(|at| pixels[at]);
             pixels.push(copied.unwrap_or_else(|| random.u32(..) >> (32 - depth)));
         }
