@@ -39,7 +39,7 @@ def message(values=0, *, edition=2, sample=None, packing=None, bits=16, **keys):
     values = ramp(values) if np.ndim(values) == 0 else np.asarray(values, dtype="f8")
     handle = eccodes.codes_grib_new_from_samples(sample or f"regular_ll_pl_grib{edition}")
     try:
-        base = {} if sample else lat_lon_keys(*values.shape) | {"level": 500}
+        base = {} if sample else lat_lon_keys(*values.shape) | {"paramId": 130, "level": 500}
         for name, value in [*base.items(), ("dataDate", 20260101), ("dataTime", 0), *keys.items()]:
             if value is None:
                 eccodes.codes_set_missing(handle, name)

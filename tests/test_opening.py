@@ -172,7 +172,7 @@ def test_store_is_a_read_only_zarr_store(tmp_path):
             await store.delete("zarr.json")
 
     asyncio.run(check())
-    with pytest.raises(ValueError, match="read-only"):
+    with pytest.raises(ValueError, match="only reads"):
         zarr.open_group(store, mode="r")["t"][:] = 0
 
 
