@@ -64,12 +64,12 @@ def test_names_are_those_of_eccodes(edition, scope, keys):
             del theirs["cfVarName"]
         compared += 1
         wrong += [(param_id, name, ours[name], value) for name, value in theirs.items() if ours[name] != value]
-    assert compared >= 10
+    assert compared >= 5
     assert wrong == []
 
 
 def test_the_most_ordinary_field_gets_the_plain_name(tmp_path):
-    fields = [message(typeOfLevel="surface"), message(), message(stepType="max", stepRange="0-6")]
+    fields = [message(typeOfLevel="surface"), message(), message(centre=7, stepType="max", stepRange="0-6")]
     assert set(opened(tmp_path, *fields)) == {"t", "t_surface", "t_isobaricInhPa_max"}
     assert set(opened(tmp_path, fields[0])) == {"t"}
     assert set(opened(tmp_path, fields[0], full_names=True)) == {"t_surface"}

@@ -36,7 +36,7 @@ def dataset(tmp_path):
     return open_fields
 
 
-def template(number, **keys):
+def template(number, /, **keys):
     return {"productDefinitionTemplateNumber": number, **keys}
 
 
@@ -93,7 +93,8 @@ def section_4_keys(handle):
     return [name for name in dict.fromkeys(names) if eccodes.codes_get_size(handle, name) == 1]
 
 
-@pytest.mark.parametrize("number", TEMPLATES)
+# ecCodes lays out 4.1001 otherwise than WMO does.
+@pytest.mark.parametrize("number", [number for number in TEMPLATES if number != 1001])
 def test_template_reads_as_in_eccodes_and_each_key_tells_fields_apart(tmp_path, number):
     handle = eccodes.codes_new_from_message(message(centre=7, deleteLocalDefinition=1, **template(number)))
     for name, value in USUAL.items():
@@ -128,7 +129,7 @@ def test_templates_are_wmos_and_have_time_and_level_at_its_octets(corpus):
                 rows[int(found[1])].setdefault(row["Contents_en"].lower(), row["OctetNo"])
     assert sorted(rows) == TEMPLATES
     coded = {
-        r"indicator of unit of time range$": b"\1",
+        r"indicator of unit of time range( \(see|$)": b"\1",
         r"forecast time in units": (7).to_bytes(4),
         r"type of first fixed": bytes([103, 0, 0, 0, 0, 80, 255]),
         r"year.*end of overall": (2026).to_bytes(2) + bytes([1, 1, 9]),
@@ -264,6 +265,7 @@ def test_ecmwf_members_means_and_experiments(dataset):
         {"marsType": "fc"},
         {"marsType": "fc", "experimentVersionNumber": "abcd"},
         edition=1,
+        paramId=130,
     )
     assert ds.t_isobaricInhPa_ens.number.values.tolist() == [0, 7]
     assert set(ds) == {"t", "t_expverabcd", "t_isobaricInhPa_ens", "t_isobaricInhPa_mean", "t_spread"}
@@ -300,6 +302,7 @@ def test_era5_wins_over_era5t_which_stays_reachable(dataset):
         {"experimentVersionNumber": "0001"},
         {"experimentVersionNumber": "0005", "dataDate": 20260102},
         edition=1,
+        paramId=130,
         marsClass="ea",
     )
     assert ds.t[:, 0, 0, 0, 0].values.tolist() == [1, 2]
@@ -309,6 +312,11 @@ def test_era5_wins_over_era5t_which_stays_reachable(dataset):
 def test_both_editions_of_a_product_are_one_variable(dataset):
     second = message(1, dataDate=20260102, paramId=167)
     assert list(dataset(ECMWF_SURFACE | {"paramId": 167}, second)) == ["t2m"]
+
+
+def test_destination_earths_models_are_told_apart(dataset):
+    climate = {"productionStatusOfProcessedData": 12, "grib2LocalSectionPresent": 1, "dataset": 1}
+    assert {variable.GRIB_model for variable in dataset({"model": 1}, {"model": 2}, **climate).values()} == {1, 2}
 
 
 def test_facts_that_merely_vary_split_nothing(dataset):

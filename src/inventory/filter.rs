@@ -8,6 +8,7 @@ use super::levels::Levels;
 use super::sidecar::Verdicts;
 use super::times::{Steps, Times};
 use super::typed::{Ends, Stretch, duration, tidy};
+use super::wording::Wording;
 use crate::tables::Label;
 use crate::{Error, Result};
 
@@ -126,7 +127,7 @@ impl Filter {
 
     /// Whether the field passes.
     pub fn accepts(&self, field: &Listing<'_>) -> bool {
-        let level = || field.series.keys().level();
+        let level = || Wording::with(field.series, |wording| wording.level);
         passes(&self.steps, |steps| steps.contain(field.timing))
             && passes(&self.times, |times| field.timing.reference.is_some_and(|at| times.meet(&(at..=at))))
             && passes(&self.members, |members| member(field).is_some_and(|number| members.contains(number)))

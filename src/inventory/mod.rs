@@ -42,7 +42,7 @@ pub struct Listing<'a> {
 impl Listing<'_> {
     /// The line as `.idx` files have it: `12:0:d=2026012000:TMP:2 m above ground:6 hour fcst:`.
     pub fn line(&self) -> String {
-        wording::Wording::of(self).line(self)
+        wording::Wording::with(self.series, |wording| wording.line(self))
     }
 
     fn attribute(&self, name: &str) -> Option<&str> {

@@ -1,7 +1,10 @@
 //! The parts of an inventory line, worded as wgrib2 words them for NOAA's `.idx` files.
 
+use std::cell::RefCell;
 use std::fmt::Write;
 use std::sync::LazyLock;
+
+use foldhash::HashMap;
 
 use super::Listing;
 use crate::product::calendar::{self, DAY, HOUR, MINUTE};
@@ -28,8 +31,13 @@ const LAYERS: [(i64, &str); 11] = [
 /// Axes that wgrib2's own parts of a line cover.
 const WORDED_AXES: [&str; 5] = ["number", "member", "percentile", "threshold", "wavelength"];
 
+/// The most series that a thread remembers.
+const REMEMBERED: usize = 1 << 14;
+
 /// What the lines of one series have in common.
 pub(super) struct Wording {
+    /// The level as the dataset has it: GRIB1 leaves that of `2t` to its name.
+    pub(super) level: Option<Level>,
     /// The parameter and the level.
     subject: String,
     /// The seconds in the unit in which an instant's step is coded.
@@ -39,21 +47,40 @@ pub(super) struct Wording {
 }
 
 impl Wording {
-    pub(super) fn of(field: &Listing<'_>) -> Self {
-        let keys = field.series.keys();
-        let level = keys.level().map_or_else(|| "no_level".into(), |it| level(field.series, it));
+    /// Lends `work` the wording of a series, which takes far longer to make than a line does.
+    pub(super) fn with<T>(series: &Series, work: impl FnOnce(&Self) -> T) -> T {
+        thread_local!(static KNOWN: RefCell<HashMap<Series, Wording>> = RefCell::default());
+        KNOWN.with_borrow_mut(|known| {
+            if let Some(wording) = known.get(series) {
+                return work(wording);
+            }
+            if known.len() == REMEMBERED {
+                known.clear();
+            }
+            work(known.entry(series.clone()).or_insert_with(|| Self::of(series)))
+        })
+    }
+
+    fn of(series: &Series) -> Self {
+        let mut keys = series.keys();
+        let (named, abbreviation) = (Parameter::find(series, &keys), Parameter::abbreviation(series, &keys));
+        named.complete(series, &mut keys);
+        let word = abbreviation.or(Some(named.short_name).filter(|&name| !matches!(name, "" | "~")));
+        let parameter = word.map_or_else(|| numbers(series, &keys), |word| word.replace(':', "_"));
+        let level = keys.level().map_or_else(|| "no_level".into(), |it| level(series, it));
         let unit = keys.get("indicatorOfUnitForForecastTime").or(keys.get("unitOfTimeRange"));
         let processes: Vec<_> = keys.all("typeOfStatisticalProcessing").map(process).collect();
         Self {
-            subject: format!("{}:{level}", parameter(field, &keys)),
+            level: keys.level(),
+            subject: format!("{parameter}:{level}"),
             unit: match unit {
                 Some(0) => MINUTE,
                 Some(2) => DAY,
-                Some(13) if field.series.edition == 2 => 1,
+                Some(13) if series.edition == 2 => 1,
                 _ => HOUR,
             },
             statistic: (!processes.is_empty()).then(|| processes.join(" of ")),
-            details: details(field, &keys).join(":"),
+            details: details(&keys).join(":"),
         }
     }
 
@@ -78,7 +105,17 @@ impl Wording {
         );
         write!(line, ":{}:d={date:010}:{}:", field.offset, self.subject)?;
         self.write_time(field.timing, line)?;
-        write!(line, ":{}", self.details)
+        write!(line, ":{}", self.details)?;
+
+        // wgrib2 leaves the rest unsaid, which would give different fields one line.
+        for (axis, label) in field.quantity.axes.iter().zip(field.labels) {
+            if !WORDED_AXES.contains(&&*axis.name) && Some(&*axis.name) != field.attribute("GRIB_typeOfLevel")
+            {
+                line.extend((!line.ends_with(':')).then_some(':'));
+                write!(line, "{}={}", axis.name, label_text(label))?;
+            }
+        }
+        Ok(())
     }
 
     fn write_time(&self, timing: Timing, line: &mut String) -> std::fmt::Result {
@@ -108,12 +145,8 @@ impl Wording {
     }
 }
 
-fn parameter(field: &Listing<'_>, keys: &Keys) -> String {
-    let series = field.series;
-    let own_name = field.attribute("GRIB_shortName").filter(|&name| name != "~");
-    if let Some(word) = Parameter::abbreviation(series, keys).or(own_name) {
-        return word.replace(':', "_");
-    }
+/// A parameter that has no name.
+fn numbers(series: &Series, keys: &Keys) -> String {
     let code = Code::of(series, keys);
     match code.0[..] {
         [discipline, category, number] if code.is_local() => format!(
@@ -198,7 +231,7 @@ fn process(code: i64) -> String {
 }
 
 /// What follows the time.
-fn details(field: &Listing<'_>, keys: &Keys) -> Vec<String> {
+fn details(keys: &Keys) -> Vec<String> {
     let mut parts: Vec<_> =
         member(keys).into_iter().chain(keys.get("derivedForecast").map(derived)).collect();
     parts.extend(probability(keys));
@@ -213,14 +246,6 @@ fn details(field: &Listing<'_>, keys: &Keys) -> Vec<String> {
         _ => {}
     }
     parts.extend(constituent(keys));
-
-    // wgrib2 leaves the rest unsaid, which would give different fields one line.
-    let level = field.attribute("GRIB_typeOfLevel");
-    for (axis, label) in field.quantity.axes.iter().zip(field.labels) {
-        if !WORDED_AXES.contains(&&*axis.name) && Some(&*axis.name) != level {
-            parts.push(format!("{}={}", axis.name, label_text(label)));
-        }
-    }
     parts
 }
 

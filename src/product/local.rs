@@ -20,6 +20,8 @@ pub(super) fn layout(series: &Series, octets: &[u8]) -> Option<&'static Layout> 
     let (family, number) = match (series.edition, octets) {
         (1, &[number, ..]) if series.follows_ecmwf() => ("ecmwf1", u16::from(number)),
         (1, &[1, ..]) if (series.centre, series.sub_centre) == (NCEP, NCEP_ENSEMBLE_PRODUCTS) => ("ncep1", 1),
+        // Destination Earth's climate runs.
+        (2, &[0, 1, 0, 1, ..]) if matches!(series.status, 12 | 13) => ("destine", 1),
         // TIGGE, UERRA and their like put their own keys here.
         (2, _) if matches!(series.status, 4 | 5 | 8..=17) => return None,
         (2, &[high, low, ..]) if series.follows_ecmwf() => ("ecmwf2", u16::from_be_bytes([high, low])),

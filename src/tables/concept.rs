@@ -132,6 +132,7 @@ fn weigh(series: &Series, keys: &Keys, key: &str, wanted: &str) -> Option<usize>
     let value = match key {
         _ if wanted == "m" => return keys.find(key)?.missing.then_some(1),
         "stepType" => return (keys.get("typeOfStatisticalProcessing") == Some(1)).then_some(1),
+        "topLevel" | "bottomLevel" => keys.get(key).or(keys.get("level")),
         "localTablesVersion" => Some(series.local_tables_version.into()),
         "gridDefinitionTemplateNumber" => keys.get("numberOfGridInReference").map(|_| 101),
         "is_chemical" => template_in(&[40, 41, 42, 43]),
@@ -157,6 +158,7 @@ fn dataset(series: &Series, keys: &Keys) -> Option<&'static str> {
         (_, 42 | 43 | 48 | 49) => "hydro",
         (_, 39) => "fire",
         (8..=11, _) => "uerra",
+        (12 | 13, _) if keys.get("generation") == Some(1) => "destinegen1",
         (12 | 13, _) => "destine",
         (14 | 15, _) => "lcgcr",
         (16 | 17, _) => "wpmip",

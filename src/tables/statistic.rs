@@ -191,9 +191,9 @@ pub(super) fn add_probability(draft: &mut Draft<'_>) {
         let has_units = !draft.parameter.is_probability && draft.series.edition == 2;
         let units = draft.parameter.cf_units().filter(|_| has_units).unwrap_or_default();
         let what = if matches!(label, Label::Between(..)) { "range" } else { "threshold" };
-        // The long name gives each parameter an axis of its own.
-        let axis =
-            Axis::new("threshold", &format!("{what} of {}", draft.parameter.name)).with("units", &units);
+        // The long name gives each parameter and relation an axis of its own.
+        let axis = Axis::new("threshold", &format!("{what} of {} ({relation})", draft.parameter.name))
+            .with("units", &units);
         draft.axis(axis, label);
     }
 }

@@ -42,12 +42,14 @@ const INCIDENTAL: &str = "parameterCategory parameterNumber table2Version indica
     numberOfForecastsUsedInLocalTime localDefinitionNumber grib2LocalSectionNumber marsStream averagingPeriod \
     numberOfBlendingAreas numberOfContributingSpectralBands totalNumberOfTileAttributePairs \
     numberOfUsedSpatialTiles numberOfUsedTileAttributes totalNumberOfTileAttributeCombinations \
-    numberOfUsedTileAttributeCombinationsForTypeOfTile numberOfGridInReference";
+    numberOfUsedTileAttributeCombinationsForTypeOfTile numberOfGridInReference \
+    destineLocalVersion dataset resolution";
 
 /// Keys that tell variables apart, but too seldom to lengthen every full name.
 const SELDOM_DECISIVE: &str = "systemNumber methodNumber inputOriginatingCentre typeOfPostProcessing \
     numberOfDirections numberOfFrequencies numberOfWaveDirections numberOfWaveFrequencies spatialProcessing \
-    numberOfPointsUsed functionCode";
+    numberOfPointsUsed functionCode satelliteSeries instrumentType activity experiment generation model \
+    realization";
 
 fn lists(list: &str, key: &str) -> bool {
     list.split(' ').any(|listed| listed == key)
@@ -56,8 +58,9 @@ fn lists(list: &str, key: &str) -> bool {
 pub(super) fn add_constituent(draft: &mut Draft<'_>) {
     let is_implied = draft.name_implies("constituentType");
     if let Some(constituent) = draft.take("constituentType").filter(|&code| code != 0xffff) {
-        let title = code("constituent", constituent).map(|[_, title]| title);
-        let word = title.map_or_else(|| format!("constituent{constituent}"), constituent_word);
+        let entry = code("constituent", constituent);
+        let title = entry.map(|[_, title]| title);
+        let word = entry.map_or_else(|| format!("constituent{constituent}"), constituent_word);
         draft.qualify_unless(is_implied, "constituent", &word, Rank::Detail as u32);
         draft.facet("constituentType", &constituent.to_string());
         draft.attribute("GRIB_constituentType", constituent);
@@ -77,8 +80,9 @@ pub(super) fn add_constituent(draft: &mut Draft<'_>) {
     );
 }
 
-/// The first few words of a constituent's title.
-fn constituent_word(title: &str) -> String {
+/// ecCodes' short name for a constituent, or else the first few words of its title.
+fn constituent_word([short_name, title]: [&str; 2]) -> String {
+    let title = if short_name.is_empty() { title } else { short_name };
     let words = title.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     words.take(4).collect::<Vec<_>>().join("_").to_lowercase()
 }
@@ -157,6 +161,11 @@ fn add_bands(draft: &mut Draft<'_>) {
         return;
     }
     let is_implied = draft.name_implies("scaledValueOfCentralWaveNumber");
+    if let Some(number) = draft.keys.given("satelliteNumber") {
+        draft.qualify_unless(is_implied, "satellite", &format!("sat{number}"), Rank::Detail as u32);
+        draft.attribute("GRIB_satelliteNumber", number);
+        draft.take("satelliteNumber");
+    }
     if let Some(wavenumber) = draft.take_scaled("CentralWaveNumber") {
         // These follow from the band, and would make a variable of each.
         draft.take("channelNumber");

@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterator
 
-from . import definitions
+from . import concepts, definitions
 
 WMO_VERSION = 37
 FIRST_LOCAL_CODE = 192
@@ -12,7 +12,7 @@ UNUSED = re.compile(r"(?i)reserved|missing|undefined|unknown")
 CONCEPT_WORDS = [
     ("grid", "grib2/section.3.def", "gridDefinitionTemplateNumber"),
     ("packing", "grib2/section.5.def", "dataRepresentationTemplateNumber"),
-    ("gds", "grib1/section.2.def", "dataRepresentationType"),
+    ("gds", "grib1/section.4.def", "dataRepresentationType"),
 ]
 # WMO parameters whose abbreviation in NOAA's inventories GDAL lacks or has in an older form.
 NOAA_SPELLINGS = {
@@ -80,10 +80,13 @@ def words() -> Iterator[tuple[str, ...]]:
         "stream": "mars/stream.table",
         "constituent": f"grib2/tables/{WMO_VERSION}/4.230.table",
     }
+    chemicals = concepts.entries("grib2/chemShortName.def")
+    short = {f"constituent.{keys[0][1]}": word for word, keys in chemicals if len(keys) == 1}
     for name, path in tables.items():
         for code, abbreviation, title in definitions.code_table(path):
             if not UNUSED.match(title):
-                yield f"{name}.{code}", "" if abbreviation == code else abbreviation, title
+                word = short.get(f"{name}.{code}", "" if abbreviation == code else abbreviation)
+                yield f"{name}.{code}", word, name_and_units(title)[0] if name == "centre" else title
     for name, path, key in CONCEPT_WORDS:
         found = re.findall(rf'"(\w+)"\s*=\s*{{\s*(?:centre=7;\s*)?{key}\s*=\s*(\d+);', definitions.read(path))
         # The first word for a code is the plain one.

@@ -27,7 +27,8 @@ SHORT_KEYS = {
     "aerosolType": "constituentType",
     "atmosphericChemicalConsituentType": "constituentType",
 }
-HOME_KEYS = ("stat", "t1", "f1", "v1", "t2", "f2", "v2")
+LEVEL_KEYS = ("t1", "f1", "v1", "t2", "f2", "v2")
+HOME_KEYS = ("stat", *LEVEL_KEYS)
 
 
 @dataclass
@@ -87,6 +88,14 @@ def standard_names() -> dict[str, str]:
         for name, conditions in entries(f"{folder(edition, scope)}/cfName.def"):
             if conditions in ids:
                 found[ids[conditions]] = name
+
+    # A parameter at a fixed height, such as 10u, is the same quantity as the one at any level.
+    wmo = described(2, "", ".lte33")
+    general = {(conditions, record[3]): found.get(record[0]) for conditions, record in wmo}
+    for conditions, record in wmo:
+        anywhere = tuple(pair for pair in conditions if pair[0] not in LEVEL_KEYS)
+        if ("t1", "103") in conditions and (name := general.get((anywhere, record[3]))):
+            found.setdefault(record[0], name)
     return found
 
 

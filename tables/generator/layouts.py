@@ -17,7 +17,7 @@ TOKEN = re.compile(
     r'(?:include|template \w+) "(?P<path>[^"]+)"'
     r"|\b(?:(?P<type>unsigned|signed|codetable|flags|byte)\s*\[(?P<width>\d+)\]|(?P<float>ieee|ibm)float\b)"
     r"\s*(?:\w+\.)?(?P<key>\w+)(?:\[(?P<length>\w+)\])?"
-    r"|\bpad \w+\((?P<padding>\d+)\)"
+    r"|\b(?:pad \w+\(|ascii\[(?=\d+\] zeros))(?P<padding>\d+)[)\]]"
     r"|list\s*\((?P<count>\w+)\)\s*\{"
     r"|(?P<open>\{)|(?P<close>\})"
 )
@@ -27,6 +27,7 @@ OVERRIDES = {
     "3.130": "@3.shape_of_the_earth",
     "forecast_time_44": "hoursAfterDataCutoff:2 minutesAfterDataCutoff:1 "
     "indicatorOfUnitForForecastTime:1 forecastTime:2",
+    # ecCodes gives it the octets of 4.8, which WMO's table does not.
     "4.1001": "@parameter @generating_process @forecast_time numberOfMissingInStatisticalProcess:4 "
     "typeOfStatisticalProcessing:1 typeOfTimeIncrement:1 indicatorOfUnitForTimeRange:1 lengthOfTimeRange:4 "
     "indicatorOfUnitForTimeIncrement:1 timeIncrement:4",

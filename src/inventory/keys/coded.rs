@@ -97,14 +97,18 @@ fn read<'a>(keys: &mut Sheet, layout: Option<&Layout>, octets: &'a [u8]) -> &'a 
 }
 
 fn value(item: &Item, octets: &[u8]) -> Value {
-    /// In a code table, all ones is a code like any other.
-    const CODES: [&str; 5] = ["centre", "subCentre", "constituentType", "systemNumber", "methodNumber"];
+    /// Here, as in most keys of one octet, all ones is a value like any other.
+    const NEVER_MISSING: [&str; 7] =
+        ["centre", "Centre", "constituentType", "systemNumber", "methodNumber", "Substitute", "ScaleFactor"];
     let key = item.read(octets);
-    let is_code = item.width == 1 && !item.name.starts_with("scaleFactor") || CODES.contains(&item.name);
+    let can_be_missing = match item.width {
+        1 => item.name.starts_with("scaleFactor") || item.name == "minutesAfterDataCutoff",
+        _ => !NEVER_MISSING.iter().any(|ending| item.name.ends_with(ending)),
+    };
     match item.form {
         _ if item.name.starts_with("uuid") => format!("{:016x}", key.value).into(),
         _ if item.name == "experimentVersionNumber" => String::from_utf8_lossy(octets).into(),
-        _ if key.missing && !is_code => Value::Null,
+        Form::Signed | Form::Unsigned if key.missing && can_be_missing => Value::Null,
         Form::Signed | Form::Unsigned => key.value.into(),
         form => plain(form, octets),
     }

@@ -75,6 +75,13 @@ fn add_units(keys: &mut Sheet, edition: u8) {
     for (name, value) in converted.collect::<Vec<_>>() {
         keys.set(&name, value);
     }
+    for (name, bit) in [("iDirectionIncrementInDegrees", 0x20), ("jDirectionIncrementInDegrees", 0x10)] {
+        let bit = if edition == 1 { 0x80 } else { bit };
+        let is_given = keys.number("resolutionAndComponentFlags").is_none_or(|flags| flags & bit != 0);
+        if let Some(increment) = keys.0.get_mut(name).filter(|_| !is_given) {
+            increment.take();
+        }
+    }
 }
 
 /// By the flags of GRIB1's table 11.

@@ -13,7 +13,8 @@ pub(super) fn add(keys: &mut Sheet, series: &Series, timing: Timing) {
     add_names(keys, &parameter);
     add_level(keys, series, &own);
     parameter.complete(series, &mut own);
-    add_times(keys, timing, own.all("typeOfStatisticalProcessing").next());
+    let process = own.all("typeOfStatisticalProcessing").next();
+    add_times(keys, timing, process.filter(|&process| process != 255 || timing.window > 0));
 
     keys.set("centre", code_word("centre", series.centre.into()));
     if let Some([_, title]) = code("centre", series.centre.into()) {
@@ -53,7 +54,7 @@ fn add_level(keys: &mut Sheet, series: &Series, own: &Keys) {
     // ecCodes counts in Pa where hPa would be less than 1.
     let is_pascals = level.first.code == ISOBARIC
         && level.second.is_none()
-        && (level.first.value.is_some_and(|value| 0.0 < value && value < 100.0)
+        && (level.first.value.is_some_and(|value| value < 100.0) && series.edition == 2
             || matches!(own.get("indicatorOfTypeOfLevel"), Some(126 | 210)));
     keys.set("typeOfLevel", if is_pascals { "isobaricInPa".into() } else { type_of_level(series, level) });
     if series.edition == 1 {
@@ -85,11 +86,14 @@ fn add_times(keys: &mut Sheet, timing: Timing, process: Option<i64>) {
         keys.set(&format!("{prefix}Date"), date);
         keys.set(&format!("{prefix}Time"), i64::from(at.hour()) * 100 + i64::from(at.minute()));
     }
-    keys.alias("date", "dataDate");
-    keys.alias("time", "dataTime");
 
     let (start, end) = (timing.step - timing.window, timing.step);
-    let fits = |&(unit, ..): &(i64, u8, &str)| start % unit == 0 && end % unit == 0;
+    let largest = match keys.number("indicatorOfUnitForForecastTime") {
+        Some(0) => MINUTE,
+        Some(13) => 1,
+        _ => HOUR,
+    };
+    let fits = |&(unit, ..): &(i64, u8, &str)| unit <= largest && start % unit == 0 && end % unit == 0;
     let (unit, code, letter) =
         [(HOUR, 1, ""), (MINUTE, 0, "m")].into_iter().find(fits).unwrap_or((1, 13, "s"));
     let (start, end) = (start / unit, end / unit);
