@@ -63,7 +63,9 @@ def test_names_are_those_of_eccodes(edition, scope, keys):
         if not theirs["cfVarName"].isidentifier() or theirs["cfVarName"] == "unknown":
             del theirs["cfVarName"]
         compared += 1
-        wrong += [(param_id, name, ours[name], value) for name, value in theirs.items() if ours[name] != value]
+        wrong += [
+            (param_id, name, ours[name], value) for name, value in theirs.items() if ours[name] != value
+        ]
     assert compared >= 5
     assert wrong == []
 
@@ -84,7 +86,9 @@ def test_units_and_attributes(tmp_path):
 
 
 def test_centres_abbreviations_and_then_numbers_name_the_rest(tmp_path):
-    ds = opened(tmp_path, coded(7, 0, 2, 222), coded(99, 0, 1, 250), coded(99, 0, 1, 251), coded(7, 0, 0, 190))
+    ds = opened(
+        tmp_path, coded(7, 0, 2, 222), coded(99, 0, 1, 250), coded(99, 0, 1, 251), coded(7, 0, 0, 190)
+    )
     assert set(ds) == {"MAXUW", "p0_1_250_c99", "p0_1_251_c99", "p0_0_190"}
     assert ds.MAXUW.units == "m/s"
     assert "units" not in ds.p0_1_250_c99.attrs

@@ -24,7 +24,8 @@ def dataset(tmp_path):
 
     def open_fields(*varying, **common):
         fields = [
-            keys if isinstance(keys, bytes) else message(at, **common | keys) for at, keys in enumerate(varying)
+            keys if isinstance(keys, bytes) else message(at, **common | keys)
+            for at, keys in enumerate(varying)
         ]
         with warnings.catch_warnings(action="error"):
             index = gribzarr.index(write(tmp_path / "fields.grib", *fields))
@@ -45,7 +46,9 @@ def with_section_4(encoded, change):
         body = change(piece)[4:]
         return (len(body) + 4).to_bytes(4) + body
 
-    return assemble(encoded, *(changed(piece) if number == 4 else piece for number, piece in sections(encoded)))
+    return assemble(
+        encoded, *(changed(piece) if number == 4 else piece for number, piece in sections(encoded))
+    )
 
 
 def numbered(encoded, number, extra=b""):
@@ -100,7 +103,9 @@ def test_template_reads_as_in_eccodes_and_each_key_tells_fields_apart(tmp_path, 
     for name, value in USUAL.items():
         if eccodes.codes_is_defined(handle, name):
             eccodes.codes_set(handle, name, value)
-    names = [name for name in section_4_keys(handle) if name in gribzarr.keys(eccodes.codes_get_message(handle))]
+    names = [
+        name for name in section_4_keys(handle) if name in gribzarr.keys(eccodes.codes_get_message(handle))
+    ]
     decisive = [name for name in names if not MERELY_VARY.fullmatch(name)]
     for name in decisive:
         if name not in USUAL:
@@ -137,7 +142,9 @@ def test_templates_are_wmos_and_have_time_and_level_at_its_octets(corpus):
     checked = 0
     for number, octets in rows.items():
         section, wanted = bytearray(400), {}
-        for (pattern, value), key in zip(coded.items(), [None, ("step", 7), ("level", 80), ("step", 9)], strict=True):
+        for (pattern, value), key in zip(
+            coded.items(), [None, ("step", 7), ("level", 80), ("step", 9)], strict=True
+        ):
             octet = next((octet for text, octet in octets.items() if re.match(pattern, text)), "")
             if found := re.fullmatch(r"(\d+)(-\d+)?", octet):
                 section[int(found[1]) - 1 : int(found[1]) - 1 + len(value)] = value
@@ -195,7 +202,9 @@ def test_nested_statistics_take_the_outer_window(dataset):
 def test_constituents_are_variables_and_wavelengths_an_axis(dataset):
     def dust(nanometres):
         band = {"typeOfWavelengthInterval": 11, "scaleFactorOfFirstWavelength": 9}
-        return template(48, parameterNumber=102, aerosolType=62001, **band, scaledValueOfFirstWavelength=nanometres)
+        return template(
+            48, parameterNumber=102, aerosolType=62001, **band, scaledValueOfFirstWavelength=nanometres
+        )
 
     gases = [template(40, parameterNumber=2, constituentType=gas) for gas in (0, 5)]
     ds = dataset(*gases, dust(550), dust(469), centre=7, parameterCategory=20)
@@ -204,7 +213,9 @@ def test_constituents_are_variables_and_wavelengths_an_axis(dataset):
 
 
 def test_satellite_bands(dataset):
-    band = template(32, numberOfContributingSpectralBands=1, satelliteNumber=57, scaleFactorOfCentralWaveNumber=0)
+    band = template(
+        32, numberOfContributingSpectralBands=1, satelliteNumber=57, scaleFactorOfCentralWaveNumber=0
+    )
     (variable,) = dataset(*({"scaledValueOfCentralWaveNumber": n} for n in (92592, 161290)), **band).values()
     assert variable.wavenumber.values.tolist() == [92592, 161290]
 
@@ -212,8 +223,16 @@ def test_satellite_bands(dataset):
 @pytest.mark.parametrize(
     ("common", "direction", "frequency"),
     [
-        (template(99, numberOfWaveDirections=2, numberOfWaveFrequencies=2), "waveDirectionNumber", "waveFrequencyNumber"),
-        ({"edition": 1, "localDefinitionNumber": 13, "paramId": 140251}, "directionNumber", "frequencyNumber"),
+        (
+            template(99, numberOfWaveDirections=2, numberOfWaveFrequencies=2),
+            "waveDirectionNumber",
+            "waveFrequencyNumber",
+        ),
+        (
+            {"edition": 1, "localDefinitionNumber": 13, "paramId": 140251},
+            "directionNumber",
+            "frequencyNumber",
+        ),
     ],
 )
 def test_wave_spectra(dataset, common, direction, frequency):
@@ -228,7 +247,9 @@ def test_tiles(dataset):
 def test_hindcasts_of_two_model_versions(dataset):
     version = {"MonthOfModelVersion": 3, "DayOfModelVersion": 4, "HourOfModelVersion": 0}
     second = dataset({"YearOfModelVersion": 2027}, {"YearOfModelVersion": 2028}, **template(60, **version))
-    first = dataset({"referenceDate": 20270304}, {"referenceDate": 20280304}, edition=1, localDefinitionNumber=30)
+    first = dataset(
+        {"referenceDate": 20270304}, {"referenceDate": 20280304}, edition=1, localDefinitionNumber=30
+    )
     for ds in (first, second):
         assert list(ds.model_version.values) == [np.datetime64("2027-03-04"), np.datetime64("2028-03-04")]
 
@@ -278,14 +299,18 @@ def test_ncep_ensemble_extension(dataset):
         encoded[8 + 40 : 8 + 52] = bytes([1, kind, number, product, 255]).ljust(12, b"\0")
         return bytes(encoded)
 
-    ds = dataset(extended(0, 1, 1), extended(1, 3, 1), extended(2, 2, 1), extended(3, 5, 0), extended(4, 5, 0, 11))
+    ds = dataset(
+        extended(0, 1, 1), extended(1, 3, 1), extended(2, 2, 1), extended(3, 5, 0), extended(4, 5, 0, 11)
+    )
     assert ds.t.member.values.tolist() == [0, 1]
     assert set(ds) == {"t", "t_isobaricInhPa_negative", "t_isobaricInhPa_mean", "t_stddev"}
 
 
 def test_seasonal_means_share_a_lead_axis_whatever_the_months_length(dataset):
     def mean(start, lead):
-        days = (np.datetime64(f"2026-{start + lead:02}-01") - np.datetime64(f"2026-{start:02}-01")).astype(int)
+        days = (np.datetime64(f"2026-{start + lead:02}-01") - np.datetime64(f"2026-{start:02}-01")).astype(
+            int
+        )
         month = {"verifyingMonth": 202599 + start + lead, "forecastMonth": lead}
         return {"dataDate": 20260001 + 100 * start, "timeRangeIndicator": 10, "step": int(days) * 24, **month}
 
@@ -316,19 +341,32 @@ def test_both_editions_of_a_product_are_one_variable(dataset):
 
 def test_destination_earths_models_are_told_apart(dataset):
     climate = {"productionStatusOfProcessedData": 12, "grib2LocalSectionPresent": 1, "dataset": 1}
-    assert {variable.GRIB_model for variable in dataset({"model": 1}, {"model": 2}, **climate).values()} == {1, 2}
+    assert {variable.GRIB_model for variable in dataset({"model": 1}, {"model": 2}, **climate).values()} == {
+        1,
+        2,
+    }
 
 
 def test_facts_that_merely_vary_split_nothing(dataset):
-    changes = {"subCentre": 4, "typeOfGeneratingProcess": 2, "tablesVersion": 21, "generatingProcessIdentifier": 81}
-    ds = dataset({}, *({name: value, "step": at} for at, (name, value) in enumerate(changes.items(), 1)), centre=7)
+    changes = {
+        "subCentre": 4,
+        "typeOfGeneratingProcess": 2,
+        "tablesVersion": 21,
+        "generatingProcessIdentifier": 81,
+    }
+    ds = dataset(
+        {}, *({name: value, "step": at} for at, (name, value) in enumerate(changes.items(), 1)), centre=7
+    )
     assert list(ds) == ["t"]
 
 
 def test_a_layer_is_the_same_from_either_side(dataset):
     def layer(first, second, step):
         sides = {"FirstFixedSurface": first, "SecondFixedSurface": second}
-        parts = [{f"typeOf{side}": 103, f"scaleFactorOf{side}": 0, f"scaledValueOf{side}": sides[side]} for side in sides]
+        parts = [
+            {f"typeOf{side}": 103, f"scaleFactorOf{side}": 0, f"scaledValueOf{side}": sides[side]}
+            for side in sides
+        ]
         return parts[0] | parts[1] | {"step": step}
 
     ds = dataset(layer(3000, 0, 0), layer(0, 3000, 1))

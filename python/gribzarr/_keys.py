@@ -24,7 +24,9 @@ def keys(message: Buffer, *, field: int | None = None) -> dict[str, Any]:
     """
     fields = _core.message_keys(message)
     if field not in range(len(fields)) and (field is not None or len(fields) > 1):
-        raise UsageError(f"the message has {len(fields)} fields; choose one with field=0 to {len(fields) - 1}")
+        raise UsageError(
+            f"the message has {len(fields)} fields; choose one with field=0 to {len(fields) - 1}"
+        )
     found: dict[str, Any] = json.loads(fields[field or 0])
     return found
 

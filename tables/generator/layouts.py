@@ -38,7 +38,9 @@ SIGNED = re.compile(r"scaleFactorOf.*|scaledValueOf(.*FixedSurface|(Lower|Upper)
 
 
 def row_name(path: str) -> str | None:
-    names = (name.format(match[1]) for files, name in FAMILIES.items() if (match := re.fullmatch(files, path)))
+    names = (
+        name.format(match[1]) for files, name in FAMILIES.items() if (match := re.fullmatch(files, path))
+    )
     return next(names, None)
 
 
