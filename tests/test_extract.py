@@ -16,7 +16,7 @@ FIELDS = [
     message(1),
     message(2, edition=1, level=850, paramId=130),
     message(3, paramId=131),
-    message(4, level=850),
+    message(4, level=850, step=6),
 ]
 
 

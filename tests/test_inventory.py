@@ -13,7 +13,7 @@ from servers import RangeServer
 import gribzarr
 
 
-def ncep(category, number, surfaces=((1, 0),), values=0, **keys):
+def ncep(category, number, /, surfaces=((1, 0),), values=0, **keys):
     """A field of NCEP's, on surfaces that are each a type, a scaled value and perhaps a scale factor."""
     code = {"parameterCategory": category, "parameterNumber": number}
     for side, (kind, value, *factor) in zip(("First", "Second"), surfaces, strict=False):
@@ -114,8 +114,8 @@ CHOICES = [
     ({"variables": ["2T", "hgt"]}, [1, 3]),
     ({"variables": "167 prmsl"}, [1, 5]),
     ({"variables": "TMP"}, [1, 2, 20]),
-    ({"variables": "t"}, [2]),
-    ({"variables": "tp"}, [13, 14, 15]),
+    ({"variables": "t"}, [2, 20]),
+    ({"variables": "tp"}, [13, 14, 15, 21]),
     ({"variables": "tp_total"}, [14, 15]),
     ({"variables": "tp_3h,t_percentile"}, [13, 20]),
     ({"variables": "p0_16_201_c7"}, [23]),

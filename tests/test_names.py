@@ -71,8 +71,8 @@ def test_names_are_those_of_eccodes(edition, scope, keys):
 
 
 def test_the_most_ordinary_field_gets_the_plain_name(tmp_path):
-    fields = [message(typeOfLevel="surface"), message(), message(centre=7, stepType="max", stepRange="0-6")]
-    assert set(opened(tmp_path, *fields)) == {"t", "t_surface", "t_isobaricInhPa_max"}
+    fields = [message(typeOfLevel="surface"), message(), message(centre=7, stepType="rms", stepRange="0-6")]
+    assert set(opened(tmp_path, *fields)) == {"t", "t_surface", "t_isobaricInhPa_rms"}
     assert set(opened(tmp_path, fields[0])) == {"t"}
     assert set(opened(tmp_path, fields[0], full_names=True)) == {"t_surface"}
 
@@ -114,7 +114,7 @@ def test_mrms_codes_differ_by_product(tmp_path, category, number, name, kept):
 )
 def test_a_users_table_names_and_masks(tmp_path, text):
     table = write(tmp_path / "table.csv", text.encode())
-    ds = opened(tmp_path, coded(99, 0, 1, 250), message(edition=1), tables=table, variables="fog,air")
+    ds = opened(tmp_path, coded(99, 0, 1, 250), message(edition=1, paramId=130), tables=table, variables="fog,air")
     assert (ds.fog.long_name, ds.fog.units, int(ds.fog.isnull().sum())) == ("Fog water", "kg m-3", 1)
     assert (ds.air.long_name, ds.air.units) == ("Temperature", "K")
 

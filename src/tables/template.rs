@@ -49,7 +49,8 @@ const INCIDENTAL: &str = "parameterCategory parameterNumber table2Version indica
 const SELDOM_DECISIVE: &str = "systemNumber methodNumber inputOriginatingCentre typeOfPostProcessing \
     numberOfDirections numberOfFrequencies numberOfWaveDirections numberOfWaveFrequencies spatialProcessing \
     numberOfPointsUsed functionCode satelliteSeries instrumentType activity experiment generation model \
-    realization";
+    realization clusteringMethod northernLatitudeOfClusterDomain southernLatitudeOfClusterDomain \
+    easternLongitudeOfClusterDomain westernLongitudeOfClusterDomain";
 
 fn lists(list: &str, key: &str) -> bool {
     list.split(' ').any(|listed| listed == key)
