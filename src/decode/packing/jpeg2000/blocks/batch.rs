@@ -5,10 +5,10 @@ use std::cell::Cell;
 
 use fearless_simd::prelude::*;
 
-use super::contexts::{Bands, Contexts, NEGATIVE, OUTSIDE};
-use super::lanes::MAX_LANES;
+use super::contexts::{CLOSED, Column, Contexts, NEGATIVE, STRIPE, VISITED, Weights};
+use super::lanes::{MAX_LANES, only};
 use super::mq::Decoder;
-use super::passes::{Coder, Scan};
+use super::passes::{Scan, Window};
 use super::segments::Segments;
 use super::{Block, Chunk, Pass, Style};
 use crate::Result;
@@ -24,8 +24,8 @@ thread_local! {
 
 struct Scratch<S: Simd> {
     segments: Segments,
-    cells: Vec<S::u8s>,
-    digits: Vec<S::u8s>,
+    columns: Vec<Column<S>>,
+    digits: Vec<[S::u8s; STRIPE]>,
 }
 
 /// What covers every code-block of a batch.
@@ -43,6 +43,10 @@ impl Shape {
             height: self.height.max(block.height.into()),
             digits: self.digits.max(block.digits()),
         }
+    }
+
+    fn stripes(self) -> usize {
+        self.height.div_ceil(STRIPE)
     }
 
     /// The bytes from one digit of a coefficient to its next, in the output.
@@ -70,7 +74,7 @@ pub(super) fn decode<S: Simd>(
 ) -> Result<()> {
     let kept = SCRATCH.take().and_then(|scratch| scratch.downcast::<Scratch<S>>().ok());
     let mut scratch = kept.unwrap_or_else(|| {
-        Box::new(Scratch { segments: Segments::default(), cells: vec![], digits: vec![] })
+        Box::new(Scratch { segments: Segments::default(), columns: vec![], digits: vec![] })
     });
     scratch.prepare(simd, blocks, shape);
     scratch.run_passes(simd, blocks, chunks, shape)?;
@@ -83,29 +87,34 @@ impl<S: Simd> Scratch<S> {
     #[inline(always)]
     fn prepare(&mut self, simd: S, blocks: &[Block], shape: Shape) {
         let zero = S::u8s::splat(simd, 0);
+        let blank = Column { tallies: [zero; STRIPE], flags: [zero; STRIPE] };
         self.segments.assign(blocks);
         self.digits.clear();
-        self.digits.resize(shape.block_stride(), zero);
+        self.digits.resize(shape.digits * shape.stripes() * shape.width, [zero; STRIPE]);
 
-        // The borders first hold what lies outside each lane's code-block, by column and by row.
-        let stride = shape.width + 2;
-        self.cells.clear();
-        self.cells.resize(stride * (shape.height + 2), zero);
+        // The top border first holds the lanes for which each column, and each row, lies outside.
+        let mut outside_rows = vec![zero; STRIPE * shape.stripes() + 1];
+        self.columns.clear();
+        self.columns.resize((shape.stripes() + 2) * (shape.width + 2), blank);
+        let (border, stripes) = self.columns.split_at_mut(shape.width + 2);
         for (lane, block) in blocks.iter().enumerate() {
-            self.cells[usize::from(block.width) + 1][lane] = OUTSIDE;
-            self.cells[(usize::from(block.height) + 1) * stride][lane] = OUTSIDE;
+            border[usize::from(block.width) + 1].tallies[0][lane] = CLOSED | VISITED;
+            outside_rows[usize::from(block.height)][lane] = CLOSED | VISITED;
         }
-        let (columns, rows) = self.cells.split_at_mut(stride);
-        let mut outside = zero;
-        for column in &mut *columns {
-            outside |= *column;
-            *column = outside;
-        }
-        outside = zero;
-        for row in rows.chunks_exact_mut(stride).take(shape.height) {
-            outside |= row[0];
-            for (cell, &column) in row.iter_mut().zip(&*columns) {
-                *cell = column | outside;
+        let mut below = zero;
+        for (stripe, rows) in stripes.chunks_exact_mut(border.len()).zip(outside_rows.as_chunks_mut().0) {
+            let rows: &mut [_; STRIPE] = rows;
+            for row in &mut *rows {
+                below |= *row;
+                *row = below;
+            }
+            let mut beside = zero;
+            for (column, border) in stripe.iter_mut().zip(&*border) {
+                beside |= border.tallies[0];
+                for (row, &below) in rows.iter().enumerate() {
+                    column.tallies[row] = (below | beside) & CLOSED;
+                    column.flags[row] = (below | beside) & VISITED;
+                }
             }
         }
     }
@@ -114,42 +123,42 @@ impl<S: Simd> Scratch<S> {
     fn run_passes(&mut self, simd: S, blocks: &[Block], chunks: &[Chunk<'_>], shape: Shape) -> Result<()> {
         let style = blocks[0].style;
         let passes = S::u8s::from_fn(simd, |lane| blocks.get(lane).map_or(0, |block| block.passes));
-        let bands = Bands::new(simd, blocks);
-        let mut extent = (shape.width, shape.height);
+        let weights = Weights::new(simd, blocks);
+        let (mut contexts, mut raw_contexts) = (Contexts::new(simd), Contexts::raw(simd));
+        let mut extent = shape;
         self.segments.start(chunks, 0);
-        let mut coder =
-            Coder { decoder: Decoder::new(simd, &mut self.segments), contexts: Contexts::new(simd) };
+        let mut decoder = Decoder::new(simd, &mut self.segments);
         for pass in 0..passes.reduce_max() {
             if pass > 0 && style.segment(pass).start == pass {
                 self.segments.start(chunks, pass);
-                coder.decoder = Decoder::new(simd, &mut self.segments);
+                decoder = Decoder::new(simd, &mut self.segments);
             }
             if style.has(Style::RESET_CONTEXTS) {
-                coder.contexts = Contexts::new(simd);
+                contexts = Contexts::new(simd);
             }
-            if pass > 0 && passes.simd_eq(pass).any_true() {
-                let live = blocks
-                    .iter()
-                    .filter(|block| block.passes > pass)
-                    .fold(Shape::default(), Shape::including);
-                extent = (live.width, live.height);
+            if pass > 0 && shape.height > 1 && passes.simd_eq(pass).any_true() {
+                let live = blocks.iter().filter(|block| block.passes > pass);
+                extent = live.fold(Shape::default(), Shape::including);
             }
-            let bit = usize::from(Pass::plane(pass)) + 1;
+            let (bit, raw) = (usize::from(Pass::plane(pass)) + 1, style.is_raw(pass));
             let scan = Scan {
                 simd,
-                coder,
+                decoder,
+                contexts: if raw { &mut raw_contexts } else { &mut contexts },
                 segments: &mut self.segments,
-                bands,
+                weights,
                 live: passes.simd_gt(pass),
-                extent,
-                cells: &mut self.cells,
-                digits: &mut self.digits[bit / 8 * shape.digit_stride()..],
-                bit: SIGN >> (bit % 8),
-                width: shape.width,
-                raw: style.is_raw(pass),
+                bit: S::u8s::splat(simd, SIGN >> (bit % 8)),
+                predicts_signs: S::mask8s::splat(simd, !raw),
                 causal: style.has(Style::VERTICALLY_CAUSAL),
             };
-            coder = run_pass(scan, Pass::kind(pass), style)?;
+            let digits = &mut self.digits[bit / 8 * shape.stripes() * shape.width..];
+            let sheet = Sheet { columns: &mut self.columns, digits, width: shape.width, extent };
+            decoder = match Pass::kind(pass) {
+                Pass::Significance => sheet.run::<{ Pass::Significance as u8 }>(scan, style),
+                Pass::Refinement => sheet.run::<{ Pass::Refinement as u8 }>(scan, style),
+                Pass::Cleanup => sheet.run::<{ Pass::Cleanup as u8 }>(scan, style),
+            }?;
         }
         Ok(())
     }
@@ -157,55 +166,82 @@ impl<S: Simd> Scratch<S> {
     /// Adds the signs, and turns vectors of lanes into runs of one code-block.
     #[inline(always)]
     fn export(&mut self, simd: S, blocks: &[Block], shape: Shape, out: &mut [u8]) {
-        let (lanes, zero) = (S::u8s::LEN, S::u8s::splat(simd, 0));
-        let rows = self.cells.chunks_exact(shape.width + 2).skip(1).take(shape.height);
-        for (digits, cells) in self.digits.chunks_exact_mut(shape.width).zip(rows) {
-            for (digit, &cell) in digits.iter_mut().zip(&cells[1..]) {
-                *digit |= (cell & NEGATIVE).simd_eq(0).select(zero, S::u8s::splat(simd, SIGN));
-            }
-        }
-        for (index, square) in self.digits.chunks_exact_mut(lanes).enumerate() {
-            transpose::<S>(square);
-            for (lane, run) in square[..blocks.len()].iter().enumerate() {
-                run.store_slice(&mut out[lane * shape.block_stride() + index * lanes..][..lanes]);
+        let (lanes, mut square) = (S::u8s::LEN, [S::u8s::splat(simd, 0); MAX_LANES]);
+        for (digit, digits) in self.digits.chunks_exact(shape.stripes() * shape.width).enumerate() {
+            let (mut filled, mut start) = (0, digit * shape.digit_stride());
+            let signs = if digit == 0 { NEGATIVE } else { 0 };
+            for y in 0..shape.height {
+                let digits = &digits[y / STRIPE * shape.width..][..shape.width];
+                let columns = &self.columns[(y / STRIPE + 1) * (shape.width + 2) + 1..];
+                for (x, (digits, column)) in digits.iter().zip(columns).enumerate() {
+                    let negative = (column.flags[y % STRIPE] & signs).simd_eq(NEGATIVE);
+                    square[filled] = digits[y % STRIPE] | only(simd, negative, SIGN);
+                    filled += 1;
+                    if filled == lanes || (x + 1, y + 1) == (shape.width, shape.height) {
+                        transpose::<S>(&mut square);
+                        for (lane, run) in square[..blocks.len()].iter().enumerate() {
+                            run.store_slice(&mut out[lane * shape.block_stride() + start..][..lanes]);
+                        }
+                        (filled, start) = (0, start + lanes);
+                    }
+                }
             }
         }
     }
 }
 
-/// Each kind of pass is a function of its own, so that it has all the registers to itself.
-#[inline(always)]
-fn run_pass<S: Simd>(scan: Scan<'_, S>, kind: Pass, style: Style) -> Result<Coder<S>> {
-    let simd = scan.simd;
-    match kind {
-        Pass::Significance => simd.vectorize(
+/// The coefficients of a batch, stripe by stripe.
+struct Sheet<'a, S: Simd> {
+    /// With a border that is never significant.
+    columns: &'a mut [Column<S>],
+    digits: &'a mut [[S::u8s; STRIPE]],
+    width: usize,
+    /// What covers the code-blocks that have this pass.
+    extent: Shape,
+}
+
+impl<S: Simd> Sheet<'_, S> {
+    /// Each kind of pass is a function of its own, so that it has all the registers to itself.
+    #[inline(never)]
+    fn run<const KIND: u8>(self, scan: Scan<'_, S>, style: Style) -> Result<Decoder<S>> {
+        scan.simd.vectorize(
             #[inline(always)]
             move || {
-                let mut scan = scan;
-                scan.significance();
-                Ok(scan.coder)
-            },
-        ),
-        Pass::Refinement => simd.vectorize(
-            #[inline(always)]
-            move || {
-                let mut scan = scan;
-                scan.refinement();
-                Ok(scan.coder)
-            },
-        ),
-        Pass::Cleanup => simd.vectorize(
-            #[inline(always)]
-            move || {
-                let mut scan = Scan { raw: false, ..scan };
-                scan.cleanup();
-                if style.has(Style::SEGMENTATION_SYMBOLS) && !scan.segmentation_symbol_is_right() {
+                let (mut scan, stride, length) = (scan, self.width + 2, self.extent.width + 2);
+                for stripe in 0..self.extent.stripes() {
+                    let (above, rest) = self.columns[stripe * stride..].split_at_mut(stride);
+                    let (here, below) = rest.split_at_mut(stride);
+                    let (above, here, below) = (&mut above[..length], &mut here[..length], &mut below[..length]);
+                    let digits = &mut self.digits[stripe * self.width..];
+                    for (x, digits) in digits.iter_mut().enumerate() {
+                        let (Some(above), Some(here), Some(below)) =
+                            (three(above, x), three(here, x), three(below, x))
+                        else {
+                            break;
+                        };
+                        let window = &mut Window { above, here, below, digits };
+                        if KIND == Pass::Significance as u8 {
+                            scan.significance(window);
+                        } else if KIND == Pass::Refinement as u8 {
+                            scan.refinement(window);
+                        } else {
+                            scan.cleanup(window);
+                        }
+                    }
+                }
+                let checked = KIND == Pass::Cleanup as u8 && style.has(Style::SEGMENTATION_SYMBOLS);
+                if checked && !scan.segmentation_symbol_is_right() {
                     return Err(damaged("has a code-block that fails its own check"));
                 }
-                Ok(scan.coder)
+                Ok(scan.decoder)
             },
-        ),
+        )
     }
+}
+
+#[inline(always)]
+fn three<T>(columns: &mut [T], first: usize) -> Option<&mut [T; 3]> {
+    columns.get_mut(first..)?.first_chunk_mut()
 }
 
 /// Transposes as many vectors as each has lanes.

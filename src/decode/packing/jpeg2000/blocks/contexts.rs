@@ -1,30 +1,69 @@
-//! The state of a coefficient, and the contexts that its neighbours select (D.3).
+//! What is known of each coefficient, and the contexts that its neighbours select (D.3).
 
 use fearless_simd::prelude::*;
 
 use super::Block;
-use super::lanes::lookup16;
+use super::lanes::{lookup, only, top_bit};
+use super::states::{RAW, state};
 use crate::decode::packing::jpeg2000::geometry::Orientation;
 
-// A cell is one coefficient's flags. They are spaced so that the sum of two cells counts the
-// significant ones in its low two bits and the negative ones in the next two.
-pub(super) const SIGNIFICANT: u8 = 1;
-pub(super) const NEGATIVE: u8 = 4;
-/// Coded by the latest significance pass.
-pub(super) const VISITED: u8 = 16;
-pub(super) const REFINED: u8 = 32;
-/// Beyond the edge of this lane's code-block.
-pub(super) const OUTSIDE: u8 = 64;
-const COUNT: u8 = 3;
-const COUNT_AND_SIGNS: u8 = 15;
+/// The rows in a stripe.
+pub(super) const STRIPE: usize = 4;
 
-/// The state that never adapts.
-pub(super) const UNIFORM: u8 = 46;
+/// One column of a stripe, from the top.
+#[derive(Clone, Copy)]
+pub(super) struct Column<S: Simd> {
+    /// The sum of the [`Weights`] of each coefficient's significant neighbours, and [`CLOSED`].
+    pub(super) tallies: [S::u8s; STRIPE],
+    /// Each coefficient's stage and, once it is significant, its sign. Zero is for the cleanup pass.
+    pub(super) flags: [S::u8s; STRIPE],
+}
+
+/// In the tally of a coefficient that is significant already, or outside its lane's code-block.
+pub(super) const CLOSED: u8 = 0x80;
+
+// The sum of two coefficients' flags counts the positive and the negative ones in its low four bits.
+pub(super) const POSITIVE: u8 = 1;
+pub(super) const NEGATIVE: u8 = 4;
+/// The stage of a coefficient that a significance pass has coded, or that lies outside.
+pub(super) const VISITED: u8 = 0x10;
+/// The stage of a coefficient that the next refinement pass will be the first to refine.
+pub(super) const UNREFINED: u8 = 0x20;
+const REFINED: u8 = 0x30;
+
+/// What a significant coefficient adds to the tallies of its neighbours, by each lane's subband.
+///
+/// The low four bits of a tally are a case of Table D.1, and the next three count the neighbours
+/// that matter least: the diagonal ones, or in HH the others.
+#[derive(Clone, Copy)]
+pub(super) struct Weights<S: Simd> {
+    pub(super) horizontal: S::u8s,
+    pub(super) vertical: S::u8s,
+    pub(super) diagonal: S::u8s,
+}
+
+impl<S: Simd> Weights<S> {
+    #[inline(always)]
+    pub(super) fn new(simd: S, blocks: &[Block]) -> Self {
+        let mut weights = [S::u8s::splat(simd, 0); 3];
+        for (lane, block) in blocks.iter().enumerate() {
+            [weights[0][lane], weights[1][lane], weights[2][lane]] = match block.orientation {
+                Orientation::LowLow | Orientation::LowHigh => [6, 1, 16],
+                Orientation::HighLow => [1, 6, 16],
+                Orientation::HighHigh => [16, 16, 3],
+            };
+        }
+        Self { horizontal: weights[0], vertical: weights[1], diagonal: weights[2] }
+    }
+}
 
 /// Every lane's adaptive contexts.
 #[derive(Clone, Copy)]
 pub(super) struct Contexts<S: Simd> {
-    pub(super) significance: [S::u8s; 9],
+    /// For a coefficient with a significant neighbour.
+    pub(super) significance: [S::u8s; 8],
+    /// For one with none.
+    pub(super) isolated: S::u8s,
     pub(super) sign: [S::u8s; 5],
     pub(super) refinement: [S::u8s; 3],
     pub(super) run: S::u8s,
@@ -34,85 +73,98 @@ impl<S: Simd> Contexts<S> {
     /// Table D.7.
     #[inline(always)]
     pub(super) fn new(simd: S) -> Self {
-        let zero = S::u8s::splat(simd, 0);
-        let mut significance = [zero; 9];
-        significance[0] = S::u8s::splat(simd, 4);
-        Self { significance, sign: [zero; 5], refinement: [zero; 3], run: S::u8s::splat(simd, 3) }
+        let (isolated, run) = (S::u8s::splat(simd, state(4)), S::u8s::splat(simd, state(3)));
+        Self { isolated, run, ..Self::all(simd, state(0)) }
+    }
+
+    /// For a pass that bypasses the arithmetic coder.
+    #[inline(always)]
+    pub(super) fn raw(simd: S) -> Self {
+        Self::all(simd, RAW)
+    }
+
+    #[inline(always)]
+    fn all(simd: S, context: u8) -> Self {
+        let all = S::u8s::splat(simd, context);
+        Self { significance: [all; 8], isolated: all, sign: [all; 5], refinement: [all; 3], run: all }
     }
 }
 
-/// Sums of the cells around a coefficient.
+/// Each lane's choice among up to eight contexts, as sixteen times its index; negative for none.
 #[derive(Clone, Copy)]
-pub(super) struct Neighbours<S: Simd> {
-    pub(super) horizontal: S::u8s,
-    pub(super) vertical: S::u8s,
-    /// The number of significant diagonal neighbours.
-    pub(super) diagonal: S::u8s,
-}
+pub(super) struct Choice<S: Simd>(S::u8s);
 
-/// The number of significant cells in a sum of two.
-#[inline(always)]
-pub(super) fn count<S: Simd>(sum: S::u8s) -> S::u8s {
-    sum & COUNT
-}
-
-impl<S: Simd> Neighbours<S> {
+impl<S: Simd> Choice<S> {
+    /// Table D.1, as a first context for each case and a bounded addition to it.
     #[inline(always)]
-    pub(super) fn none_significant(self) -> S::mask8s {
-        (count::<S>(self.horizontal | self.vertical) | self.diagonal).simd_eq(0)
+    pub(super) fn significance(simd: S, tally: S::u8s) -> Self {
+        const FIRST: [i8; 16] = [-1, 2, 3, 2, 0, 0, 5, 4, 4, 7, 0, 0, 7, 7, 7, 0];
+        const MOST_ADDED: [u8; 16] = [2, 0, 0, 2, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0];
+        // The case stays in the low bits through the bound, and the offset takes it out.
+        const TABLES: [[u8; 16]; 2] = {
+            let ([mut bounds, mut offsets], mut case) = ([[0; 16]; 2], 0);
+            while case < 16 {
+                bounds[case] = 16 * MOST_ADDED[case] + case as u8;
+                offsets[case] = (16 * FIRST[case] - case as i8) as u8;
+                case += 1;
+            }
+            [bounds, offsets]
+        };
+        Self(tally.min(lookup(simd, &TABLES[0], tally)) + lookup(simd, &TABLES[1], tally))
     }
 
-    /// Table D.1, as a base context for each case and a bounded addition to it.
-    ///
-    /// Cases 0 to 8 are three times the neighbours along the low-pass direction plus those across
-    /// it, and the diagonal ones add. In HH, cases 9 to 13 count the diagonal ones, and the rest add.
+    /// Tables D.2 and D.3, from sums of flags; also whether the decision is the opposite of the sign.
     #[inline(always)]
-    pub(super) fn significance_context(self, simd: S, bands: Bands<S>) -> S::u8s {
-        const CASE_BY_HORIZONTAL: [u8; 16] = [0, 3, 6, 0, 0, 1, 2, 0, 0, 3, 6, 0, 9, 9, 9, 0];
-        const CASE_BY_VERTICAL: [u8; 16] = [0, 1, 2, 0, 0, 3, 6, 0, 0, 1, 2, 0, 0, 0, 0, 0];
-        const BASE: [u8; 16] = [0, 3, 4, 5, 7, 7, 8, 8, 8, 0, 3, 6, 8, 8, 0, 0];
-        const MOST_ADDED: [u8; 16] = [2, 0, 0, 1, 0, 0, 0, 0, 0, 2, 2, 1, 0, 0, 0, 0];
-        let (horizontal, vertical) = (count::<S>(self.horizontal), count::<S>(self.vertical));
-        let case = lookup16(simd, &CASE_BY_HORIZONTAL, horizontal | bands.row)
-            + bands.high_high.select(self.diagonal, lookup16(simd, &CASE_BY_VERTICAL, vertical | bands.row));
-        let added = bands.high_high.select(horizontal + vertical, self.diagonal);
-        lookup16(simd, &BASE, case) + added.min(lookup16(simd, &MOST_ADDED, case))
-    }
-
-    /// Tables D.2 and D.3: the context, and whether the decision is the opposite of the sign.
-    #[inline(always)]
-    pub(super) fn sign_context(self, simd: S) -> (S::u8s, S::mask8s) {
+    pub(super) fn sign(simd: S, horizontal: S::u8s, vertical: S::u8s) -> (Self, S::mask8s) {
         const fn contributions(weight: i8) -> [u8; 16] {
             let (plus, minus) = (weight as u8, -weight as u8);
-            [0, plus, plus, 0, 0, minus, 0, 0, 0, 0, minus, 0, 0, 0, 0, 0]
+            [0, plus, plus, 0, minus, 0, 0, 0, minus, 0, 0, 0, 0, 0, 0, 0]
         }
-        let horizontal = lookup16(simd, &const { contributions(3) }, self.horizontal & COUNT_AND_SIGNS);
-        let vertical = lookup16(simd, &const { contributions(1) }, self.vertical & COUNT_AND_SIGNS);
-        let total = (horizontal + vertical).cast_signed();
-        (total.unsigned_abs(), total.simd_lt(0))
+        let total = lookup(simd, &const { contributions(48) }, horizontal)
+            + lookup(simd, &const { contributions(16) }, vertical);
+        (Self(total.cast_signed().unsigned_abs()), top_bit::<S>(total))
     }
 
-    /// Table D.4.
     #[inline(always)]
-    pub(super) fn refinement_context(self, simd: S, cell: S::u8s) -> S::u8s {
-        let first = self.none_significant().select(S::u8s::splat(simd, 0), S::u8s::splat(simd, 1));
-        (cell & REFINED).simd_eq(0).select(first, S::u8s::splat(simd, 2))
+    pub(super) fn is_none(self) -> S::mask8s {
+        top_bit::<S>(self.0)
+    }
+
+    #[inline(always)]
+    pub(super) fn get<const N: usize>(self, contexts: &[S::u8s; N]) -> S::u8s {
+        let mut rest = *contexts;
+        for bit in 0..3 {
+            let set = top_bit::<S>(self.0 << (3 - bit));
+            for index in (0..N - (1 << bit)).step_by(2 << bit) {
+                rest[index] = set.select(rest[index + (1 << bit)], rest[index]);
+            }
+        }
+        rest[0]
+    }
+
+    #[inline(always)]
+    pub(super) fn set<const N: usize>(self, contexts: &mut [S::u8s; N], value: S::u8s) {
+        for (index, context) in contexts.iter_mut().enumerate() {
+            *context = self.0.simd_eq(16 * index as u8).select(value, *context);
+        }
     }
 }
 
-/// The orientation of each lane's subband.
-#[derive(Clone, Copy)]
-pub(super) struct Bands<S: Simd> {
-    /// Where its four entries start in a table of cases.
-    row: S::u8s,
-    high_high: S::mask8s,
+/// The lanes that a refinement pass codes, and those among them that it has coded before (Table D.4).
+#[inline(always)]
+pub(super) fn refinable<S: Simd>(flags: S::u8s) -> (S::mask8s, S::mask8s) {
+    (flags.cast_signed().simd_gt(UNREFINED as i8), flags.cast_signed().simd_gt(REFINED as i8))
 }
 
-impl<S: Simd> Bands<S> {
-    #[inline(always)]
-    pub(super) fn new(simd: S, blocks: &[Block]) -> Self {
-        let row =
-            S::u8s::from_fn(simd, |lane| blocks.get(lane).map_or(0, |block| 4 * block.orientation as u8));
-        Self { row, high_high: row.simd_eq(4 * Orientation::HighHigh as u8) }
-    }
+/// The flags after a refinement pass, which takes each significant coefficient one stage further.
+#[inline(always)]
+pub(super) fn aged<S: Simd>(simd: S, flags: S::u8s) -> S::u8s {
+    const STEP: [u8; 16] = [0, VISITED, 0, 0, VISITED, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
+    (flags + lookup(simd, &STEP, flags)).min(flags | REFINED)
+}
+
+/// The flags of a sign.
+#[inline(always)]
+pub(super) fn sign_flags<S: Simd>(simd: S, negative: S::mask8s) -> S::u8s {
+    only(simd, negative, NEGATIVE - POSITIVE) + POSITIVE
 }

@@ -10,6 +10,7 @@ mod lanes;
 mod mq;
 mod passes;
 mod segments;
+mod states;
 mod store;
 
 use std::num::NonZeroU32;

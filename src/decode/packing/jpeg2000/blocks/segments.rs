@@ -1,5 +1,7 @@
 //! Each lane's current codeword segment, as plain bits with the stuffing taken out (C.3.4, D.6).
 
+use fearless_simd::prelude::*;
+
 use super::lanes::MAX_LANES;
 use super::{Block, Chunk, ChunkId};
 
@@ -7,6 +9,8 @@ use super::{Block, Chunk, ChunkId};
 const MAX_AFTER_STUFFING: u8 = 0x8f;
 /// What a decoder reads past the end of a segment.
 const PADDING: [u8; 16] = [0xff; 16];
+/// More than the passes of any code-block can read.
+const MAX_BYTES: usize = 1 << 20;
 
 pub(super) struct Segments {
     next_chunks: [Option<ChunkId>; MAX_LANES],
@@ -14,9 +18,9 @@ pub(super) struct Segments {
     joined: Vec<u8>,
     /// Every lane's bits.
     plain: Vec<u8>,
-    /// The next bit of each lane, and the start of the ones that follow its segment.
-    positions: [usize; MAX_LANES],
-    ends: [usize; MAX_LANES],
+    /// The bit that is a byte before each lane's next one, and the start of the ones after its segment.
+    positions: [u32; MAX_LANES],
+    ends: [u32; MAX_LANES],
 }
 
 impl Default for Segments {
@@ -40,23 +44,40 @@ impl Segments {
         for (lane, next) in self.next_chunks.iter_mut().enumerate().filter(|(_, next)| next.is_some()) {
             self.joined.clear();
             while let Some(chunk) = next.map(|id| &chunks[id.index()]).filter(|chunk| chunk.segment == pass) {
-                self.joined.extend(chunk.bytes);
+                self.joined.extend(&chunk.bytes[..chunk.bytes.len().min(MAX_BYTES - self.joined.len())]);
                 *next = chunk.next;
             }
             self.joined.extend(PADDING);
             let start = self.plain.len();
             self.plain.resize(start + self.joined.len(), 0);
-            self.positions[lane] = 8 * start;
-            self.ends[lane] = 8 * start + unstuff(&self.joined, &mut self.plain[start..]);
+            self.positions[lane] = 8 * (start as u32 - 1);
+            self.ends[lane] = (8 * start + unstuff(&self.joined, &mut self.plain[start..])) as u32;
         }
     }
 
-    /// Skips `count` bits of a lane, and gives the next 57 or more in the top of a word.
+    /// Skips `counts` bits, and gives each lane's last eight bits before that place and sixteen after.
     #[inline(always)]
-    pub(super) fn advance(&mut self, lane: usize, count: u8) -> u64 {
-        let position = (self.positions[lane] + usize::from(count)).min(self.ends[lane]);
-        self.positions[lane] = position;
-        word_at(&self.plain, position / 8) << (position % 8)
+    pub(super) fn advance<S: Simd>(&mut self, simd: S, counts: S::u8s) -> [S::u8s; 3] {
+        let lanes = S::u8s::LEN;
+        for ((position, &end), &count) in self.positions.iter_mut().zip(&self.ends).zip(counts.as_slice()) {
+            *position = end.min(*position + u32::from(count));
+        }
+        let mut words = [0; MAX_LANES];
+        for (word, &position) in words.iter_mut().zip(&self.positions[..lanes]) {
+            let start = position as usize / 8;
+            *word = self.plain[start..start + 4].try_into().map_or(0, u32::from_ne_bytes);
+        }
+        for (word, &position) in words.iter_mut().zip(&self.positions[..lanes]) {
+            *word = (u32::from_be(*word) << (position % 8)).to_be();
+        }
+        let mut vectors = [S::u8s::splat(simd, 0); 4];
+        for (vector, bytes) in vectors.iter_mut().zip(bytemuck::cast_slice(&words).chunks_exact(lanes)) {
+            *vector = S::u8s::from_slice(simd, bytes);
+        }
+        let ((even, odd), (later_even, later_odd)) =
+            (vectors[0].deinterleave(vectors[1]), vectors[2].deinterleave(vectors[3]));
+        let (first, third) = even.deinterleave(later_even);
+        [first, odd.unzip_low(later_odd), third]
     }
 }
 
