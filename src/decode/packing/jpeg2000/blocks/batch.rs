@@ -7,9 +7,8 @@ use fearless_simd::prelude::*;
 
 use super::contexts::{CLOSED, Column, Contexts, NEGATIVE, STRIPE, VISITED, Weights};
 use super::lanes::{MAX_LANES, only};
-use super::mq::Decoder;
+use super::mq::{Decoder, Supply};
 use super::passes::{Scan, Window};
-use super::segments::Segments;
 use super::{Block, Chunk, Pass, Style};
 use crate::Result;
 use crate::decode::packing::jpeg2000::damaged;
@@ -23,7 +22,7 @@ thread_local! {
 }
 
 struct Scratch<S: Simd> {
-    segments: Segments,
+    supply: Supply<S>,
     columns: Vec<Column<S>>,
     digits: Vec<[S::u8s; STRIPE]>,
 }
@@ -74,7 +73,7 @@ pub(super) fn decode<S: Simd>(
 ) -> Result<()> {
     let kept = SCRATCH.take().and_then(|scratch| scratch.downcast::<Scratch<S>>().ok());
     let mut scratch = kept.unwrap_or_else(|| {
-        Box::new(Scratch { segments: Segments::default(), columns: vec![], digits: vec![] })
+        Box::new(Scratch { supply: Supply::new(simd), columns: vec![], digits: vec![] })
     });
     scratch.prepare(simd, blocks, shape);
     scratch.run_passes(simd, blocks, chunks, shape)?;
@@ -88,7 +87,7 @@ impl<S: Simd> Scratch<S> {
     fn prepare(&mut self, simd: S, blocks: &[Block], shape: Shape) {
         let zero = S::u8s::splat(simd, 0);
         let blank = Column { tallies: [zero; STRIPE], flags: [zero; STRIPE] };
-        self.segments.assign(blocks);
+        self.supply.segments.assign(blocks);
         self.digits.clear();
         self.digits.resize(shape.digits * shape.stripes() * shape.width, [zero; STRIPE]);
 
@@ -126,12 +125,12 @@ impl<S: Simd> Scratch<S> {
         let weights = Weights::new(simd, blocks);
         let (mut contexts, mut raw_contexts) = (Contexts::new(simd), Contexts::raw(simd));
         let mut extent = shape;
-        self.segments.start(chunks, 0);
-        let mut decoder = Decoder::new(simd, &mut self.segments);
+        self.supply.segments.start(chunks, 0);
+        let mut decoder = Decoder::new(simd, &mut self.supply);
         for pass in 0..passes.reduce_max() {
             if pass > 0 && style.segment(pass).start == pass {
-                self.segments.start(chunks, pass);
-                decoder = Decoder::new(simd, &mut self.segments);
+                self.supply.segments.start(chunks, pass);
+                decoder = Decoder::new(simd, &mut self.supply);
             }
             if style.has(Style::RESET_CONTEXTS) {
                 contexts = Contexts::new(simd);
@@ -145,7 +144,8 @@ impl<S: Simd> Scratch<S> {
                 simd,
                 decoder,
                 contexts: if raw { &mut raw_contexts } else { &mut contexts },
-                segments: &mut self.segments,
+                supply: &mut self.supply,
+                refinement: [S::u8s::splat(simd, 0); 3],
                 weights,
                 live: passes.simd_gt(pass),
                 bit: S::u8s::splat(simd, SIGN >> (bit % 8)),
@@ -208,6 +208,7 @@ impl<S: Simd> Sheet<'_, S> {
             #[inline(always)]
             move || {
                 let (mut scan, stride, length) = (scan, self.width + 2, self.extent.width + 2);
+                scan.refinement = scan.contexts.refinement;
                 for stripe in 0..self.extent.stripes() {
                     let (above, rest) = self.columns[stripe * stride..].split_at_mut(stride);
                     let (here, below) = rest.split_at_mut(stride);
@@ -229,6 +230,7 @@ impl<S: Simd> Sheet<'_, S> {
                         }
                     }
                 }
+                if KIND == 1 { scan.contexts.refinement = scan.refinement; }
                 let checked = KIND == Pass::Cleanup as u8 && style.has(Style::SEGMENTATION_SYMBOLS);
                 if checked && !scan.segmentation_symbol_is_right() {
                     return Err(damaged("has a code-block that fails its own check"));

@@ -2,17 +2,36 @@
 
 use fearless_simd::prelude::*;
 
-use super::lanes::{Words, join, lookup, multiply_high, narrow, only, top_bit};
+use super::lanes::{Words, join, lookup, multiply_high, narrow, only, pin, top_bit};
 use super::segments::Segments;
-use super::states::{State, UNFINISHED};
+use super::states::State;
 
-/// The shift that renormalizes the interval less an estimate, by its top four bits.
-const REMAINDER_SHIFT: [u8; 16] = [0, 0, 2, 2, 1, 1, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0];
 const POWERS: [u8; 16] = [1, 2, 4, 8, 16, 32, 64, 128, 0, 0, 0, 0, 0, 0, 0, 0];
 /// The bits that wait behind the code register.
 const RESERVE: u8 = 16;
 /// Where the count of bits taken starts, so that its top bit shows when the reserve was too short.
 const NONE_TAKEN: u8 = 127 - RESERVE;
+/// Added to the longest shift that has a byte for its factor, when the interval needs more.
+const UNFINISHED: u8 = 32;
+/// The leading zeros of a byte are the lesser of these, by its high and its low four bits.
+const ZEROS_BY_HIGH: [u8; 16] = [127, 3, 2, 2, 1, 1, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0];
+const ZEROS_BY_LOW: [u8; 16] = [7 + UNFINISHED, 7, 6, 6, 5, 5, 5, 5, 4, 4, 4, 4, 4, 4, 4, 4];
+
+/// The bits that have yet to reach the code register. No decision waits for them, so they stay in memory.
+pub(super) struct Supply<S: Simd> {
+    pub(super) segments: Segments,
+    reserve: Words<S>,
+    /// The bits that have left the reserve since it was filled.
+    taken: S::u8s,
+}
+
+impl<S: Simd> Supply<S> {
+    #[inline(always)]
+    pub(super) fn new(simd: S) -> Self {
+        let (reserve, taken) = ([S::u16s::splat(simd, 0); 2], S::u8s::splat(simd, 0));
+        Self { segments: Segments::default(), reserve, taken }
+    }
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Decoder<S: Simd> {
@@ -21,104 +40,117 @@ pub(super) struct Decoder<S: Simd> {
     interval: Words<S>,
     /// `Chigh` in the standard.
     code: Words<S>,
-    reserve: Words<S>,
-    /// The bits that have left the reserve since it was filled.
-    taken: S::u8s,
+    /// The latest decisions, in the top bits.
+    ones: S::u8s,
 }
 
 impl<S: Simd> Decoder<S> {
     /// Starts on fresh segments, raw or not.
     #[inline(always)]
-    pub(super) fn new(simd: S, segments: &mut Segments) -> Self {
-        let (zeros, ones) = ([S::u16s::splat(simd, 0); 2], [S::u16s::splat(simd, 1); 2]);
-        let taken = S::u8s::splat(simd, NONE_TAKEN + UNFINISHED);
-        Self { simd, interval: ones, code: zeros, reserve: zeros, taken }.replenished(segments)
+    pub(super) fn new(simd: S, supply: &mut Supply<S>) -> Self {
+        supply.taken = S::u8s::splat(simd, NONE_TAKEN + UNFINISHED);
+        let (interval, code) = ([S::u16s::splat(simd, 1); 2], [S::u16s::splat(simd, 0); 2]);
+        Self { simd, interval, code, ones: S::u8s::splat(simd, 0) }.replenished(supply)
     }
 
-    /// Decodes a decision in each active lane, and gives it with the lane's next context.
+    /// Decodes a decision in each active lane, and gives the lane's next context.
     ///
-    /// Idle lanes keep their context, and their decision means nothing. [`Self::settle`] must follow.
+    /// Idle lanes keep their context. [`Self::settle`] must follow.
     #[inline(always)]
-    pub(super) fn decide(&mut self, context: S::u8s, active: S::mask8s) -> (S::mask8s, S::u8s) {
+    pub(super) fn decide(&mut self, supply: &mut Supply<S>, context: S::u8s, active: S::mask8s) -> S::u8s {
         let simd = self.simd;
-        let state = State::of(simd, context);
+        let active: S::u8s = pin(simd, active.to_vector().bitcast());
+        let mut state = State::of(simd, context);
         let [low, high] = state.estimate();
         // An estimate of zero leaves a lane as it is.
-        let estimate = join(simd, only(simd, active, low), only(simd, active, high));
+        let estimate = join(simd, low & active, high & active);
         let (first, second) = (self.divide(0, estimate[0]), self.divide(1, estimate[1]));
-        let in_upper = top_bit::<S>(narrow(simd, first[0], second[0]));
-        let upper_shift = lookup(simd, &REMAINDER_SHIFT, narrow(simd, first[1], second[1]));
-        self.shift(in_upper.select(upper_shift, state.shift()));
+        let upper_is_larger = only(simd, narrow(simd, first.1, second.1).simd_eq(0), u8::MAX);
+        let less_probable = pin(simd, narrow(simd, first.0, second.0) ^ upper_is_larger);
+        self.ones = pin(simd, (less_probable ^ context) & active);
 
-        let less_probable = in_upper ^ narrow(simd, first[2], second[2]).simd_eq(0);
-        let unchanged = in_upper & upper_shift.simd_eq(0);
-        let change = less_probable.select(state.after_less_probable(), state.after_more_probable());
-        (less_probable ^ top_bit::<S>(context), context + only(simd, !unchanged, change))
+        let top = pin(simd, self.top_of_interval());
+        state.pin();
+        let change = top_bit::<S>(less_probable).select(state.after_less_probable(), state.after_more_probable());
+        let context = pin(simd, top_bit::<S>(top).select(context, pin(simd, context + change)));
+        self.shift(supply, lookup(simd, &ZEROS_BY_HIGH, top >> 4).min(lookup(simd, &ZEROS_BY_LOW, top)));
+        context
     }
 
-    /// Keeps the subinterval that holds the code, in half of the lanes. Gives three things of the
-    /// upper one: whether it does, the top four bits of its size, and by how much it is the smaller.
+    /// The lanes whose latest decision is 1.
     #[inline(always)]
-    fn divide(&mut self, half: usize, estimate: S::u16s) -> [S::u16s; 3] {
+    pub(super) fn ones(&self) -> S::mask8s {
+        top_bit::<S>(self.ones)
+    }
+
+    /// Keeps the subinterval that holds the code, in half of the lanes. Gives two things of the upper
+    /// one: whether it does, and by how much it is the smaller.
+    #[inline(always)]
+    fn divide(&mut self, half: usize, estimate: S::u16s) -> (S::u16s, S::u16s) {
         let (remainder, offset) = (self.interval[half] - estimate, self.code[half] - estimate);
-        self.code[half] = self.code[half].min(offset);
+        self.code[half] = pin(self.simd, self.code[half].min(offset));
         let in_upper = self.code[half].simd_eq(offset);
-        self.interval[half] = in_upper.select(remainder, estimate);
-        [in_upper.to_vector().bitcast(), remainder >> 12, estimate.saturating_sub(remainder)]
+        self.interval[half] = pin(self.simd, in_upper.select(remainder, estimate));
+        (in_upper.to_vector().bitcast(), pin(self.simd, estimate.saturating_sub(remainder)))
+    }
+
+    #[inline(always)]
+    fn top_of_interval(&self) -> S::u8s {
+        let (first, second) = (self.interval[0].cast_signed() >> 8, self.interval[1].cast_signed() >> 8);
+        narrow(self.simd, first.bitcast(), second.bitcast())
     }
 
     /// Multiplies, since x86 shifts words by separate counts only from AVX-512 on.
     #[inline(always)]
-    fn shift(&mut self, counts: S::u8s) {
+    fn shift(&mut self, supply: &mut Supply<S>, counts: S::u8s) {
         let simd = self.simd;
         let factors = join(simd, lookup(simd, &POWERS, counts), S::u8s::splat(simd, 0));
         for (half, factor) in factors.into_iter().enumerate() {
-            self.interval[half] *= factor;
-            self.code[half] = (self.code[half] * factor) | multiply_high(simd, self.reserve[half], factor);
-            self.reserve[half] *= factor;
+            self.interval[half] = pin(simd, self.interval[half] * factor);
+            self.code[half] = pin(simd, (self.code[half] * factor) | multiply_high(simd, supply.reserve[half], factor));
+            supply.reserve[half] *= factor;
         }
-        self.taken += counts;
+        supply.taken += counts;
     }
 
     /// Makes up for a shift that outran the reserve, or was unfinished.
     #[inline(always)]
-    pub(super) fn settle(&mut self, segments: &mut Segments) {
-        if top_bit::<S>(self.taken).any_true() {
-            *self = self.replenished(segments);
+    pub(super) fn settle(&mut self, supply: &mut Supply<S>) {
+        if top_bit::<S>(supply.taken).any_true() {
+            *self = self.replenished(supply);
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn replenished(mut self, segments: &mut Segments) -> Self {
+    fn replenished(mut self, supply: &mut Supply<S>) -> Self {
         self.simd.vectorize(
             #[inline(always)]
-            || {
-                let unfinished = self.unnormalized();
-                self.taken -= only(self.simd, unfinished, UNFINISHED);
-                self.refill(segments);
+            move || {
+                supply.taken -= only(self.simd, self.unnormalized(), UNFINISHED);
+                self.refill(supply);
                 while self.unnormalized().any_true() {
-                    self.shift(only(self.simd, self.unnormalized(), 1));
+                    self.shift(supply, only(self.simd, self.unnormalized(), 1));
                 }
+                self
             },
-        );
-        self
+        )
     }
 
     #[inline(always)]
     fn unnormalized(&self) -> S::mask8s {
-        !top_bit::<S>(narrow(self.simd, self.interval[0], self.interval[1]))
+        !top_bit::<S>(self.top_of_interval())
     }
 
     /// Fills the reserve, and gives the code register the bits for which it has had zeros.
     #[inline(always)]
-    fn refill(&mut self, segments: &mut Segments) {
-        let (simd, taken) = (self.simd, self.taken - NONE_TAKEN);
-        let [latest, high, low] = segments.advance(simd, taken);
+    fn refill(&mut self, supply: &mut Supply<S>) {
+        let (simd, taken) = (self.simd, supply.taken - NONE_TAKEN);
+        let [latest, high, low] = supply.segments.advance(simd, taken);
         let lacking = lookup(simd, &POWERS, taken.saturating_sub(RESERVE)) - 1;
         let [first, second] = join(simd, latest & lacking, S::u8s::splat(simd, 0));
         self.code = [self.code[0] | first, self.code[1] | second];
-        self.reserve = join(simd, low, high);
-        self.taken = S::u8s::splat(simd, NONE_TAKEN);
+        supply.reserve = join(simd, low, high);
+        supply.taken = S::u8s::splat(simd, NONE_TAKEN);
     }
 }

@@ -7,8 +7,7 @@ use super::contexts::{
     refinable, sign_flags,
 };
 use super::lanes::only;
-use super::mq::Decoder;
-use super::segments::Segments;
+use super::mq::{Decoder, Supply};
 use super::states::UNIFORM;
 
 /// A stripe column with all that lies around it.
@@ -26,7 +25,9 @@ pub(super) struct Scan<'a, S: Simd> {
     pub(super) simd: S,
     pub(super) decoder: Decoder<S>,
     pub(super) contexts: &'a mut Contexts<S>,
-    pub(super) segments: &'a mut Segments,
+    pub(super) supply: &'a mut Supply<S>,
+    /// Apart from the others, since they fit in registers.
+    pub(super) refinement: [S::u8s; 3],
     pub(super) weights: Weights<S>,
     /// The lanes whose code-blocks have this pass.
     pub(super) live: S::mask8s,
@@ -66,11 +67,11 @@ impl<S: Simd> Scan<'_, S> {
             return;
         }
         let choice = Choice::significance(self.simd, tally);
-        let (ones, context) = self.decoder.decide(choice.get(&self.contexts.significance), active);
-        choice.set(&mut self.contexts.significance, context);
+        let context = self.decoder.decide(self.supply, choice.get(&self.contexts.significance), active);
+        choice.set(self.simd, &mut self.contexts.significance, context);
         window.here[1].flags[row] |= only(self.simd, active, VISITED);
-        self.decoder.settle(self.segments);
-        self.make_significant(window, row, ones & active, VISITED);
+        self.decoder.settle(self.supply);
+        self.make_significant(window, row, self.decoder.ones(), VISITED);
     }
 
     #[inline(always)]
@@ -91,14 +92,14 @@ impl<S: Simd> Scan<'_, S> {
             return;
         }
         let alone = column.tallies[row].simd_eq(CLOSED);
-        let [first_alone, first, later] = self.contexts.refinement;
+        let [first_alone, first, later] = self.refinement;
         let unrefined = alone.select(first_alone, first);
-        let (ones, context) = self.decoder.decide(again.select(later, unrefined), active);
+        let context = self.decoder.decide(self.supply, again.select(later, unrefined), active);
         let unrefined = again.select(unrefined, context);
-        self.contexts.refinement =
+        self.refinement =
             [alone.select(unrefined, first_alone), alone.select(first, unrefined), again.select(context, later)];
-        window.digits[row] |= only(self.simd, ones & active, self.bit);
-        self.decoder.settle(self.segments);
+        window.digits[row] |= only(self.simd, self.decoder.ones(), self.bit);
+        self.decoder.settle(self.supply);
     }
 
     #[inline(always)]
@@ -112,10 +113,10 @@ impl<S: Simd> Scan<'_, S> {
         let mut end = S::i8s::splat(self.simd, -1);
         let in_run = (e | f | g | h).simd_eq(0) & self.live;
         if in_run.any_true() {
-            let (ones, context) = self.decoder.decide(self.contexts.run, in_run);
+            let context = self.decoder.decide(self.supply, self.contexts.run, in_run);
             self.contexts.run = context;
-            self.decoder.settle(self.segments);
-            let broken = ones & in_run;
+            self.decoder.settle(self.supply);
+            let broken = self.decoder.ones();
             end = in_run.select(S::i8s::splat(self.simd, STRIPE as i8), end);
             if broken.any_true() {
                 end = broken.select(self.uniform_bits(2, broken).cast_signed(), end);
@@ -133,12 +134,12 @@ impl<S: Simd> Scan<'_, S> {
         if active.any_true() {
             let choice = Choice::significance(self.simd, window.here[1].tallies[row]);
             let Contexts { significance, isolated, .. } = self.contexts;
-            let (ones, context) =
-                self.decoder.decide(choice.is_none().select(*isolated, choice.get(significance)), active);
-            choice.set(significance, context);
+            let context =
+                self.decoder.decide(self.supply, choice.is_none().select(*isolated, choice.get(significance)), active);
+            choice.set(self.simd, significance, context);
             *isolated = choice.is_none().select(context, *isolated);
-            self.decoder.settle(self.segments);
-            significant |= ones & active;
+            self.decoder.settle(self.supply);
+            significant |= self.decoder.ones();
         }
         self.make_significant(window, row, significant, UNREFINED);
     }
@@ -153,9 +154,9 @@ impl<S: Simd> Scan<'_, S> {
     fn uniform_bits(&mut self, count: usize, active: S::mask8s) -> S::u8s {
         let mut number = S::u8s::splat(self.simd, 0);
         for _ in 0..count {
-            let (ones, _) = self.decoder.decide(S::u8s::splat(self.simd, UNIFORM), active);
-            self.decoder.settle(self.segments);
-            number = number + number + only(self.simd, ones, 1);
+            self.decoder.decide(self.supply, S::u8s::splat(self.simd, UNIFORM), active);
+            self.decoder.settle(self.supply);
+            number = number + number + only(self.simd, self.decoder.ones(), 1);
         }
         number
     }
@@ -174,13 +175,13 @@ impl<S: Simd> Scan<'_, S> {
             None => below[1].flags[0],
         };
         let (choice, opposite) = Choice::sign(simd, here[0].flags[row] + here[2].flags[row], up + down);
-        let (ones, context) = self.decoder.decide(choice.get(&self.contexts.sign), lanes);
-        choice.set(&mut self.contexts.sign, context);
-        let sign = sign_flags(simd, ones ^ (opposite & self.predicts_signs));
+        let context = self.decoder.decide(self.supply, choice.get(&self.contexts.sign), lanes);
+        choice.set(self.simd, &mut self.contexts.sign, context);
+        let sign = sign_flags(simd, self.decoder.ones() ^ (opposite & self.predicts_signs));
         here[1].flags[row] |= only(simd, lanes, sign | stage);
         digits[row] |= only(simd, lanes, self.bit);
         self.tell_neighbours(window, row, lanes);
-        self.decoder.settle(self.segments);
+        self.decoder.settle(self.supply);
     }
 
     #[inline(always)]

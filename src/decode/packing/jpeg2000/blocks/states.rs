@@ -4,7 +4,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::lanes::{lookup, only};
+use super::lanes::{lookup, only, pin};
 
 /// The estimate, and the next state after a more and a less probable symbol, as the standard has them.
 #[rustfmt::skip]
@@ -36,11 +36,6 @@ pub(super) const UNIFORM: u8 = state(46);
 /// The context whose decisions are the bits of a raw segment (D.6).
 pub(super) const RAW: u8 = state(47) | MORE_PROBABLE;
 
-/// The longest shift whose multiplier is a byte.
-pub(super) const MAX_QUICK_SHIFT: u8 = 7;
-/// Added to a shift that is not all that the estimate needs.
-pub(super) const UNFINISHED: u8 = 32;
-
 /// A byte for each state, in three rows. A state's entry is the sum of its column from its row down.
 type Table = [[u8; 16]; 3];
 
@@ -55,14 +50,13 @@ const fn table(entries: [u8; 48]) -> Table {
 }
 
 /// The tables that [`State`] reads, in the order of its methods.
-const TABLES: [Table; 5] = {
-    let [mut low, mut high, mut shift, mut after_more, mut after_less] = [[0; 48]; 5];
+const TABLES: [Table; 4] = {
+    let [mut low, mut high, mut after_more, mut after_less] = [[0; 48]; 4];
     let mut standard = 0;
     while standard < STANDARD.len() {
         let ((estimate, more, less), own) = (STANDARD[standard], state(standard as u8));
-        let (index, zeros) = (own as usize, estimate.leading_zeros() as u8);
+        let index = own as usize;
         [low[index], high[index]] = estimate.to_le_bytes();
-        shift[index] = if zeros > MAX_QUICK_SHIFT { MAX_QUICK_SHIFT + UNFINISHED } else { zeros };
         after_more[index] = state(more).wrapping_sub(own + (own != LAST) as u8);
         after_less[index] = (state(less) + 2).wrapping_sub(own);
         if standard == SWITCHING[0] || standard == SWITCHING[1] || standard == SWITCHING[2] {
@@ -71,7 +65,7 @@ const TABLES: [Table; 5] = {
         assert!((index < 16 || after_more[index] == 0) && (index < 32 || after_less[index] == 0));
         standard += 1;
     }
-    [table(low), table(high), table(shift), table(after_more), table(after_less)]
+    [table(low), table(high), table(after_more), table(after_less)]
 };
 
 /// Each lane's state, as its index into each row of a [`Table`].
@@ -86,6 +80,12 @@ impl<S: Simd> State<S> {
     pub(super) fn of(simd: S, context: S::u8s) -> Self {
         let state = context & !MORE_PROBABLE;
         Self { simd, rows: [state + (128 - 16), state + (128 - 32), state] }
+    }
+
+    #[inline(always)]
+    pub(super) fn pin(&mut self) {
+        self.rows[0] = pin(self.simd, self.rows[0]);
+        self.rows[1] = pin(self.simd, self.rows[1]);
     }
 
     #[inline(always)]
@@ -104,21 +104,15 @@ impl<S: Simd> State<S> {
         [self.read(&TABLES[0]), self.read(&TABLES[1])]
     }
 
-    /// The shift that renormalizes an interval of the size of the estimate.
-    #[inline(always)]
-    pub(super) fn shift(self) -> S::u8s {
-        self.read(&TABLES[2])
-    }
-
     /// What to add to the context when a more probable symbol renormalizes: most often 1.
     #[inline(always)]
     pub(super) fn after_more_probable(self) -> S::u8s {
-        self.row(&TABLES[3], 0) + only(self.simd, self.rows[2].cast_signed().simd_lt(LAST as i8), 1)
+        self.row(&TABLES[2], 0) + only(self.simd, self.rows[2].cast_signed().simd_lt(LAST as i8), 1)
     }
 
     /// What to add to the context after a less probable symbol: most often -2.
     #[inline(always)]
     pub(super) fn after_less_probable(self) -> S::u8s {
-        self.row(&TABLES[4], 1) + self.row(&TABLES[4], 0) - 2
+        self.row(&TABLES[3], 1) + self.row(&TABLES[3], 0) - 2
     }
 }
