@@ -29,7 +29,7 @@ impl<S: Simd> Supply<S> {
     #[inline(always)]
     pub(super) fn new(simd: S) -> Self {
         let (reserve, taken) = ([S::u16s::splat(simd, 0); 2], S::u8s::splat(simd, 0));
-        Self { segments: Segments::default(), reserve, taken }
+        Self { segments: Segments::new(simd), reserve, taken }
     }
 }
 
@@ -48,19 +48,26 @@ impl<S: Simd> Decoder<S> {
     /// Starts on fresh segments, raw or not.
     #[inline(always)]
     pub(super) fn new(simd: S, supply: &mut Supply<S>) -> Self {
-        supply.taken = S::u8s::splat(simd, NONE_TAKEN + UNFINISHED);
-        let (interval, code) = ([S::u16s::splat(simd, 1); 2], [S::u16s::splat(simd, 0); 2]);
-        Self { simd, interval, code, ones: S::u8s::splat(simd, 0) }.replenished(supply)
+        let (zeros, ones) = ([S::u16s::splat(simd, 0); 2], S::u8s::splat(simd, 0));
+        let mut decoder = Self { simd, interval: [S::u16s::splat(simd, 0x8000); 2], code: zeros, ones };
+        // The code starts with 15 bits, which is more than one refill can give it.
+        supply.reserve = zeros;
+        supply.taken = S::u8s::splat(simd, NONE_TAKEN + RESERVE);
+        decoder = decoder.replenished(supply);
+        decoder.code = [supply.reserve[0] >> 1, supply.reserve[1] >> 1];
+        supply.reserve = [supply.reserve[0] << 15, supply.reserve[1] << 15];
+        supply.taken += 15;
+        decoder
     }
 
-    /// Decodes a decision in each active lane, and gives the lane's next context.
+    /// Decodes a decision in each active lane, and gives the lane's next context; idle lanes keep theirs.
     ///
-    /// Idle lanes keep their context. [`Self::settle`] must follow.
+    /// [`Self::renormalize`] must follow.
     #[inline(always)]
-    pub(super) fn decide(&mut self, supply: &mut Supply<S>, context: S::u8s, active: S::mask8s) -> S::u8s {
+    pub(super) fn decide(&mut self, context: S::u8s, active: S::mask8s) -> S::u8s {
         let simd = self.simd;
         let active: S::u8s = pin(simd, active.to_vector().bitcast());
-        let mut state = State::of(simd, context);
+        let state = State::of(simd, context);
         let [low, high] = state.estimate();
         // An estimate of zero leaves a lane as it is.
         let estimate = join(simd, low & active, high & active);
@@ -69,12 +76,9 @@ impl<S: Simd> Decoder<S> {
         let less_probable = pin(simd, narrow(simd, first.0, second.0) ^ upper_is_larger);
         self.ones = pin(simd, (less_probable ^ context) & active);
 
-        let top = pin(simd, self.top_of_interval());
-        state.pin();
+        let (top, state) = (self.top_of_interval(), state.pinned());
         let change = top_bit::<S>(less_probable).select(state.after_less_probable(), state.after_more_probable());
-        let context = pin(simd, top_bit::<S>(top).select(context, pin(simd, context + change)));
-        self.shift(supply, lookup(simd, &ZEROS_BY_HIGH, top >> 4).min(lookup(simd, &ZEROS_BY_LOW, top)));
-        context
+        pin(simd, top_bit::<S>(top).select(context, pin(simd, context + change)))
     }
 
     /// The lanes whose latest decision is 1.
@@ -100,57 +104,51 @@ impl<S: Simd> Decoder<S> {
         narrow(self.simd, first.bitcast(), second.bitcast())
     }
 
-    /// Multiplies, since x86 shifts words by separate counts only from AVX-512 on.
     #[inline(always)]
-    fn shift(&mut self, supply: &mut Supply<S>, counts: S::u8s) {
-        let simd = self.simd;
-        let factors = join(simd, lookup(simd, &POWERS, counts), S::u8s::splat(simd, 0));
-        for (half, factor) in factors.into_iter().enumerate() {
-            self.interval[half] = pin(simd, self.interval[half] * factor);
-            self.code[half] = pin(simd, (self.code[half] * factor) | multiply_high(simd, supply.reserve[half], factor));
-            supply.reserve[half] *= factor;
-        }
-        supply.taken += counts;
-    }
-
-    /// Makes up for a shift that outran the reserve, or was unfinished.
-    #[inline(always)]
-    pub(super) fn settle(&mut self, supply: &mut Supply<S>) {
-        if top_bit::<S>(supply.taken).any_true() {
+    pub(super) fn renormalize(&mut self, supply: &mut Supply<S>) {
+        let (simd, top) = (self.simd, self.top_of_interval());
+        if self.shift(supply, lookup(simd, &ZEROS_BY_HIGH, top >> 4).min(lookup(simd, &ZEROS_BY_LOW, top))) {
             *self = self.replenished(supply);
         }
     }
 
+    /// Returns whether a shift was unfinished or outran the reserve.
+    ///
+    /// It multiplies, since x86 shifts words by separate counts only from AVX-512 on.
+    #[inline(always)]
+    fn shift(&mut self, supply: &mut Supply<S>, counts: S::u8s) -> bool {
+        let (simd, taken) = (self.simd, supply.taken + counts);
+        supply.taken = taken;
+        let factors = join(simd, lookup(simd, &POWERS, counts), S::u8s::splat(simd, 0));
+        for (half, factor) in factors.into_iter().enumerate() {
+            let incoming = multiply_high(simd, supply.reserve[half], factor);
+            self.interval[half] = pin(simd, self.interval[half] * factor);
+            self.code[half] = pin(simd, (self.code[half] * factor) | incoming);
+            supply.reserve[half] *= factor;
+        }
+        top_bit::<S>(taken).any_true()
+    }
+
+    /// Fills the reserve, gives the code the bits for which it has had zeros, and finishes every shift.
     #[cold]
     #[inline(never)]
     fn replenished(mut self, supply: &mut Supply<S>) -> Self {
-        self.simd.vectorize(
+        let simd = self.simd;
+        simd.vectorize(
             #[inline(always)]
             move || {
-                supply.taken -= only(self.simd, self.unnormalized(), UNFINISHED);
-                self.refill(supply);
-                while self.unnormalized().any_true() {
-                    self.shift(supply, only(self.simd, self.unnormalized(), 1));
+                let mut unfinished = !top_bit::<S>(self.top_of_interval());
+                let taken = supply.taken - NONE_TAKEN - only(simd, unfinished, UNFINISHED);
+                let [low, high] = supply.segments.take(simd, join(simd, taken, S::u8s::splat(simd, 0)));
+                self.code = [self.code[0] | high[0], self.code[1] | high[1]];
+                supply.reserve = [supply.reserve[0] | low[0], supply.reserve[1] | low[1]];
+                supply.taken = S::u8s::splat(simd, NONE_TAKEN);
+                while unfinished.any_true() {
+                    self.shift(supply, only(simd, unfinished, 1));
+                    unfinished = !top_bit::<S>(self.top_of_interval());
                 }
                 self
             },
         )
-    }
-
-    #[inline(always)]
-    fn unnormalized(&self) -> S::mask8s {
-        !top_bit::<S>(self.top_of_interval())
-    }
-
-    /// Fills the reserve, and gives the code register the bits for which it has had zeros.
-    #[inline(always)]
-    fn refill(&mut self, supply: &mut Supply<S>) {
-        let (simd, taken) = (self.simd, supply.taken - NONE_TAKEN);
-        let [latest, high, low] = supply.segments.advance(simd, taken);
-        let lacking = lookup(simd, &POWERS, taken.saturating_sub(RESERVE)) - 1;
-        let [first, second] = join(simd, latest & lacking, S::u8s::splat(simd, 0));
-        self.code = [self.code[0] | first, self.code[1] | second];
-        supply.reserve = join(simd, low, high);
-        supply.taken = S::u8s::splat(simd, NONE_TAKEN);
     }
 }

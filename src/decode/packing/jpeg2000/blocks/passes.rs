@@ -67,10 +67,10 @@ impl<S: Simd> Scan<'_, S> {
             return;
         }
         let choice = Choice::significance(self.simd, tally);
-        let context = self.decoder.decide(self.supply, choice.get(&self.contexts.significance), active);
+        let context = self.decoder.decide(choice.get(&self.contexts.significance), active);
         choice.set(self.simd, &mut self.contexts.significance, context);
         window.here[1].flags[row] |= only(self.simd, active, VISITED);
-        self.decoder.settle(self.supply);
+        self.decoder.renormalize(self.supply);
         self.make_significant(window, row, self.decoder.ones(), VISITED);
     }
 
@@ -94,12 +94,12 @@ impl<S: Simd> Scan<'_, S> {
         let alone = column.tallies[row].simd_eq(CLOSED);
         let [first_alone, first, later] = self.refinement;
         let unrefined = alone.select(first_alone, first);
-        let context = self.decoder.decide(self.supply, again.select(later, unrefined), active);
+        let context = self.decoder.decide(again.select(later, unrefined), active);
         let unrefined = again.select(unrefined, context);
         self.refinement =
             [alone.select(unrefined, first_alone), alone.select(first, unrefined), again.select(context, later)];
         window.digits[row] |= only(self.simd, self.decoder.ones(), self.bit);
-        self.decoder.settle(self.supply);
+        self.decoder.renormalize(self.supply);
     }
 
     #[inline(always)]
@@ -113,9 +113,9 @@ impl<S: Simd> Scan<'_, S> {
         let mut end = S::i8s::splat(self.simd, -1);
         let in_run = (e | f | g | h).simd_eq(0) & self.live;
         if in_run.any_true() {
-            let context = self.decoder.decide(self.supply, self.contexts.run, in_run);
+            let context = self.decoder.decide(self.contexts.run, in_run);
             self.contexts.run = context;
-            self.decoder.settle(self.supply);
+            self.decoder.renormalize(self.supply);
             let broken = self.decoder.ones();
             end = in_run.select(S::i8s::splat(self.simd, STRIPE as i8), end);
             if broken.any_true() {
@@ -135,10 +135,10 @@ impl<S: Simd> Scan<'_, S> {
             let choice = Choice::significance(self.simd, window.here[1].tallies[row]);
             let Contexts { significance, isolated, .. } = self.contexts;
             let context =
-                self.decoder.decide(self.supply, choice.is_none().select(*isolated, choice.get(significance)), active);
+                self.decoder.decide(choice.is_none().select(*isolated, choice.get(significance)), active);
             choice.set(self.simd, significance, context);
             *isolated = choice.is_none().select(context, *isolated);
-            self.decoder.settle(self.supply);
+            self.decoder.renormalize(self.supply);
             significant |= self.decoder.ones();
         }
         self.make_significant(window, row, significant, UNREFINED);
@@ -154,8 +154,8 @@ impl<S: Simd> Scan<'_, S> {
     fn uniform_bits(&mut self, count: usize, active: S::mask8s) -> S::u8s {
         let mut number = S::u8s::splat(self.simd, 0);
         for _ in 0..count {
-            self.decoder.decide(self.supply, S::u8s::splat(self.simd, UNIFORM), active);
-            self.decoder.settle(self.supply);
+            self.decoder.decide(S::u8s::splat(self.simd, UNIFORM), active);
+            self.decoder.renormalize(self.supply);
             number = number + number + only(self.simd, self.decoder.ones(), 1);
         }
         number
@@ -175,13 +175,13 @@ impl<S: Simd> Scan<'_, S> {
             None => below[1].flags[0],
         };
         let (choice, opposite) = Choice::sign(simd, here[0].flags[row] + here[2].flags[row], up + down);
-        let context = self.decoder.decide(self.supply, choice.get(&self.contexts.sign), lanes);
+        let context = self.decoder.decide(choice.get(&self.contexts.sign), lanes);
         choice.set(self.simd, &mut self.contexts.sign, context);
         let sign = sign_flags(simd, self.decoder.ones() ^ (opposite & self.predicts_signs));
         here[1].flags[row] |= only(simd, lanes, sign | stage);
         digits[row] |= only(simd, lanes, self.bit);
         self.tell_neighbours(window, row, lanes);
-        self.decoder.settle(self.supply);
+        self.decoder.renormalize(self.supply);
     }
 
     #[inline(always)]

@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::lanes::MAX_LANES;
+use super::lanes::{MAX_LANES, Words, join};
 use super::{Block, Chunk, ChunkId};
 
 /// After `0xff`, a byte above this is a marker, and ends the segment.
@@ -18,19 +18,27 @@ pub(super) struct Segments {
     joined: Vec<u8>,
     /// Every lane's bits.
     plain: Vec<u8>,
-    /// The bit that is a byte before each lane's next one, and the start of the ones after its segment.
+    /// Each lane's place among [`Words`], which is the order of the arrays below.
+    places: [u8; MAX_LANES],
+    /// The next bit of each lane, and the start of the ones that follow its segment.
     positions: [u32; MAX_LANES],
     ends: [u32; MAX_LANES],
-}
-
-impl Default for Segments {
-    fn default() -> Self {
-        let (positions, ends) = ([0; MAX_LANES], [0; MAX_LANES]);
-        Self { next_chunks: [None; MAX_LANES], joined: Vec::new(), plain: Vec::new(), positions, ends }
-    }
+    /// The four bytes at each position, read ahead so that nothing waits for them.
+    ahead: [[u8; 4]; MAX_LANES],
 }
 
 impl Segments {
+    #[inline(always)]
+    pub(super) fn new<S: Simd>(simd: S) -> Self {
+        let [first, second] = join(simd, S::u8s::from_fn(simd, |lane| lane as u8), S::u8s::splat(simd, 0));
+        let mut places = [0; MAX_LANES];
+        for (place, &lane) in first.as_slice().iter().chain(second.as_slice()).enumerate() {
+            places[usize::from(lane)] = place as u8;
+        }
+        let (positions, ends, ahead) = ([0; MAX_LANES], [0; MAX_LANES], [[0; 4]; MAX_LANES]);
+        Self { next_chunks: [None; MAX_LANES], joined: vec![], plain: vec![], places, positions, ends, ahead }
+    }
+
     /// Gives each code-block a lane.
     pub(super) fn assign(&mut self, blocks: &[Block]) {
         self.next_chunks = std::array::from_fn(|lane| blocks.get(lane)?.first_chunk);
@@ -50,34 +58,42 @@ impl Segments {
             self.joined.extend(PADDING);
             let start = self.plain.len();
             self.plain.resize(start + self.joined.len(), 0);
-            self.positions[lane] = 8 * (start as u32 - 1);
-            self.ends[lane] = (8 * start + unstuff(&self.joined, &mut self.plain[start..])) as u32;
+            let place = usize::from(self.places[lane]);
+            self.positions[place] = 8 * start as u32;
+            self.ends[place] = (8 * start + unstuff(&self.joined, &mut self.plain[start..])) as u32;
         }
+        self.read_ahead(MAX_LANES);
     }
 
-    /// Skips `counts` bits, and gives each lane's last eight bits before that place and sixteen after.
+    /// Takes up to 25 bits from each lane, as the low and the high word of a number.
     #[inline(always)]
-    pub(super) fn advance<S: Simd>(&mut self, simd: S, counts: S::u8s) -> [S::u8s; 3] {
-        let lanes = S::u8s::LEN;
-        for ((position, &end), &count) in self.positions.iter_mut().zip(&self.ends).zip(counts.as_slice()) {
-            *position = end.min(*position + u32::from(count));
+    pub(super) fn take<S: Simd>(&mut self, simd: S, counts: Words<S>) -> [Words<S>; 2] {
+        let (mut low, mut high) = (counts, counts);
+        for (half, counts) in counts.into_iter().enumerate() {
+            let (first, second) = counts.widen();
+            let (first, second) = (self.take_part(simd, 2 * half, first), self.take_part(simd, 2 * half + 1, second));
+            (low[half], high[half]) = (first.narrow(second), (first >> 16).narrow(second >> 16));
         }
-        let mut words = [0; MAX_LANES];
-        for (word, &position) in words.iter_mut().zip(&self.positions[..lanes]) {
-            let start = position as usize / 8;
-            *word = self.plain[start..start + 4].try_into().map_or(0, u32::from_ne_bytes);
+        self.read_ahead(S::u8s::LEN);
+        [low, high]
+    }
+
+    #[inline(always)]
+    fn take_part<S: Simd>(&mut self, simd: S, part: usize, counts: S::u32s) -> S::u32s {
+        let places = part * S::u32s::LEN..(part + 1) * S::u32s::LEN;
+        let positions = S::u32s::from_slice(simd, &self.positions[places.clone()]);
+        let ends = S::u32s::from_slice(simd, &self.ends[places.clone()]);
+        let bytes = S::u8s::from_slice(simd, self.ahead[places.clone()].as_flattened());
+        (positions + counts).min(ends).store_slice(&mut self.positions[places]);
+        (bytes.bitcast::<S::u32s>().swap_bytes() << (positions & 7)) >> 1 >> (counts ^ 31)
+    }
+
+    #[inline(always)]
+    fn read_ahead(&mut self, lanes: usize) {
+        let plain = &self.plain[..];
+        for (ahead, &position) in self.ahead[..lanes].iter_mut().zip(&self.positions) {
+            ahead.copy_from_slice(&plain[position as usize / 8..position as usize / 8 + 4]);
         }
-        for (word, &position) in words.iter_mut().zip(&self.positions[..lanes]) {
-            *word = (u32::from_be(*word) << (position % 8)).to_be();
-        }
-        let mut vectors = [S::u8s::splat(simd, 0); 4];
-        for (vector, bytes) in vectors.iter_mut().zip(bytemuck::cast_slice(&words).chunks_exact(lanes)) {
-            *vector = S::u8s::from_slice(simd, bytes);
-        }
-        let ((even, odd), (later_even, later_odd)) =
-            (vectors[0].deinterleave(vectors[1]), vectors[2].deinterleave(vectors[3]));
-        let (first, third) = even.deinterleave(later_even);
-        [first, odd.unzip_low(later_odd), third]
     }
 }
 

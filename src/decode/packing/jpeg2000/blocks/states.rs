@@ -83,9 +83,8 @@ impl<S: Simd> State<S> {
     }
 
     #[inline(always)]
-    pub(super) fn pin(&mut self) {
-        self.rows[0] = pin(self.simd, self.rows[0]);
-        self.rows[1] = pin(self.simd, self.rows[1]);
+    pub(super) fn pinned(self) -> Self {
+        Self { rows: [pin(self.simd, self.rows[0]), pin(self.simd, self.rows[1]), self.rows[2]], ..self }
     }
 
     #[inline(always)]
