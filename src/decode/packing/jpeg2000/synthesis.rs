@@ -1,10 +1,12 @@
 //! Rebuilds any rectangle of a tile from the code-blocks that it depends on.
 
+use fearless_simd::Simd;
+
 use super::blocks::Store;
 use super::geometry::{Orientation, Rect, Span};
 use super::layout::{Band, Layout, Resolution, Tile};
 use super::wavelet::{Coefficient, synthesize_columns, synthesize_row};
-use crate::decode::simd::dispatch;
+use crate::decode::simd::{LANES, dispatch};
 
 /// Up to this precision, every sum in the 5/3 transform fits in 32 bits.
 const MAX_NARROW_PRECISION: u8 = 26;
@@ -81,22 +83,22 @@ impl Synthesis<'_> {
             return;
         }
         if !self.tile.reversible {
-            dispatch!(_simd => self.write_as::<f32>(buffers, slab, out));
+            dispatch!(simd => self.write_as::<_, f32>(simd, buffers, slab, out));
         } else if self.layout.precision <= MAX_NARROW_PRECISION {
-            dispatch!(_simd => self.write_as::<i32>(buffers, slab, out));
+            dispatch!(simd => self.write_as::<_, i32>(simd, buffers, slab, out));
         } else {
-            self.write_as::<i64>(buffers, slab, out);
+            dispatch!(simd => self.write_as::<_, i64>(simd, buffers, slab, out));
         }
     }
 
     #[inline(always)]
-    fn write_as<T: Coefficient>(self, buffers: &mut Buffers, slab: Rect, out: &mut [u32]) {
+    fn write_as<S: Simd, T: Coefficient>(self, simd: S, buffers: &mut Buffers, slab: Rect, out: &mut [u32]) {
         let area = slab.within(self.tile.area);
         let windows: Vec<_> = windows(self.tile, area).collect();
         let mut held = Rect::default();
         for &(resolution, window) in windows.iter().rev().filter(|(_, window)| window.area() > 0) {
             std::mem::swap(&mut buffers.lower, &mut buffers.current);
-            self.rebuild::<T>(buffers, held, &resolution.bands, window);
+            self.rebuild::<S, T>(simd, buffers, held, &resolution.bands, window);
             held = window;
         }
 
@@ -114,48 +116,42 @@ impl Synthesis<'_> {
 
     /// Makes `window` of one resolution from its subbands and the part `held` of the one below.
     #[inline(always)]
-    fn rebuild<T: Coefficient>(self, buffers: &mut Buffers, held: Rect, bands: &[Band], window: Rect) {
-        let (lower, out) = (buffers.lower.get::<T>(held.area()), buffers.current.get::<T>(window.area()));
-        let rows = window.y.range().zip(out.chunks_exact_mut(window.x.len()));
+    fn rebuild<S: Simd, T: Coefficient>(self, simd: S, buffers: &mut Buffers, held: Rect, bands: &[Band], window: Rect) {
+        let (lower, out) = (buffers.lower.get::<T>(held.area()), buffers.current.get::<T>(window.area() + LANES));
         let [high_low, low_high, high_high] = bands else {
-            for (y, row) in rows {
-                self.read(&bands[0], window.x, y, row);
+            for y in window.y.range() {
+                self.read(simd, &bands[0], window.x, y, &mut out[window.index((window.x.start, y))..]);
             }
             return;
         };
-        let (low_x, high_x) = (window.x.half(false), window.x.half(true));
-        let (low, high) = buffers.halves.get::<T>(window.x.len() + 4).split_at_mut(low_x.len() + 2);
-        for (y, row) in rows {
-            let low_part = &mut low[1..=low_x.len()];
+        let (low_x, high_x, out) = (window.x.half(false), window.x.half(true), &mut out[..window.area()]);
+        let (low, high) = buffers.halves.get::<T>(window.x.len() + 4 * LANES).split_at_mut(low_x.len() + 2 * LANES);
+        for (y, row) in window.y.range().zip(out.chunks_exact_mut(window.x.len())) {
             if y % 2 == 1 {
-                self.read(low_high, low_x, y / 2, low_part);
-            } else if !low_part.is_empty() {
-                low_part.copy_from_slice(&lower[held.index((low_x.start, y / 2))..][..low_x.len()]);
+                self.read(simd, low_high, low_x, y / 2, &mut low[1..]);
+            } else if low_x.len() > 0 {
+                low[1..=low_x.len()].copy_from_slice(&lower[held.index((low_x.start, y / 2))..][..low_x.len()]);
             }
-            self.read(
-                if y % 2 == 1 { high_high } else { high_low },
-                high_x,
-                y / 2,
-                &mut high[1..=high_x.len()],
-            );
-            synthesize_row(low, high, window.x.start % 2 == 1, row);
+            self.read(simd, if y % 2 == 1 { high_high } else { high_low }, high_x, y / 2, &mut high[1..]);
+            synthesize_row(&mut low[..low_x.len() + 2], &mut high[..high_x.len() + 2], window.x.start % 2 == 1, row);
         }
         synthesize_columns(out, window.x.len(), window.y.start % 2 == 1);
     }
 
-    /// Reads `columns` of row `y` of a subband.
+    /// Reads `columns` of row `y` of a subband, and spoils up to [`LANES`] elements after them.
     #[inline(always)]
-    fn read<T: Coefficient>(self, band: &Band, columns: Span, y: usize, out: &mut [T]) {
+    fn read<S: Simd, T: Coefficient>(self, simd: S, band: &Band, columns: Span, y: usize, out: &mut [T]) {
         let size = band.block_size;
         for column in columns.cells(size.x).range() {
             let cell = (column, y >> size.y);
             let (index, area) = (band.block(cell), Rect::cell(cell, size).within(band.area));
             let part = area.x.within(columns);
             self.store.read(
+                simd,
                 (index, &self.layout.blocks[index]),
                 (part.start - area.x.start, y - area.y.start),
                 (band.step, self.tile.region_shift),
-                &mut out[part.from(columns.start)],
+                &mut out[part.start - columns.start..][..part.len().next_multiple_of(LANES)],
             );
         }
     }

@@ -50,12 +50,12 @@ impl Shape {
 
     /// The bytes from one digit of a coefficient to its next, in the output.
     pub(super) fn digit_stride(self) -> usize {
-        (self.width * self.height).next_multiple_of(MAX_LANES)
+        self.width * self.height
     }
 
-    /// The bytes of output for each code-block.
+    /// The bytes of output for each code-block, with room to write and read whole vectors.
     pub(super) fn block_stride(self) -> usize {
-        self.digits * self.digit_stride()
+        self.digits * self.digit_stride() + MAX_LANES
     }
 }
 
@@ -77,7 +77,7 @@ pub(super) fn decode<S: Simd>(
     });
     scratch.prepare(simd, blocks, shape);
     scratch.run_passes(simd, blocks, chunks, shape)?;
-    scratch.export(simd, blocks, shape, out);
+    scratch.export(simd, shape, out);
     SCRATCH.set(Some(scratch));
     Ok(())
 }
@@ -91,25 +91,27 @@ impl<S: Simd> Scratch<S> {
         self.digits.clear();
         self.digits.resize(shape.digits * shape.stripes() * shape.width, [zero; STRIPE]);
 
-        // The top border first holds the lanes for which each column, and each row, lies outside.
-        let mut outside_rows = vec![zero; STRIPE * shape.stripes() + 1];
-        self.columns.clear();
-        self.columns.resize((shape.stripes() + 2) * (shape.width + 2), blank);
-        let (border, stripes) = self.columns.split_at_mut(shape.width + 2);
+        // The top border first holds the lanes whose code-blocks end at each column.
+        let (stride, stripes) = (shape.width + 2, shape.stripes());
+        self.columns.resize(self.columns.len().max((stripes + 2) * stride), blank);
+        let (top, rest) = self.columns.split_at_mut(stride);
+        let (middle, bottom) = rest.split_at_mut(stripes * stride);
+        top.fill(blank);
+        bottom[..stride].fill(blank);
+        let mut first_rows_outside = vec![[zero; STRIPE]; stripes + 1];
         for (lane, block) in blocks.iter().enumerate() {
-            border[usize::from(block.width) + 1].tallies[0][lane] = CLOSED | VISITED;
-            outside_rows[usize::from(block.height)][lane] = CLOSED | VISITED;
+            top[usize::from(block.width) + 1].tallies[0][lane] = u8::MAX;
+            first_rows_outside.as_flattened_mut()[usize::from(block.height)][lane] = u8::MAX;
         }
         let mut below = zero;
-        for (stripe, rows) in stripes.chunks_exact_mut(border.len()).zip(outside_rows.as_chunks_mut().0) {
-            let rows: &mut [_; STRIPE] = rows;
-            for row in &mut *rows {
+        for (stripe, mut rows) in middle.chunks_exact_mut(stride).zip(first_rows_outside) {
+            for row in &mut rows {
                 below |= *row;
                 *row = below;
             }
             let mut beside = zero;
-            for (column, border) in stripe.iter_mut().zip(&*border) {
-                beside |= border.tallies[0];
+            for (column, top) in stripe.iter_mut().zip(&*top) {
+                beside |= top.tallies[0];
                 for (row, &below) in rows.iter().enumerate() {
                     column.tallies[row] = (below | beside) & CLOSED;
                     column.flags[row] = (below | beside) & VISITED;
@@ -165,25 +167,25 @@ impl<S: Simd> Scratch<S> {
 
     /// Adds the signs, and turns vectors of lanes into runs of one code-block.
     #[inline(always)]
-    fn export(&mut self, simd: S, blocks: &[Block], shape: Shape, out: &mut [u8]) {
+    fn export(&mut self, simd: S, shape: Shape, out: &mut [u8]) {
         let (lanes, mut square) = (S::u8s::LEN, [S::u8s::splat(simd, 0); MAX_LANES]);
+        let (mut start, stride) = (0, shape.block_stride());
         for (digit, digits) in self.digits.chunks_exact(shape.stripes() * shape.width).enumerate() {
-            let (mut filled, mut start) = (0, digit * shape.digit_stride());
             let signs = if digit == 0 { NEGATIVE } else { 0 };
             for y in 0..shape.height {
                 let digits = &digits[y / STRIPE * shape.width..][..shape.width];
                 let columns = &self.columns[(y / STRIPE + 1) * (shape.width + 2) + 1..];
-                for (x, (digits, column)) in digits.iter().zip(columns).enumerate() {
-                    let negative = (column.flags[y % STRIPE] & signs).simd_eq(NEGATIVE);
-                    square[filled] = digits[y % STRIPE] | only(simd, negative, SIGN);
-                    filled += 1;
-                    if filled == lanes || (x + 1, y + 1) == (shape.width, shape.height) {
-                        transpose::<S>(&mut square);
-                        for (lane, run) in square[..blocks.len()].iter().enumerate() {
-                            run.store_slice(&mut out[lane * shape.block_stride() + start..][..lanes]);
-                        }
-                        (filled, start) = (0, start + lanes);
+                for (digits, columns) in digits.chunks(lanes).zip(columns.chunks(lanes)) {
+                    for ((row, digits), column) in square.iter_mut().zip(digits).zip(columns) {
+                        let negative = (column.flags[y % STRIPE] & signs).simd_eq(NEGATIVE);
+                        *row = digits[y % STRIPE] | only(simd, negative, SIGN);
                     }
+                    transpose::<S>(&mut square);
+                    // The next run overwrites what lies past a short one.
+                    for (run, out) in square[..lanes].iter().zip(out.chunks_exact_mut(stride)) {
+                        run.store_slice(&mut out[start..start + lanes]);
+                    }
+                    start += digits.len();
                 }
             }
         }

@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
+use fearless_simd::u8x16;
 use rayon::prelude::*;
 
 use super::batch::{self, Shape};
 use super::{Block, Chunk, Pass};
 use crate::decode::packing::jpeg2000::wavelet::Coefficient;
-use crate::decode::simd::dispatch;
+use crate::decode::simd::{LANES, Vector, dispatch, widen};
 use crate::{Result, parallel};
 
 /// The most coefficients in a code-block, and so in each lane of a batch.
@@ -95,9 +96,12 @@ impl Store {
     }
 
     /// Fills `out` with the coefficients of the `index`th code-block from `(x, y)` within it.
+    ///
+    /// `out` is a whole number of [`LANES`] long; what lies past the end of the row means nothing.
     #[inline(always)]
-    pub(in super::super) fn read<T: Coefficient>(
+    pub(in super::super) fn read<S: Simd, T: Coefficient>(
         &self,
+        simd: S,
         (index, block): (usize, &Block),
         (x, y): (usize, usize),
         (step, region_shift): (f32, u8),
@@ -111,9 +115,9 @@ impl Store {
         let stride = usize::from(place.digit_stride);
         let exact = T::REVERSIBLE && region_shift == 0 && usize::from(block.passes) == block.all_passes();
         match block.digits() {
-            1 if exact => read_exact::<T, 1>(bytes, stride, block.planes, out),
-            2 if exact => read_exact::<T, 2>(bytes, stride, block.planes, out),
-            3 if exact => read_exact::<T, 3>(bytes, stride, block.planes, out),
+            1 if exact => read_exact::<S, T, 1>(simd, (bytes, stride), block.planes, out),
+            2 if exact => read_exact::<S, T, 2>(simd, (bytes, stride), block.planes, out),
+            3 if exact => read_exact::<S, T, 3>(simd, (bytes, stride), block.planes, out),
             _ => read_any(bytes, stride, block, (step, region_shift), out),
         }
     }
@@ -138,13 +142,23 @@ fn sort(blocks: &[Block], needed: &[bool]) -> Vec<usize> {
 
 /// The usual case: integers with all their bit-planes.
 #[inline(always)]
-fn read_exact<T: Coefficient, const DIGITS: usize>(bytes: &[u8], stride: usize, planes: u8, out: &mut [T]) {
-    let digits: [&[u8]; DIGITS] = std::array::from_fn(|digit| &bytes[digit * stride..][..out.len()]);
-    for (index, out) in out.iter_mut().enumerate() {
-        let word =
-            (0..DIGITS).fold(0, |word, digit| word | i32::from(digits[digit][index]) << (24 - 8 * digit));
-        let magnitude = (word & i32::MAX) >> (31 - planes);
-        *out = T::from_integer(if word < 0 { -magnitude } else { magnitude });
+fn read_exact<S: Simd, T: Coefficient, const DIGITS: usize>(
+    simd: S,
+    (bytes, stride): (&[u8], usize),
+    planes: u8,
+    out: &mut [T],
+) {
+    for (index, out) in out.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
+        let mut words = Vector::splat(simd, 0);
+        for digit in 0..DIGITS {
+            let start = digit * stride + index * LANES;
+            words |= widen(u8x16::from_slice(simd, &bytes[start..start + LANES])) << (24 - 8 * digit as u32);
+        }
+        let magnitudes = (words << 1 >> (32 - u32::from(planes))).cast_signed();
+        let values = words.cast_signed().simd_lt(0).select(-magnitudes, magnitudes);
+        for (out, value) in out.iter_mut().zip(values.to_array()) {
+            *out = T::from_integer(value);
+        }
     }
 }
 
