@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 
 use super::Block;
-use super::lanes::{lookup, only, pin, top_bit};
+use super::lanes::{lookup, only, reload, top_bit};
 use super::states::{RAW, state};
 use crate::decode::packing::jpeg2000::geometry::Orientation;
 
@@ -143,9 +143,9 @@ impl<S: Simd> Choice<S> {
     }
 
     #[inline(always)]
-    pub(super) fn set<const N: usize>(mut self, simd: S, contexts: &mut [S::u8s; N], value: S::u8s) {
+    pub(super) fn set<const N: usize>(self, contexts: &mut [S::u8s; N], value: S::u8s) {
         for (index, context) in contexts.iter_mut().enumerate() {
-            self.0 = pin(simd, self.0);
+            reload::<S>();
             *context = self.0.simd_eq(16 * index as u8).select(value, *context);
         }
     }

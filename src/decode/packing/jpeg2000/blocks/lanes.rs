@@ -3,6 +3,8 @@
 //! A code-block has one byte lane. Its 16-bit registers lie in a pair of vectors, in whatever order
 //! [`join`] and [`narrow`] find quickest.
 
+use std::sync::atomic::{Ordering, compiler_fence};
+
 use fearless_simd::prelude::*;
 use fearless_simd::u8x16;
 
@@ -37,17 +39,15 @@ pub(super) fn top_bit<S: Simd>(bytes: S::u8s) -> S::mask8s {
     bytes.cast_signed().simd_lt(0)
 }
 
-/// Gives `vector` back, from a point that the compiler cannot move work or memory accesses across.
+/// Has the compiler read memory afresh after this.
 ///
-/// AVX2 has too few registers for a decision. Left to order the work itself, the compiler keeps on
-/// the stack what the next decision waits for.
+/// Where registers are few, it would otherwise copy what it has read to the stack, and the next
+/// decision would wait for the copy.
 #[inline(always)]
-pub(super) fn pin<S: Simd, V: SimdBase<S>>(simd: S, vector: V) -> V {
-    #[cfg(target_arch = "x86_64")]
-    if let fearless_simd::Level::Avx2(token) = simd.level() {
-        return x86::back(simd, x86::pin(token, x86::native(token, vector)));
+pub(super) fn reload<S: Simd>() {
+    if S::u8s::LEN < MAX_LANES {
+        compiler_fence(Ordering::SeqCst);
     }
-    vector
 }
 
 /// `value` in the given lanes, and zero in the others.
@@ -91,7 +91,6 @@ pub(super) fn multiply_high<S: Simd>(simd: S, a: S::u16s, b: S::u16s) -> S::u16s
 #[cfg(target_arch = "x86_64")]
 mod x86 {
     use fearless_simd::prelude::*;
-    use fearless_simd::{Avx2, u8x32};
 
     /// A generic vector as the bytes of the level that it is known to have.
     #[inline(always)]
@@ -107,19 +106,6 @@ mod x86 {
     ) -> V {
         V::from_bytes(V::ByteVector::from_slice(simd, bytes.as_slice()))
     }
-
-    fearless_simd::kernel!(
-        #[inline(always)]
-        pub(super) fn pin(token: Avx2, bytes: u8x32<Avx2>) -> u8x32<Avx2> {
-            let mut register: std::arch::x86_64::__m256i = bytes.into();
-            #[expect(unsafe_code)]
-            // SAFETY: The assembly is only a comment.
-            unsafe {
-                std::arch::asm!("/* {0} */", inout(ymm_reg) register, options(nostack, preserves_flags));
-            }
-            register.simd_into(token)
-        }
-    );
 
     macro_rules! kernels {
         ($module:ident, $level:ident: $($name:ident = $intrinsic:ident),*) => {

@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::lanes::{Words, join, lookup, multiply_high, narrow, only, pin, top_bit};
+use super::lanes::{Words, join, lookup, multiply_high, narrow, only, reload, top_bit};
 use super::segments::Segments;
 use super::states::State;
 
@@ -42,6 +42,8 @@ pub(super) struct Decoder<S: Simd> {
     code: Words<S>,
     /// The latest decisions, in the top bits.
     ones: S::u8s,
+    /// The shifts that they call for.
+    shifts: S::u8s,
 }
 
 impl<S: Simd> Decoder<S> {
@@ -49,7 +51,7 @@ impl<S: Simd> Decoder<S> {
     #[inline(always)]
     pub(super) fn new(simd: S, supply: &mut Supply<S>) -> Self {
         let (zeros, ones) = ([S::u16s::splat(simd, 0); 2], S::u8s::splat(simd, 0));
-        let mut decoder = Self { simd, interval: [S::u16s::splat(simd, 0x8000); 2], code: zeros, ones };
+        let mut decoder = Self { simd, interval: [S::u16s::splat(simd, 0x8000); 2], code: zeros, ones, shifts: ones };
         // The code starts with 15 bits, which is more than one refill can give it.
         supply.reserve = zeros;
         supply.taken = S::u8s::splat(simd, NONE_TAKEN + RESERVE);
@@ -66,19 +68,20 @@ impl<S: Simd> Decoder<S> {
     #[inline(always)]
     pub(super) fn decide(&mut self, context: S::u8s, active: S::mask8s) -> S::u8s {
         let simd = self.simd;
-        let active: S::u8s = pin(simd, active.to_vector().bitcast());
+        let active: S::u8s = active.to_vector().bitcast();
         let state = State::of(simd, context);
         let [low, high] = state.estimate();
         // An estimate of zero leaves a lane as it is.
         let estimate = join(simd, low & active, high & active);
         let (first, second) = (self.divide(0, estimate[0]), self.divide(1, estimate[1]));
         let upper_is_larger = only(simd, narrow(simd, first.1, second.1).simd_eq(0), u8::MAX);
-        let less_probable = pin(simd, narrow(simd, first.0, second.0) ^ upper_is_larger);
-        self.ones = pin(simd, (less_probable ^ context) & active);
+        let less_probable = narrow(simd, first.0, second.0) ^ upper_is_larger;
+        self.ones = (less_probable ^ context) & active;
 
-        let (top, state) = (self.top_of_interval(), state.pinned());
+        let top = self.top_of_interval();
+        self.shifts = lookup(simd, &ZEROS_BY_HIGH, top >> 4).min(lookup(simd, &ZEROS_BY_LOW, top));
         let change = top_bit::<S>(less_probable).select(state.after_less_probable(), state.after_more_probable());
-        pin(simd, top_bit::<S>(top).select(context, pin(simd, context + change)))
+        top_bit::<S>(top).select(context, context + change)
     }
 
     /// The lanes whose latest decision is 1.
@@ -92,10 +95,10 @@ impl<S: Simd> Decoder<S> {
     #[inline(always)]
     fn divide(&mut self, half: usize, estimate: S::u16s) -> (S::u16s, S::u16s) {
         let (remainder, offset) = (self.interval[half] - estimate, self.code[half] - estimate);
-        self.code[half] = pin(self.simd, self.code[half].min(offset));
+        self.code[half] = self.code[half].min(offset);
         let in_upper = self.code[half].simd_eq(offset);
-        self.interval[half] = pin(self.simd, in_upper.select(remainder, estimate));
-        (in_upper.to_vector().bitcast(), pin(self.simd, estimate.saturating_sub(remainder)))
+        self.interval[half] = in_upper.select(remainder, estimate);
+        (in_upper.to_vector().bitcast(), estimate.saturating_sub(remainder))
     }
 
     #[inline(always)]
@@ -106,8 +109,7 @@ impl<S: Simd> Decoder<S> {
 
     #[inline(always)]
     pub(super) fn renormalize(&mut self, supply: &mut Supply<S>) {
-        let (simd, top) = (self.simd, self.top_of_interval());
-        if self.shift(supply, lookup(simd, &ZEROS_BY_HIGH, top >> 4).min(lookup(simd, &ZEROS_BY_LOW, top))) {
+        if self.shift(supply, self.shifts) {
             *self = self.replenished(supply);
         }
     }
@@ -117,13 +119,14 @@ impl<S: Simd> Decoder<S> {
     /// It multiplies, since x86 shifts words by separate counts only from AVX-512 on.
     #[inline(always)]
     fn shift(&mut self, supply: &mut Supply<S>, counts: S::u8s) -> bool {
+        reload::<S>();
         let (simd, taken) = (self.simd, supply.taken + counts);
         supply.taken = taken;
         let factors = join(simd, lookup(simd, &POWERS, counts), S::u8s::splat(simd, 0));
         for (half, factor) in factors.into_iter().enumerate() {
             let incoming = multiply_high(simd, supply.reserve[half], factor);
-            self.interval[half] = pin(simd, self.interval[half] * factor);
-            self.code[half] = pin(simd, (self.code[half] * factor) | incoming);
+            self.interval[half] = self.interval[half] * factor;
+            self.code[half] = (self.code[half] * factor) | incoming;
             supply.reserve[half] *= factor;
         }
         top_bit::<S>(taken).any_true()

@@ -68,7 +68,7 @@ impl<S: Simd> Scan<'_, S> {
         }
         let choice = Choice::significance(self.simd, tally);
         let context = self.decoder.decide(choice.get(&self.contexts.significance), active);
-        choice.set(self.simd, &mut self.contexts.significance, context);
+        choice.set(&mut self.contexts.significance, context);
         window.here[1].flags[row] |= only(self.simd, active, VISITED);
         self.decoder.renormalize(self.supply);
         self.make_significant(window, row, self.decoder.ones(), VISITED);
@@ -136,7 +136,7 @@ impl<S: Simd> Scan<'_, S> {
             let Contexts { significance, isolated, .. } = self.contexts;
             let context =
                 self.decoder.decide(choice.is_none().select(*isolated, choice.get(significance)), active);
-            choice.set(self.simd, significance, context);
+            choice.set(significance, context);
             *isolated = choice.is_none().select(context, *isolated);
             self.decoder.renormalize(self.supply);
             significant |= self.decoder.ones();
@@ -176,7 +176,7 @@ impl<S: Simd> Scan<'_, S> {
         };
         let (choice, opposite) = Choice::sign(simd, here[0].flags[row] + here[2].flags[row], up + down);
         let context = self.decoder.decide(choice.get(&self.contexts.sign), lanes);
-        choice.set(self.simd, &mut self.contexts.sign, context);
+        choice.set(&mut self.contexts.sign, context);
         let sign = sign_flags(simd, self.decoder.ones() ^ (opposite & self.predicts_signs));
         here[1].flags[row] |= only(simd, lanes, sign | stage);
         digits[row] |= only(simd, lanes, self.bit);

@@ -4,7 +4,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::lanes::{lookup, only, pin};
+use super::lanes::{lookup, only};
 
 /// The estimate, and the next state after a more and a less probable symbol, as the standard has them.
 #[rustfmt::skip]
@@ -80,11 +80,6 @@ impl<S: Simd> State<S> {
     pub(super) fn of(simd: S, context: S::u8s) -> Self {
         let state = context & !MORE_PROBABLE;
         Self { simd, rows: [state + (128 - 16), state + (128 - 32), state] }
-    }
-
-    #[inline(always)]
-    pub(super) fn pinned(self) -> Self {
-        Self { rows: [pin(self.simd, self.rows[0]), pin(self.simd, self.rows[1]), self.rows[2]], ..self }
     }
 
     #[inline(always)]
