@@ -116,8 +116,16 @@ impl Synthesis<'_> {
 
     /// Makes `window` of one resolution from its subbands and the part `held` of the one below.
     #[inline(always)]
-    fn rebuild<S: Simd, T: Coefficient>(self, simd: S, buffers: &mut Buffers, held: Rect, bands: &[Band], window: Rect) {
-        let (lower, out) = (buffers.lower.get::<T>(held.area()), buffers.current.get::<T>(window.area() + LANES));
+    fn rebuild<S: Simd, T: Coefficient>(
+        self,
+        simd: S,
+        buffers: &mut Buffers,
+        held: Rect,
+        bands: &[Band],
+        window: Rect,
+    ) {
+        let (lower, out) =
+            (buffers.lower.get::<T>(held.area()), buffers.current.get::<T>(window.area() + LANES));
         let [high_low, low_high, high_high] = bands else {
             for y in window.y.range() {
                 self.read(simd, &bands[0], window.x, y, &mut out[window.index((window.x.start, y))..]);
@@ -125,15 +133,22 @@ impl Synthesis<'_> {
             return;
         };
         let (low_x, high_x, out) = (window.x.half(false), window.x.half(true), &mut out[..window.area()]);
-        let (low, high) = buffers.halves.get::<T>(window.x.len() + 4 * LANES).split_at_mut(low_x.len() + 2 * LANES);
+        let (low, high) =
+            buffers.halves.get::<T>(window.x.len() + 4 * LANES).split_at_mut(low_x.len() + 2 * LANES);
         for (y, row) in window.y.range().zip(out.chunks_exact_mut(window.x.len())) {
             if y % 2 == 1 {
                 self.read(simd, low_high, low_x, y / 2, &mut low[1..]);
             } else if low_x.len() > 0 {
-                low[1..=low_x.len()].copy_from_slice(&lower[held.index((low_x.start, y / 2))..][..low_x.len()]);
+                low[1..=low_x.len()]
+                    .copy_from_slice(&lower[held.index((low_x.start, y / 2))..][..low_x.len()]);
             }
             self.read(simd, if y % 2 == 1 { high_high } else { high_low }, high_x, y / 2, &mut high[1..]);
-            synthesize_row(&mut low[..low_x.len() + 2], &mut high[..high_x.len() + 2], window.x.start % 2 == 1, row);
+            synthesize_row(
+                &mut low[..low_x.len() + 2],
+                &mut high[..high_x.len() + 2],
+                window.x.start % 2 == 1,
+                row,
+            );
         }
         synthesize_columns(out, window.x.len(), window.y.start % 2 == 1);
     }

@@ -72,9 +72,8 @@ pub(super) fn decode<S: Simd>(
     out: &mut [u8],
 ) -> Result<()> {
     let kept = SCRATCH.take().and_then(|scratch| scratch.downcast::<Scratch<S>>().ok());
-    let mut scratch = kept.unwrap_or_else(|| {
-        Box::new(Scratch { supply: Supply::new(simd), columns: vec![], digits: vec![] })
-    });
+    let mut scratch = kept
+        .unwrap_or_else(|| Box::new(Scratch { supply: Supply::new(simd), columns: vec![], digits: vec![] }));
     scratch.prepare(simd, blocks, shape);
     scratch.run_passes(simd, blocks, chunks, shape)?;
     scratch.export(simd, shape, out);
@@ -147,7 +146,6 @@ impl<S: Simd> Scratch<S> {
                 decoder,
                 contexts: if raw { &mut raw_contexts } else { &mut contexts },
                 supply: &mut self.supply,
-                refinement: [S::u8s::splat(simd, 0); 3],
                 weights,
                 live: passes.simd_gt(pass),
                 bit: S::u8s::splat(simd, SIGN >> (bit % 8)),
@@ -210,11 +208,11 @@ impl<S: Simd> Sheet<'_, S> {
             #[inline(always)]
             move || {
                 let (mut scan, stride, length) = (scan, self.width + 2, self.extent.width + 2);
-                scan.refinement = scan.contexts.refinement;
                 for stripe in 0..self.extent.stripes() {
                     let (above, rest) = self.columns[stripe * stride..].split_at_mut(stride);
                     let (here, below) = rest.split_at_mut(stride);
-                    let (above, here, below) = (&mut above[..length], &mut here[..length], &mut below[..length]);
+                    let (above, here, below) =
+                        (&mut above[..length], &mut here[..length], &mut below[..length]);
                     let digits = &mut self.digits[stripe * self.width..];
                     for (x, digits) in digits.iter_mut().enumerate() {
                         let (Some(above), Some(here), Some(below)) =
@@ -232,7 +230,6 @@ impl<S: Simd> Sheet<'_, S> {
                         }
                     }
                 }
-                if KIND == 1 { scan.contexts.refinement = scan.refinement; }
                 let checked = KIND == Pass::Cleanup as u8 && style.has(Style::SEGMENTATION_SYMBOLS);
                 if checked && !scan.segmentation_symbol_is_right() {
                     return Err(damaged("has a code-block that fails its own check"));

@@ -19,9 +19,15 @@ macro_rules! prefer {
     ($simd:ident, $kernel:ident($a:expr, $b:expr)) => {
         #[cfg(target_arch = "x86_64")]
         if let Some(token) = $simd.level().as_avx512() {
-            return x86::back($simd, x86::avx512::$kernel(token, x86::native(token, $a), x86::native(token, $b)));
+            return x86::back(
+                $simd,
+                x86::avx512::$kernel(token, x86::native(token, $a), x86::native(token, $b)),
+            );
         } else if let Some(token) = $simd.level().as_avx2() {
-            return x86::back($simd, x86::avx2::$kernel(token, x86::native(token, $a), x86::native(token, $b)));
+            return x86::back(
+                $simd,
+                x86::avx2::$kernel(token, x86::native(token, $a), x86::native(token, $b)),
+            );
         }
     };
 }

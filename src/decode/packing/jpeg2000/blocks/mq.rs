@@ -51,7 +51,8 @@ impl<S: Simd> Decoder<S> {
     #[inline(always)]
     pub(super) fn new(simd: S, supply: &mut Supply<S>) -> Self {
         let (zeros, ones) = ([S::u16s::splat(simd, 0); 2], S::u8s::splat(simd, 0));
-        let mut decoder = Self { simd, interval: [S::u16s::splat(simd, 0x8000); 2], code: zeros, ones, shifts: ones };
+        let mut decoder =
+            Self { simd, interval: [S::u16s::splat(simd, 0x8000); 2], code: zeros, ones, shifts: ones };
         // The code starts with 15 bits, which is more than one refill can give it.
         supply.reserve = zeros;
         supply.taken = S::u8s::splat(simd, NONE_TAKEN + RESERVE);
@@ -80,7 +81,8 @@ impl<S: Simd> Decoder<S> {
 
         let top = self.top_of_interval();
         self.shifts = lookup(simd, &ZEROS_BY_HIGH, top >> 4).min(lookup(simd, &ZEROS_BY_LOW, top));
-        let change = top_bit::<S>(less_probable).select(state.after_less_probable(), state.after_more_probable());
+        let change =
+            top_bit::<S>(less_probable).select(state.after_less_probable(), state.after_more_probable());
         top_bit::<S>(top).select(context, context + change)
     }
 

@@ -26,8 +26,6 @@ pub(super) struct Scan<'a, S: Simd> {
     pub(super) decoder: Decoder<S>,
     pub(super) contexts: &'a mut Contexts<S>,
     pub(super) supply: &'a mut Supply<S>,
-    /// Apart from the others, since they fit in registers.
-    pub(super) refinement: [S::u8s; 3],
     pub(super) weights: Weights<S>,
     /// The lanes whose code-blocks have this pass.
     pub(super) live: S::mask8s,
@@ -92,12 +90,15 @@ impl<S: Simd> Scan<'_, S> {
             return;
         }
         let alone = column.tallies[row].simd_eq(CLOSED);
-        let [first_alone, first, later] = self.refinement;
+        let [first_alone, first, later] = self.contexts.refinement;
         let unrefined = alone.select(first_alone, first);
         let context = self.decoder.decide(again.select(later, unrefined), active);
         let unrefined = again.select(unrefined, context);
-        self.refinement =
-            [alone.select(unrefined, first_alone), alone.select(first, unrefined), again.select(context, later)];
+        self.contexts.refinement = [
+            alone.select(unrefined, first_alone),
+            alone.select(first, unrefined),
+            again.select(context, later),
+        ];
         window.digits[row] |= only(self.simd, self.decoder.ones(), self.bit);
         self.decoder.renormalize(self.supply);
     }

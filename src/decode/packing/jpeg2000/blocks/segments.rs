@@ -71,7 +71,8 @@ impl Segments {
         let (mut low, mut high) = (counts, counts);
         for (half, counts) in counts.into_iter().enumerate() {
             let (first, second) = counts.widen();
-            let (first, second) = (self.take_part(simd, 2 * half, first), self.take_part(simd, 2 * half + 1, second));
+            let (first, second) =
+                (self.take_part(simd, 2 * half, first), self.take_part(simd, 2 * half + 1, second));
             (low[half], high[half]) = (first.narrow(second), (first >> 16).narrow(second >> 16));
         }
         self.read_ahead(S::u8s::LEN);
