@@ -13,6 +13,8 @@ mod packet_header;
 mod packets;
 mod parameters;
 mod synthesis;
+#[cfg(test)]
+mod tests;
 mod wavelet;
 
 use std::fmt::Display;

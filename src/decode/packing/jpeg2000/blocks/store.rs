@@ -3,13 +3,12 @@
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
-use fearless_simd::u8x16;
 use rayon::prelude::*;
 
 use super::batch::{self, Shape};
 use super::{Block, Chunk, Pass};
 use crate::decode::packing::jpeg2000::wavelet::Coefficient;
-use crate::decode::simd::{LANES, Vector, dispatch, widen};
+use crate::decode::simd::{LANES, Vector, dispatch};
 use crate::{Result, parallel};
 
 /// The most coefficients in a code-block, and so in each lane of a batch.
@@ -152,7 +151,11 @@ fn read_exact<S: Simd, T: Coefficient, const DIGITS: usize>(
         let mut words = Vector::splat(simd, 0);
         for digit in 0..DIGITS {
             let start = digit * stride + index * LANES;
-            words |= widen(u8x16::from_slice(simd, &bytes[start..start + LANES])) << (24 - 8 * digit as u32);
+            let mut digits = [0; LANES];
+            for (digit, &byte) in digits.iter_mut().zip(&bytes[start..start + LANES]) {
+                *digit = u32::from(byte);
+            }
+            words |= Vector::load_array(simd, digits) << (24 - 8 * digit as u32);
         }
         let magnitudes = (words << 1 >> (32 - u32::from(planes))).cast_signed();
         let values = words.cast_signed().simd_lt(0).select(-magnitudes, magnitudes);
