@@ -98,10 +98,9 @@ def parameters(
     tile_origin=(0, 0),
     tile_parts=None,
     markers=False,
-    region_shift=0,
     changes=(),
 ):
-    """Sizes are across, then down. A rate of 0 is lossless. A change is a range of resolutions and an order."""
+    """Sizes are across, then down; a rate of 0 is lossless; a change has its resolutions and order."""
     found = Parameters()
     library().opj_set_default_encoder_parameters(c.byref(found))
     assert (found.cblockw_init, found.subsampling_dy) == (64, 1), "the structure's layout has changed"
@@ -115,8 +114,6 @@ def parameters(
         found.tile_size_on, (found.cp_tdx, found.cp_tdy), (found.cp_tx0, found.cp_ty0) = 1, tile, tile_origin
     if tile_parts:
         found.tp_on, found.tp_flag = 1, tile_parts
-    if region_shift:
-        found.roi_compno, found.roi_shift = 0, region_shift
     found.numpocs = len(changes)
     for change, (first, end, name) in zip(found.POC, changes, strict=False):
         change.resno0, change.resno1, change.layno1, change.compno1 = first, end, len(rates), 1

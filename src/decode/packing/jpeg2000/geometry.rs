@@ -22,11 +22,6 @@ impl Span {
         self.start..self.end
     }
 
-    /// The same positions as indices into something that begins at `origin`.
-    pub(super) fn from(self, origin: usize) -> Range<usize> {
-        self.start - origin..self.end - origin
-    }
-
     pub(super) fn within(self, bounds: Self) -> Self {
         Self::new(self.start.max(bounds.start), self.end.min(bounds.end))
     }

@@ -10,6 +10,7 @@ mod lanes;
 mod mq;
 mod passes;
 mod segments;
+mod sheet;
 mod states;
 mod store;
 
@@ -119,6 +120,10 @@ impl Block {
     /// The passes that code every bit-plane.
     pub(super) fn all_passes(&self) -> usize {
         (3 * usize::from(self.planes)).saturating_sub(2)
+    }
+
+    fn is_complete(&self) -> bool {
+        usize::from(self.passes) == self.all_passes()
     }
 
     /// The bit-planes that its passes reach.

@@ -145,10 +145,10 @@ impl<S: Simd> Scan<'_, S> {
         self.make_significant(window, row, significant, UNREFINED);
     }
 
-    /// Whether the four symbols that end a cleanup pass are as they must be (D.5).
+    /// Reads the four decisions that end a cleanup pass (D.5), and gives the lanes where they are wrong.
     #[inline(always)]
-    pub(super) fn segmentation_symbol_is_right(&mut self) -> bool {
-        !(self.uniform_bits(4, self.live).simd_ne(0b1010) & self.live).any_true()
+    pub(super) fn wrong_segmentation_symbols(&mut self) -> S::mask8s {
+        self.uniform_bits(4, self.live).simd_ne(0b1010) & self.live
     }
 
     #[inline(always)]

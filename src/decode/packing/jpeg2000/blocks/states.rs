@@ -49,7 +49,7 @@ const fn table(entries: [u8; 48]) -> Table {
     table
 }
 
-/// The tables that [`State`] reads, in the order of its methods.
+/// The estimate's low and high byte, and how the two transitions differ from the usual ones.
 const TABLES: [Table; 4] = {
     let [mut low, mut high, mut after_more, mut after_less] = [[0; 48]; 4];
     let mut standard = 0;

@@ -112,12 +112,11 @@ impl Store {
         }
         let bytes = &self.bytes[place.start + y * usize::from(place.row_stride) + x..];
         let stride = usize::from(place.digit_stride);
-        let exact = T::REVERSIBLE && region_shift == 0 && usize::from(block.passes) == block.all_passes();
-        match block.digits() {
-            1 if exact => read_exact::<S, T, 1>(simd, (bytes, stride), block.planes, out),
-            2 if exact => read_exact::<S, T, 2>(simd, (bytes, stride), block.planes, out),
-            3 if exact => read_exact::<S, T, 3>(simd, (bytes, stride), block.planes, out),
-            _ => read_any(bytes, stride, block, (step, region_shift), out),
+        let exact = T::REVERSIBLE && region_shift == 0 && block.is_complete();
+        if exact && block.digits() <= size_of::<u32>() {
+            read_exact(simd, (bytes, stride), block, out);
+        } else {
+            read_any(bytes, stride, block, (step, region_shift), out);
         }
     }
 }
@@ -141,15 +140,15 @@ fn sort(blocks: &[Block], needed: &[bool]) -> Vec<usize> {
 
 /// The usual case: integers with all their bit-planes.
 #[inline(always)]
-fn read_exact<S: Simd, T: Coefficient, const DIGITS: usize>(
+fn read_exact<S: Simd, T: Coefficient>(
     simd: S,
     (bytes, stride): (&[u8], usize),
-    planes: u8,
+    block: &Block,
     out: &mut [T],
 ) {
     for (index, out) in out.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
         let mut words = Vector::splat(simd, 0);
-        for digit in 0..DIGITS {
+        for digit in 0..block.digits() {
             let start = digit * stride + index * LANES;
             let mut digits = [0; LANES];
             for (digit, &byte) in digits.iter_mut().zip(&bytes[start..start + LANES]) {
@@ -157,7 +156,7 @@ fn read_exact<S: Simd, T: Coefficient, const DIGITS: usize>(
             }
             words |= Vector::load_array(simd, digits) << (24 - 8 * digit as u32);
         }
-        let magnitudes = (words << 1 >> (32 - u32::from(planes))).cast_signed();
+        let magnitudes = (words << 1 >> (32 - u32::from(block.planes))).cast_signed();
         let values = words.cast_signed().simd_lt(0).select(-magnitudes, magnitudes);
         for (out, value) in out.iter_mut().zip(values.to_array()) {
             *out = T::from_integer(value);
