@@ -7,7 +7,7 @@ use crate::decode::simd::at_every_level;
 
 const COUNT: usize = 600;
 
-/// What OpenJPEG 2.5 makes of [`sample`] with various options: the data, its width and its greatest error.
+/// [`sample`] as `tests/openjpeg.py` encodes it with various options, its width and its greatest error.
 const CODESTREAMS: [(&[u8], usize, u32); 5] = [
     (include_bytes!("samples/plain.bin"), 30, 0),
     (include_bytes!("samples/row.bin"), 600, 0),

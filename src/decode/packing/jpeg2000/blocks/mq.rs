@@ -127,7 +127,7 @@ impl<S: Simd> Decoder<S> {
         let factors = join(simd, lookup(simd, &POWERS, counts), S::u8s::splat(simd, 0));
         for (half, factor) in factors.into_iter().enumerate() {
             let incoming = multiply_high(simd, supply.reserve[half], factor);
-            self.interval[half] = self.interval[half] * factor;
+            self.interval[half] *= factor;
             self.code[half] = (self.code[half] * factor) | incoming;
             supply.reserve[half] *= factor;
         }

@@ -105,14 +105,14 @@ impl<S: Simd> Scan<'_, S> {
 
     #[inline(always)]
     pub(super) fn cleanup(&mut self, window: &mut Window<'_, S>) {
-        let ([a, b, c, d], [e, f, g, h]) = (window.here[1].flags, window.here[1].tallies);
+        let Column { flags: [a, b, c, d], tallies } = window.here[1];
         let pending = a.min(b).min(c.min(d)).simd_eq(0) & self.live;
         if !pending.any_true() {
             return;
         }
         // The row that ends each lane's run on a significant coefficient; the rows after it are coded.
         let mut end = S::i8s::splat(self.simd, -1);
-        let in_run = (e | f | g | h).simd_eq(0) & self.live;
+        let in_run = (tallies[0] | tallies[1] | tallies[2] | tallies[3]).simd_eq(0) & self.live;
         if in_run.any_true() {
             let context = self.decoder.decide(self.contexts.run, in_run);
             self.contexts.run = context;
