@@ -14,6 +14,8 @@ pub mod cuda;
 pub mod dataset;
 pub mod decode;
 mod error;
+#[cfg(feature = "export")]
+pub mod export;
 pub mod extract;
 pub mod geo;
 pub mod grib;

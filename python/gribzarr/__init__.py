@@ -28,21 +28,26 @@ if TYPE_CHECKING:
     from gribzarr._codec import GribzarrCodec
     from gribzarr._cuda import DeviceArray
     from gribzarr._decode import decode
+    from gribzarr._export import ExportReport, export
+    from gribzarr._foreign import register_foreign_codecs
     from gribzarr._index import Index, Problem, index
     from gribzarr._keys import extract, keys
     from gribzarr._store import GribzarrStore, open_store
 
 _MODULES = {
     "DeviceArray": "_cuda",
+    "ExportReport": "_export",
     "GribzarrCodec": "_codec",
     "GribzarrStore": "_store",
     "Index": "_index",
     "Problem": "_index",
     "decode": "_decode",
     "extract": "_keys",
+    "export": "_export",
     "index": "_index",
     "keys": "_keys",
     "open_store": "_store",
+    "register_foreign_codecs": "_foreign",
 }
 
 __all__ = [
@@ -51,6 +56,7 @@ __all__ = [
     "DeniedError",
     "DeviceArray",
     "DeviceError",
+    "ExportReport",
     "GribzarrCodec",
     "GribzarrError",
     "GribzarrStore",
@@ -65,11 +71,13 @@ __all__ = [
     "UsageError",
     "__version__",
     "decode",
+    "export",
     "extract",
     "index",
     "instruction_set",
     "keys",
     "open_store",
+    "register_foreign_codecs",
     "release",
     "set_threads",
     "threads",

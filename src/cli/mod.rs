@@ -1,6 +1,7 @@
 //! The `gribzarr` command: one file for each subcommand, over what they share here.
 
 mod convert;
+mod export;
 mod extract;
 mod index;
 mod info;
@@ -46,6 +47,7 @@ enum Command {
     Verify(verify::Verify),
     Convert(convert::Convert),
     Serve(serve::Serve),
+    Export(export::Export),
 }
 
 impl Cli {
@@ -59,6 +61,7 @@ impl Cli {
             Command::Verify(command) => command.run(),
             Command::Convert(command) => command.run(),
             Command::Serve(command) => command.run(),
+            Command::Export(command) => command.run(),
         }
     }
 }

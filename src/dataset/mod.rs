@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use array::{Array, Content, DataType, NOT_A_TIME, unravel};
-pub use codec::{CODEC_NAME, CodecConfig};
+pub use codec::{CODEC_NAME, CodecConfig, ScanningMode};
 use coordinates::{Coordinates, Frame, SharedAxis};
 pub use family::duration;
 use family::{Family, Share};

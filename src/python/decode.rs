@@ -7,6 +7,7 @@ use super::arrays::{empty, picks, with_bytes, with_elements};
 use super::cuda::{Job, On};
 use crate::dataset::{CodecConfig, DataType};
 use crate::decode::Sample;
+use crate::options::FloatType;
 use crate::read::{Message, Picks};
 use crate::{Error, grib, tables};
 
@@ -58,6 +59,22 @@ fn fill_new<'py>(
     Ok(out)
 }
 
+pub(super) fn decode_whole<'py>(
+    py: Python<'py>,
+    message: &Message<'_>,
+    is_double: bool,
+) -> PyResult<Bound<'py, PyAny>> {
+    let out = empty(py, message.shape(), if is_double { DataType::Float64 } else { DataType::Float32 })?;
+    fill_either(message, &Picks::all(message.shape()), &out)?;
+    Ok(out)
+}
+
+/// A chunk that is no plain message may take long to inflate.
+fn parse_chunk<'a>(py: Python<'_>, bytes: &'a [u8], config: &'a CodecConfig) -> crate::Result<Message<'a>> {
+    let parse = || Message::parse(bytes, None, config);
+    if bytes.starts_with(b"GRIB") { parse() } else { py.detach(parse) }
+}
+
 /// Decodes a whole message, into `out` if that is given.
 #[pyfunction]
 fn decode<'py>(
@@ -69,7 +86,8 @@ fn decode<'py>(
     on: On,
 ) -> PyResult<Bound<'py, PyAny>> {
     with_bytes(message, |bytes| {
-        let mut config = CodecConfig::default();
+        let (inflated, mut config) = (Message::inflate(bytes)?, CodecConfig::default());
+        let bytes = inflated.as_deref().unwrap_or(bytes);
         if mask_sentinels && let Ok(fields) = grib::fields_of_message(bytes) {
             config.sentinels = fields.get(field.unwrap_or(0)).map(tables::sentinels_in).unwrap_or_default();
         }
@@ -100,12 +118,13 @@ struct Decoder(CodecConfig);
 impl Decoder {
     #[new]
     fn new(configuration: &str) -> PyResult<Self> {
-        let refuse = |error| {
-            Error::usage(format!(
-                "the gribzarr codec's configuration is not understood ({error}); upgrade gribzarr"
-            ))
-        };
-        Ok(Self(serde_json::from_str(configuration).map_err(refuse)?))
+        Ok(Self(CodecConfig::from_json(configuration)?))
+    }
+
+    /// Decodes a chunk for a caller that knows neither its shape nor its type.
+    fn decode_whole<'py>(&self, chunk: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, is_double) = (chunk.py(), self.0.dtype == Some(FloatType::Float64));
+        with_bytes(chunk, |bytes| decode_whole(py, &parse_chunk(py, bytes, &self.0)?, is_double))
     }
 
     /// Decodes what `key` picks from a chunk of this shape and type.
@@ -120,7 +139,7 @@ impl Decoder {
         on: On,
     ) -> PyResult<Bound<'py, PyAny>> {
         with_bytes(chunk, |bytes| {
-            let message = Message::parse(bytes, None, &self.0)?;
+            let message = parse_chunk(chunk.py(), bytes, &self.0)?;
             let leading = shape
                 .strip_suffix(message.shape())
                 .filter(|leading| leading.iter().all(|&length| length == 1));

@@ -6,6 +6,7 @@ mod cuda;
 mod decode;
 mod errors;
 mod executor;
+mod export;
 mod fields;
 mod geo;
 mod keys;
@@ -51,6 +52,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     cuda::register(module)?;
     decode::register(module)?;
     executor::register(module)?;
+    export::register(module)?;
     geo::register(module)?;
     keys::register(module)?;
     reader::register(module)

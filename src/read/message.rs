@@ -1,17 +1,25 @@
 //! Decoding a message that is in memory: the work of `gribzarr.decode` and of the Zarr codec.
 
+mod run;
+
+use bytes::Bytes;
+use run::Run;
+use xxhash_rust::xxh3::xxh3_128;
+
 use super::fields::{decode_alone, selection};
 use super::pick::Picks;
-use crate::Result;
 use crate::dataset::CodecConfig;
 use crate::decode::{Cutout, Field, Request, Sample};
-use crate::grid::{Grid, GridDefinition, PointOrder};
-use crate::source::Held;
-use crate::{Error, grib};
+use crate::grib::Headers;
+use crate::grid::{Grid, GridDefinition, MAX_POINTS, PointOrder};
+use crate::source::{self, Compression, Held};
+use crate::{Error, Result, grib};
 
 /// One field of a message, with its headers checked.
 pub struct Message<'a> {
     bytes: &'a [u8],
+    /// What `bytes` hold, if they are compressed.
+    inflated: Option<Bytes>,
     config: &'a CodecConfig,
     field: Field,
     order: PointOrder,
@@ -19,21 +27,52 @@ pub struct Message<'a> {
 }
 
 impl<'a> Message<'a> {
-    /// Parses the first message in `bytes`. `field` counts from 0, and may be left out if there is only one.
+    /// Parses the first message in `bytes`, which may be a compressed file, or else a run of sections.
+    ///
+    /// `field` counts from 0, and may be left out if there is only one.
     pub fn parse(bytes: &'a [u8], field: Option<usize>, config: &'a CodecConfig) -> Result<Self> {
-        let fields = grib::fields_of_message(bytes)?;
-        let Some(headers) = field.or((fields.len() == 1).then_some(0)).and_then(|field| fields.get(field))
-        else {
-            let count = fields.len();
-            return Err(Error::usage(format!(
-                "the message has {count} fields; choose one with field=0 to {}",
-                count - 1
-            )));
+        let inflated = Self::inflate(bytes)?;
+        let plain = inflated.as_deref().unwrap_or(bytes);
+        let (field, order, shape) = match Run::split(plain) {
+            Some(run) => check(&run.headers()?, config)?,
+            None => check(choose(&grib::fields_of_message(plain)?, field)?, config)?,
         };
+        if let Some(stated) = config.shape.as_ref().filter(|&stated| *stated != shape) {
+            return Err(Error::damaged(format!("the field has shape {shape:?}, and its array {stated:?}")));
+        }
+        Ok(Self { bytes, inflated, config, field, order, shape })
+    }
+
+    /// Parses the first field of a message so that it decodes in the order in which its points are stored.
+    pub fn parse_as_stored(bytes: &'a [u8], config: &'a CodecConfig) -> Result<(Self, Grid)> {
+        let fields = grib::fields_of_message(bytes)?;
+        let headers = choose(&fields, Some(0))?;
         let grid = Grid::new(&GridDefinition::of(headers)?)?;
-        let order = grid.point_order(config.direction);
-        let shape = grid.dimensions().into_iter().map(|(_, length)| length).collect();
-        Ok(Self { bytes, config, field: Field::new(headers, order.clone())?, order, shape })
+        let mut order = PointOrder { alternating: false, ..grid.point_order(None) };
+        if std::mem::take(&mut order.column_major) {
+            std::mem::swap(&mut order.rows, &mut order.columns);
+        }
+        let (field, shape) = (Field::new(headers, order.clone())?, vec![order.rows, order.columns]);
+        Ok((Self { bytes, inflated: None, config, field, order, shape }, grid))
+    }
+
+    /// The content of `bytes`, if they are a gzip or bzip2 file.
+    pub fn inflate(bytes: &[u8]) -> Result<Option<Bytes>> {
+        const SIGNATURE: usize = 4;
+        let Some(signature) = bytes.first_chunk::<SIGNATURE>().filter(|&start| start != b"GRIB") else {
+            return Ok(None);
+        };
+        let compression = Compression::detect(&*source::in_memory("", Bytes::copy_from_slice(signature)))?;
+        if compression == Compression::None {
+            return Ok(None);
+        }
+        // Inflated files are cached by name.
+        let name = format!("chunk {:032x}", xxh3_128(bytes));
+        let file = compression.inflate(source::in_memory(&name, Bytes::copy_from_slice(bytes)))?;
+        match file.flaw() {
+            Some(flaw) => Err(flaw.clone()),
+            None => Ok(file.read(std::slice::from_ref(&(0..file.size())))?.pop()),
+        }
     }
 
     /// The lengths of its grid's dimensions.
@@ -61,6 +100,34 @@ impl<'a> Message<'a> {
         let selection = selection(&picks.axes, picks.paired, &self.shape);
         let cutout = selection.map(|selection| Cutout::new(&selection, &self.order)).transpose()?;
         let (cutout, sentinels) = (cutout.as_ref(), &self.config.sentinels);
-        work(&self.field, &self.bytes, &Request { cutout, seek_points: &[], sentinels, split: true })
+        let bytes = self.inflated.as_deref().unwrap_or(self.bytes);
+        work(&self.field, &bytes, &Request { cutout, seek_points: &[], sentinels, split: true })
     }
+}
+
+fn choose<'a, 'b>(fields: &'a [Headers<'b>], field: Option<usize>) -> Result<&'a Headers<'b>> {
+    let count = fields.len();
+    field.or((count == 1).then_some(0)).and_then(|field| fields.get(field)).ok_or_else(|| {
+        Error::usage(format!("the message has {count} fields; choose one with field=0 to {}", count - 1))
+    })
+}
+
+/// The field's packing, the order of its points, and its shape.
+fn check(headers: &Headers<'_>, config: &CodecConfig) -> Result<(Field, PointOrder, Vec<usize>)> {
+    let (order, shape) = if headers.edition == 2 && headers.grid.bytes.is_empty() {
+        let lacking =
+            || Error::damaged("the chunk has no grid section, and the codec's configuration cannot stand in");
+        let order = config.point_order(headers).ok_or_else(lacking)?;
+        if !(1..=MAX_POINTS).contains(&(order.rows.saturating_mul(order.columns) as u64)) {
+            return Err(Error::limit(format!("the codec's shape must have from 1 to {MAX_POINTS} points")));
+        }
+        (order, config.shape.clone().unwrap_or_default())
+    } else {
+        let grid = Grid::new(&GridDefinition::of(headers)?)?;
+        (
+            grid.point_order(config.direction),
+            grid.dimensions().into_iter().map(|(_, length)| length).collect(),
+        )
+    };
+    Ok((Field::new(headers, order.clone())?, order, shape))
 }
