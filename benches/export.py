@@ -49,7 +49,10 @@ def make_index(folder: Path, references: int) -> Path:
     if not index.exists():
         archive.mkdir(parents=True, exist_ok=True)
         for number in range(references // FIELDS_A_FILE):
-            run, step = datetime(2020, 1, 1) + timedelta(hours=6 * (number // len(STEPS))), number % len(STEPS)
+            run, step = (
+                datetime(2020, 1, 1) + timedelta(hours=6 * (number // len(STEPS))),
+                number % len(STEPS),
+            )
             fields = [(parameter, level) for level in LEVELS for parameter in PARAMETERS]
             messages = [message(run, step, *field, hash((number, field)) % 32) for field in fields]
             (archive / f"{run:%Y%m%d%H}.f{step:03}.grib2").write_bytes(b"".join(messages))

@@ -34,7 +34,7 @@ def awkward(folder):
             expected[level] = np.where(holes & (ramp(0) * 64 % 3 == 0), np.nan, ramp(level))
             yield scanned(expected[level], mode, level=level, **keys)
 
-    write(folder / "a plain ü%20#1.grib", *fields([10]), b"padding", *fields([11], edition=1))
+    write(folder / "a plain ü%20#1.grib", *fields([10]), b"padding", *fields([11]))
     write(folder / "b-several.grib", multi_field(*fields([20, 21, 22], packing="grid_complex")))
     write(folder / "c-bitmap.grib", multi_field(*fields(range(30, 38), holes=True), reuse_bitmap=True))
     write(folder / "d-alternating.grib", multi_field(*fields([40, 41], mode=80)))

@@ -99,7 +99,10 @@ def test_holes_windows_and_views_survive(tmp_path, output, options):
     (folder / "t06.f003.grib2").unlink()
     rain = {"productDefinitionTemplateNumber": 8, "shortName": "tp"}
     write(folder / "rain.grib", message(3, **rain, stepRange="0-3"), message(6, **rain, stepRange="3-6"))
-    write(folder / "members.grib", *(message(n, edition=1, shortName="u", dataType="pf", number=n) for n in (0, 1)))
+    write(
+        folder / "members.grib",
+        *(message(n, edition=1, shortName="u", dataType="pf", number=n) for n in (0, 1)),
+    )
     gribzarr.export(folder, output, **options)
     exported, original = open_export(output), native(folder, **options)
     xr.testing.assert_identical(exported, original)
@@ -212,9 +215,13 @@ def test_credentials_in_a_url_stay_out(tmp_path, output):
     write(tmp_path / "a.grib", multi_field(message(1, level=1), message(2, level=2)))
     with RangeServer(tmp_path) as server:
         gribzarr.export(server.url.replace("//", "//me:hunter2@") + "/a.grib?token=hunter2", output)
+        # This server takes If-Unmodified-Since to mean exactly that time.
+        server.preconditions = False
         server.reset_counters()
         assert_levels(open_export(output).t, {1: ramp(1), 2: ramp(2)})
-        assert not any("hunter2" in repr(request) or "Authorization" in request.headers for request in server.requests)
+        assert not any(
+            "hunter2" in repr(request) or "Authorization" in request.headers for request in server.requests
+        )
     assert not any(b"hunter2" in content for content in contents(output).values())
 
 

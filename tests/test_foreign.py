@@ -27,7 +27,7 @@ def around(first, last, step=45.0, north=50.0, south=46.0, mode=0, edition=2):
 
 def projected(template, mode=64, **keys):
     keys = {"gridDefinitionTemplateNumber": template, "shapeOfTheEarth": 6, "Nx": 8, "Ny": 5, **keys}
-    keys |= {"latitudeOfFirstGridPointInDegrees": 40.0, "longitudeOfFirstGridPointInDegrees": 177.0}
+    keys |= {"latitudeOfFirstGridPointInDegrees": 40.0, "longitudeOfFirstGridPointInDegrees": 200.0}
     keys |= {"DxInMetres": 90_000, "DyInMetres": 90_000, "scanningMode": mode, "numberOfDataPoints": 40}
     return message(HOLED, **keys)
 
@@ -75,7 +75,11 @@ def is_ours(codec):
 def test_gribberish_chunks_read_as_gribberish_reads_them(grid, take_over):
     pytest.importorskip("gribberish")
     encoded, has_axes = GRIDS[grid](), not grid.startswith(("lambert", "polar"))
-    shapes = {"t": (1, 5, 8), "latitude": (5,) if has_axes else (5, 8), "longitude": (8,) if has_axes else (5, 8)}
+    shapes = {
+        "t": (1, 5, 8),
+        "latitude": (5,) if has_axes else (5, 8),
+        "longitude": (8,) if has_axes else (5, 8),
+    }
 
     def open_all():
         return {
@@ -127,7 +131,9 @@ def test_a_store_made_by_gribberish(tmp_path, grid, take_over):
     from obstore.store import LocalStore
 
     parser = parsers.GribberishParser(adjust_longitude_range=True, north_up=True, collapse_groups=True)
-    store = parser(write(tmp_path / "a.grib", GRIDS[grid]()).as_uri(), ObjectStoreRegistry({"file://": LocalStore()}))
+    store = parser(
+        write(tmp_path / "a.grib", GRIDS[grid]()).as_uri(), ObjectStoreRegistry({"file://": LocalStore()})
+    )
     theirs = xr.open_zarr(store, consolidated=False, chunks=None).load()
     take_over()
     ours = xr.open_zarr(store, consolidated=False, chunks=None)
@@ -148,7 +154,10 @@ print(*{entry.name for entry in importlib.metadata.distribution("gribzarr").entr
 import gribberish.zarr, kerchunk.codecs
 owners()
 """
-    for call, owners in [("", "gribberish kerchunk"), ("gribzarr.register_foreign_codecs()", "gribzarr gribzarr")]:
+    for call, owners in [
+        ("", "gribberish kerchunk"),
+        ("gribzarr.register_foreign_codecs()", "gribzarr gribzarr"),
+    ]:
         printed = subprocess.check_output([sys.executable, "-c", script % call], text=True)
         assert printed.splitlines() == ["gribzarr", owners]
 

@@ -58,8 +58,12 @@ def test_files_join_along_time_and_step_and_go_to_icechunk(tmp_path):
 
 def test_files_join_by_their_coordinates(tmp_path):
     folder = forecast(tmp_path / "grib")
-    joined = xr.combine_by_coords([virtual(file) for file in folder.iterdir()], **JOIN, combine_attrs="override")
-    xr.testing.assert_equal(through_icechunk(joined, tmp_path), read(gribzarr.open_store(folder, full_names=True)))
+    joined = xr.combine_by_coords(
+        [virtual(file) for file in folder.iterdir()], **JOIN, combine_attrs="override"
+    )
+    xr.testing.assert_equal(
+        through_icechunk(joined, tmp_path), read(gribzarr.open_store(folder, full_names=True))
+    )
 
 
 def test_files_of_different_forms_and_lengths_join(tmp_path):
@@ -76,8 +80,12 @@ def test_files_of_different_forms_and_lengths_join(tmp_path):
 
 def test_each_variable_keeps_its_own_windows(tmp_path):
     snow = RAIN | {"shortName": "sf"}
-    first = write(tmp_path / "a.grib", message(1, **RAIN, stepRange="0-3"), message(2, **snow, stepRange="0-3"))
-    second = write(tmp_path / "b.grib", message(3, **RAIN, stepRange="3-6"), message(4, **snow, stepRange="0-6"))
+    first = write(
+        tmp_path / "a.grib", message(1, **RAIN, stepRange="0-3"), message(2, **snow, stepRange="0-3")
+    )
+    second = write(
+        tmp_path / "b.grib", message(3, **RAIN, stepRange="3-6"), message(4, **snow, stepRange="0-6")
+    )
     written = through_icechunk(xr.concat([virtual(first), virtual(second)], "step", **JOIN), tmp_path)
     starts = {
         name[:2]: (written[variable.window_start] / np.timedelta64(1, "h")).values.tolist()
@@ -97,8 +105,12 @@ def test_a_variable_that_one_file_lacks_is_nan_there(tmp_path):
 def test_every_form_of_chunk_goes_to_icechunk(tmp_path):
     expected = awkward(tmp_path / "grib")
     files = sorted((tmp_path / "grib").iterdir())
-    joined = xr.concat([virtual(file) for file in files if "alternating" not in file.name], "isobaricInhPa", **JOIN)
-    assert_levels(only(through_icechunk(joined, tmp_path)), {k: v for k, v in expected.items() if k // 10 != 4})
+    joined = xr.concat(
+        [virtual(file) for file in files if "alternating" not in file.name], "isobaricInhPa", **JOIN
+    )
+    assert_levels(
+        only(through_icechunk(joined, tmp_path)), {k: v for k, v in expected.items() if k // 10 != 4}
+    )
 
 
 def test_only_headers_are_read_from_a_server(tmp_path):
@@ -116,7 +128,9 @@ def test_a_bucket_is_read_with_the_settings_of_its_store():
         client.create_bucket(Bucket="archive")
         client.put_object(Bucket="archive", Key="gfs/a.grib", Body=message(5))
         keys = {"access_key_id": "dummy", "secret_access_key": "dummy", "region": "us-east-1"}
-        store = S3Store("archive", endpoint=options["endpoint_url"], client_options={"allow_http": True}, **keys)
+        store = S3Store(
+            "archive", endpoint=options["endpoint_url"], client_options={"allow_http": True}, **keys
+        )
         parsed = GribParser()("s3://archive/gfs/a.grib", ObjectStoreRegistry({"s3://archive": store}))
         assert_levels(only(read(parsed)), {500: ramp(5)})
 

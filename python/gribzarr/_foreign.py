@@ -71,7 +71,9 @@ def _gribberish_longitudes(message: Any, layout: dict[str, Any], adjust: bool) -
     return np.roll(_signed(longitudes), -first), first
 
 
-def _gribberish(message: Any, var: str | None, adjust: bool, north_up: bool, dtype: DTypeLike) -> NDArray[Any]:
+def _gribberish(
+    message: Any, var: str | None, adjust: bool, north_up: bool, dtype: DTypeLike
+) -> NDArray[Any]:
     if not (adjust or north_up or var in _COORDINATES):
         return _values(message, dtype)
     layout = _core.grid_layout(message)
@@ -106,7 +108,9 @@ class _ForeignCodec(ArrayBytesCodec):
 
     async def _decode_single(self, chunk_data: Buffer, chunk_spec: ArraySpec) -> NDBuffer:
         message, dtype = chunk_data.as_numpy_array(), chunk_spec.dtype.to_native_dtype()
-        values = await off_loop(lambda: self._read(message, dtype), math.prod(chunk_spec.shape) <= _FEW_VALUES)
+        values = await off_loop(
+            lambda: self._read(message, dtype), math.prod(chunk_spec.shape) <= _FEW_VALUES
+        )
         return chunk_spec.prototype.nd_buffer.from_numpy_array(values.reshape(chunk_spec.shape))
 
 

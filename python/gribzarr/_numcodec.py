@@ -16,7 +16,9 @@ class ReadOnlyNumcodec(Codec):  # type: ignore[misc]
     """A codec that cannot encode."""
 
     def encode(self, buf: Any) -> NoReturn:
-        raise UsageError("a GRIB codec only reads; write an ordinary store with ds.drop_encoding().to_zarr(...)")
+        raise UsageError(
+            "a GRIB codec only reads; write an ordinary store with ds.drop_encoding().to_zarr(...)"
+        )
 
 
 class GribzarrNumcodec(ReadOnlyNumcodec):

@@ -30,6 +30,7 @@ impl Export {
         let output = self.input.sources.pop().filter(|_| !self.input.sources.is_empty());
         let output =
             output.ok_or_else(|| Error::usage("give an index or GRIB sources, and then the output"))?;
+        self.options.format_for(output.as_ref())?;
         self.options.container_options.clone_from(&self.input.options.storage_options);
         let reader = self.input.open()?;
         warn_of_problems(&reader)?;

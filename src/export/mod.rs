@@ -24,6 +24,7 @@ use serde::{Deserialize, Serialize};
 use crate::parallel::Monitor;
 use crate::read::Reader;
 use crate::report::count;
+use crate::source::to_path;
 use crate::{Error, Result};
 
 /// The key that marks an export as gribzarr's own, and so as safe to replace.
@@ -114,7 +115,8 @@ fn icechunk() -> Result<&'static dyn Icechunk> {
 }
 
 impl ExportOptions {
-    fn format_for(&self, output: &Path) -> Result<Format> {
+    /// The format that `output` would have. Fails if this build cannot write it as asked.
+    pub fn format_for(&self, output: &Path) -> Result<Format> {
         let ending = output.extension().unwrap_or_default().to_ascii_lowercase();
         let format = match (self.format, ending.to_str()) {
             (Some(format), _) => format,
@@ -125,6 +127,9 @@ impl ExportOptions {
                 return Err(Error::usage("choose a format: kerchunk-json, kerchunk-parquet or icechunk"));
             }
         };
+        if format == Format::Icechunk {
+            icechunk()?;
+        }
         match (format, self.zarr_format) {
             (_, None)
             | (Format::KerchunkJson | Format::KerchunkParquet, Some(2))
@@ -146,7 +151,7 @@ pub fn write(
     monitor: &dyn Monitor,
 ) -> Result<Report> {
     let location = output::locate(reader.index().storage(), output)?;
-    let path = Path::new(&location);
+    let path = &to_path(&location);
     let format = options.format_for(path)?;
     let is_vacant = output::is_vacant(path);
     let check = || match format {

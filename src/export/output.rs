@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
-use super::{MARK, paths, write_failed};
+use super::{MARK, write_failed};
 use crate::source::{Storage, is_remote};
 use crate::{Error, Result};
 
@@ -16,7 +16,7 @@ pub(super) fn locate(storage: &Storage, typed: &str) -> Result<String> {
     if is_remote(typed) {
         return Err(Error::usage("an export is written to a local path; upload it afterwards"));
     }
-    paths::check_text(storage.locate(typed)?)
+    storage.locate(typed)
 }
 
 /// Whether nothing would be lost by writing at `path`.

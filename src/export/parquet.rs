@@ -170,10 +170,16 @@ impl Record {
     /// Every file has all its rows, since kerchunk fills in those of the last when it appends.
     fn encode(mut self, rows: usize) -> Result<Vec<u8>, ParquetError> {
         self.pad(rows);
+        // fsspec needs None for an absent path and integers for ranges. fastparquet gives those only
+        // for text that is all in a dictionary, and for numbers whose statistics count no nulls.
         let properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
             .set_dictionary_enabled(false)
+            .set_column_dictionary_enabled("path".into(), true)
+            .set_dictionary_page_size_limit(i32::MAX as usize)
             .set_statistics_enabled(EnabledStatistics::None)
+            .set_column_statistics_enabled("offset".into(), EnabledStatistics::Chunk)
+            .set_column_statistics_enabled("size".into(), EnabledStatistics::Chunk)
             .set_offset_index_disabled(true);
         let schema = Arc::new(parse_message_type(SCHEMA)?);
         let mut file = SerializedFileWriter::new(Vec::new(), schema, Arc::new(properties.build()))?;

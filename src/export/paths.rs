@@ -80,7 +80,7 @@ fn may_hold_credentials(prefix: &str) -> bool {
 }
 
 /// Refuses a path that is not text, since no format can hold it.
-pub(super) fn check_text(path: String) -> Result<String> {
+fn check_text(path: String) -> Result<String> {
     if !path.is_ascii() && path.contains(|character| RAW_BYTES.contains(&character)) {
         return Err(Error::usage("an export cannot use a path that is not UTF-8; rename it").in_file(path));
     }
