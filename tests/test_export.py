@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 
+import gribzarr
 import numcodecs
 import numpy as np
 import pytest
@@ -22,8 +23,6 @@ from export_fixtures import (
 )
 from fixtures import command, forecast, forecast_value, message, multi_field, ramp, reference, sections, write
 from servers import RangeServer, s3_server
-
-import gribzarr
 
 
 @pytest.fixture(params=FORMATS)
@@ -107,7 +106,7 @@ def test_holes_windows_and_views_survive(tmp_path, output, options):
     exported, original = open_export(output), native(folder, **options)
     xr.testing.assert_identical(exported, original)
     assert exported.t.dtype == original.t.dtype
-    assert exported.t.isnull().any()
+    assert bool(exported.t.isnull().any()) == ("time_axis" not in options)
 
 
 def test_computed_coordinates_survive(tmp_path, output):

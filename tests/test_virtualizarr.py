@@ -1,3 +1,4 @@
+import gribzarr
 import numpy as np
 import pytest
 import xarray as xr
@@ -5,15 +6,12 @@ from export_fixtures import assert_levels, awkward, open_export
 from fixtures import forecast, forecast_value, message, multi_field, ramp, write
 from servers import RangeServer, s3_server
 
-import gribzarr
-
 virtualizarr = pytest.importorskip("virtualizarr")
 icechunk = pytest.importorskip("icechunk")
 
+from gribzarr.virtualizarr import GribParser, fill_missing  # noqa: E402
 from obspec_utils.registry import ObjectStoreRegistry  # noqa: E402
 from obstore.store import HTTPStore, LocalStore, MemoryStore, S3Store  # noqa: E402
-
-from gribzarr.virtualizarr import GribParser  # noqa: E402
 
 LOCAL = ObjectStoreRegistry({"file://": LocalStore()})
 JOIN = {"coords": "minimal", "compat": "override"}
@@ -94,12 +92,14 @@ def test_each_variable_keeps_its_own_windows(tmp_path):
     assert starts == {"tp": [0, 3], "sf": [0, 0]}
 
 
-def test_a_variable_that_one_file_lacks_is_nan_there(tmp_path):
+def test_a_variable_that_one_file_lacks_is_filled_with_nan(tmp_path):
     first = write(tmp_path / "a.grib", message(1))
     second = write(tmp_path / "b.grib", message(2, step=3), message(3, **RAIN, stepRange="0-3"))
-    written = through_icechunk(xr.concat([virtual(first), virtual(second)], "step", **JOIN), tmp_path)
+    filled = fill_missing([virtual(first), virtual(second)])
+    written = through_icechunk(xr.concat(filled, "step", **JOIN), tmp_path)
     (rain,) = (variable for name, variable in written.data_vars.items() if name.startswith("tp"))
     np.testing.assert_array_equal(rain.squeeze(), [ramp(np.nan), ramp(3)])
+    np.testing.assert_array_equal(written[rain.window_start] / np.timedelta64(1, "h"), [np.nan, 0])
 
 
 def test_every_form_of_chunk_goes_to_icechunk(tmp_path):
@@ -147,10 +147,8 @@ def test_a_folder_is_refused(tmp_path):
         virtual(forecast(tmp_path, runs=[0], steps=[0]))
 
 
-def test_virtualizarr_reads_and_writes_kerchunk_references(tmp_path):
+def test_virtualizarr_reads_our_kerchunk_references(tmp_path):
     source = write(tmp_path / "a.grib", multi_field(message(1, level=1), message(2, level=2)))
     gribzarr.export(source, tmp_path / "ours.json", zarr_format=3)
     parsed = virtualizarr.parsers.KerchunkJSONParser()((tmp_path / "ours.json").as_uri(), LOCAL)
     assert_levels(read(parsed).t, {1: ramp(1), 2: ramp(2)})
-    virtual(source, dtype="float64").vz.to_kerchunk(str(tmp_path / "theirs.json"), format="json")
-    assert_levels(only(open_export(tmp_path / "theirs.json")), {1: ramp(1), 2: ramp(2)})

@@ -10,11 +10,13 @@ import functools
 import json
 import math
 import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import xarray as xr
 from obstore.store import AzureStore, GCSStore, HTTPStore, LocalStore, S3Store
 from virtualizarr.manifests import ChunkManifest, ManifestArray, ManifestGroup, ManifestStore
 from virtualizarr.manifests.manifest import INLINED_CHUNK_PATH
@@ -27,9 +29,10 @@ from gribzarr._open import open_reader
 if TYPE_CHECKING:
     from obspec_utils.registry import ObjectStoreRegistry
 
-__all__ = ["GribParser"]
+__all__ = ["GribParser", "fill_missing"]
 
 _LARGE_CHUNK = 1 << 16
+_NOT_A_TIME = np.array("NaT", "<m8[s]").tobytes()
 
 
 @dataclass
@@ -149,3 +152,39 @@ def _parse(source: str | Path, url: str, options: dict[str, Any]) -> ManifestGro
         {name: array.split_times().to_manifest_array(url) for name, array in arrays.items()},
         attributes=json.loads(attributes),
     )
+
+
+def fill_missing(datasets: Iterable[xr.Dataset]) -> list[xr.Dataset]:
+    """Give each virtual dataset the variables that only others have, as NaN, so that they can be joined.
+
+    The first step of a forecast, for one, often lacks the accumulations.
+    """
+    datasets = list(datasets)
+    known = {name: dataset for dataset in datasets for name in dataset.variables}
+
+    def filled(dataset: xr.Dataset) -> xr.Dataset:
+        coordinates, variables = {}, {}
+        for name, other in known.items():
+            if name in dataset.variables:
+                continue
+            if name in other.data_vars:
+                variables[name] = _blank(other.variables[name], dataset)
+            elif str(name).endswith("_window_start"):
+                coordinates[name] = _blank(other.variables[name], dataset)
+            else:
+                coordinates[name] = other.variables[name]
+        return dataset.assign_coords(coordinates).assign(variables)
+
+    return [filled(dataset) for dataset in datasets]
+
+
+def _blank(like: xr.Variable, dataset: xr.Dataset) -> xr.Variable:
+    """A variable with no values, whose dimensions are as long as in `dataset`."""
+    shape = [dataset.sizes.get(dimension, length) for dimension, length in like.sizes.items()]
+    data: Any
+    if isinstance(like.data, ManifestArray):
+        times = dict.fromkeys(range(math.prod(shape)), _NOT_A_TIME) if like.dtype.kind == "i" else {}
+        data = _Array(like.data.metadata.to_dict() | {"shape": shape}, stored=times).to_manifest_array("")
+    else:
+        data = np.full(shape, "NaT" if like.dtype.kind in "mM" else np.nan, like.dtype)
+    return xr.Variable(like.dims, data, like.attrs, like.encoding)
