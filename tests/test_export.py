@@ -342,8 +342,9 @@ def run_of(encoded, first=4):
 
 # Exports that were published rely on this very text.
 FIRST_RELEASE = """{"zarr_format": 2, "shape": [1, 5, 8], "chunks": [1, 5, 8], "dtype": "<f8", "order": "C",
-    "fill_value": "NaN", "compressor": null, "filters": [{"id": "gribzarr", "shape": [5, 8], "dtype": "float64",
-    "direction": {"westward": false, "northward": false}, "sentinels": [1.0], "scanning_mode": 80}]}"""
+    "fill_value": "NaN", "compressor": null, "filters": [{"id": "gribzarr", "shape": [5, 8],
+    "dtype": "float64", "direction": {"westward": false, "northward": false}, "sentinels": [1.0],
+    "scanning_mode": 80}]}"""
 
 
 def test_the_first_release_of_the_format_opens():

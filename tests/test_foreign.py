@@ -147,7 +147,7 @@ def test_the_names_are_taken_only_by_the_call_and_then_kept():
     script = """
 import importlib.metadata, numcodecs, zarr, gribzarr, gribzarr._foreign
 def owners():
-    codecs = zarr.registry.get_codec_class("gribberish"), type(numcodecs.get_codec({"id": "grib", "var": "t"}))
+    codecs = zarr.registry.get_codec_class("gribberish"), numcodecs.get_codec({"id": "grib", "var": "t"})
     print(*(codec.__module__.split(".")[0] for codec in codecs))
 print(*{entry.name for entry in importlib.metadata.distribution("gribzarr").entry_points})
 %s
