@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from gribzarr._decode import decode
     from gribzarr._export import ExportReport, export
     from gribzarr._foreign import register_foreign_codecs
+    from gribzarr._geo import at, crop, earth_winds, regrid
     from gribzarr._index import Index, Problem, index
     from gribzarr._keys import extract, keys
     from gribzarr._store import GribzarrStore, open_store
@@ -41,13 +42,17 @@ _MODULES = {
     "GribzarrStore": "_store",
     "Index": "_index",
     "Problem": "_index",
+    "at": "_geo",
+    "crop": "_geo",
     "decode": "_decode",
-    "extract": "_keys",
+    "earth_winds": "_geo",
     "export": "_export",
+    "extract": "_keys",
     "index": "_index",
     "keys": "_keys",
     "open_store": "_store",
     "register_foreign_codecs": "_foreign",
+    "regrid": "_geo",
 }
 
 __all__ = [
@@ -70,7 +75,10 @@ __all__ = [
     "UnsupportedError",
     "UsageError",
     "__version__",
+    "at",
+    "crop",
     "decode",
+    "earth_winds",
     "export",
     "extract",
     "index",
@@ -78,6 +86,7 @@ __all__ = [
     "keys",
     "open_store",
     "register_foreign_codecs",
+    "regrid",
     "release",
     "set_threads",
     "threads",

@@ -1,1 +1,139 @@
-//! Grids from sections written out by hand.
+//! Properties that hold for any header. The Python tests compare points with ecCodes and PROJ.
+
+use fastrand::Rng;
+
+use super::geometry::Geometry;
+use super::healpix::Healpix;
+use super::{Grid, GridDefinition, Place};
+use crate::ErrorKind;
+
+/// GRIB2's templates, with the octets of their four-octet numbers and of their scanning modes.
+const TEMPLATES: [(u16, &[usize], usize); 15] = [
+    (0, &[47, 51, 56, 60, 64, 68], 72),
+    (1, &[47, 51, 56, 60, 73, 77], 72),
+    (3, &[47, 51, 56, 60, 73, 77, 85, 89, 93], 72),
+    (4, &[49, 53, 57, 61, 65, 69, 73, 77], 48),
+    (10, &[39, 43, 48, 52, 56, 65, 69], 60),
+    (12, &[39, 43, 48, 52, 56, 69, 73, 77, 81], 60),
+    (20, &[39, 43, 48, 52, 56, 60], 65),
+    (30, &[39, 43, 48, 52, 56, 60, 66, 70], 65),
+    (31, &[39, 43, 48, 52, 56, 60, 66, 70], 65),
+    (40, &[47, 51, 56, 60, 68], 72),
+    (90, &[43, 48, 52, 56, 60, 69], 64),
+    (130, &[31, 35, 39, 43, 47, 51, 55, 59], 100),
+    (140, &[39, 43, 47, 51, 56, 60], 64),
+    (32768, &[47, 51, 56, 60], 72),
+    (32769, &[47, 51, 56, 60, 73, 77], 72),
+];
+
+fn grib2(template: u16, points: u32, numbers: impl IntoIterator<Item = (usize, u32)>) -> GridDefinition {
+    let mut section = vec![0; 400];
+    section[12..14].copy_from_slice(&template.to_be_bytes());
+    for (octet, number) in numbers.into_iter().chain([(7, points)]) {
+        section[octet - 1..][..4].copy_from_slice(&number.to_be_bytes());
+    }
+    let (row_lengths, catalogued, points, matrix) = (Vec::new(), None, None, None);
+    GridDefinition { edition: 2, section, row_lengths, catalogued, points, constant: false, matrix }
+}
+
+/// A small grid whose numbers are plausible more often than not. Some are reduced.
+pub(crate) fn random_grid(random: &mut Rng) -> Option<Grid> {
+    const SIGN: u32 = 1 << 31;
+    let (template, octets, scan) = TEMPLATES[random.usize(..TEMPLATES.len())];
+    let (columns, rows) = (random.u32(1..7), random.u32(1..7));
+    let mut number = || match random.u8(..10) {
+        0 => [0, 1, 90_000_000, SIGN | 90_000_000, 360_000_000, u32::MAX][random.usize(..6)],
+        1 => random.u32(..),
+        2 | 3 => SIGN | random.u32(..90_000_000),
+        _ => random.u32(..90_000_000),
+    };
+    let numbers: Vec<_> = octets.iter().map(|&octet| (octet, number())).collect();
+    let mut definition =
+        grib2(template, columns * rows, [(31, columns), (35, rows)].into_iter().chain(numbers));
+    definition.section[14] = random.u8(..11);
+    definition.section[scan - 1] = random.u8(..) & if random.bool() { 0xf0 } else { 0xff };
+    if template == 0 && random.bool() {
+        let (missing, lines) = if random.bool() { (30, rows) } else { (34, columns) };
+        let lengths: Vec<_> = (0..lines).map(|_| random.u8(..6)).collect();
+        definition.section[missing..][..4].fill(0xff);
+        (definition.section[9], definition.section[10]) = (lengths.iter().sum(), 1);
+        definition.section[72..][..lengths.len()].copy_from_slice(&lengths);
+    }
+    Grid::new(&definition).ok()
+}
+
+#[test]
+fn any_grid_gives_all_its_coordinates_and_survives_json() {
+    let (mut random, mut placed) = (Rng::with_seed(3), 0);
+    for grid in (0..20_000).filter_map(|_| random_grid(&mut random)) {
+        let dimensions = grid.dimensions();
+        for coordinate in grid.coordinates() {
+            let mut values = vec![0.0; coordinate.dimensions.iter().map(|&at| dimensions[at].1).product()];
+            grid.coordinate_values(coordinate.name, &mut (0..), &mut values).unwrap();
+        }
+        let attributes = grid.mapping_attributes();
+        let stored = serde_json::from_str(attributes[super::DEFINITION_ATTRIBUTE].as_str().unwrap()).unwrap();
+        assert_eq!(Grid::new(&stored).unwrap().summary(), grid.summary());
+        assert!(grid.same_geometry(&grid), "{grid:?}");
+        assert!(grid.geometry.is_placed() || grid.doubt().is_some());
+        placed += usize::from(grid.geometry.is_placed());
+    }
+    assert!(placed > 8000, "{placed}");
+}
+
+#[test]
+fn projections_undo_themselves_near_their_grids() {
+    let mut random = Rng::with_seed(4);
+    for grid in (0..5000).filter_map(|_| random_grid(&mut random)) {
+        let Geometry::Raster(raster) = &grid.geometry else { continue };
+        let place = raster.place(0, 0);
+        if place.latitude.abs() < 89.0 && !matches!(grid.kind, "transverse_mercator") {
+            let (x, y) = raster.projection.project(place);
+            assert!(raster.projection.unproject(x, y).distance(place) < 1e-6, "{grid:?}");
+        }
+    }
+}
+
+#[test]
+fn nested_and_ring_orders_hold_the_same_pixels() {
+    for side in [1, 2, 16] {
+        let [ring, nested] = [false, true].map(|nested| Healpix { side, nested, turn: 0.0 });
+        let rings = ring.rings();
+        for position in 0..ring.points() {
+            assert_eq!(nested.place(nested.position(position)), ring.place(position));
+            assert!(rings.place(position).distance(ring.place(position)) < 1e-12);
+        }
+    }
+}
+
+#[test]
+fn a_grid_of_billions_of_points_is_refused() {
+    let definition = grib2(0, 4_000_000_000, [(31, 80_000), (35, 50_000)]);
+    assert_eq!(Grid::new(&definition).unwrap_err().kind(), ErrorKind::Limit);
+}
+
+fn catalogued(centre: u8, number: u8) -> Grid {
+    let definition = GridDefinition {
+        edition: 1,
+        section: Vec::new(),
+        catalogued: Some((centre, number)),
+        ..grib2(0, 0, [])
+    };
+    Grid::new(&definition).unwrap()
+}
+
+#[test]
+fn numbered_grids_have_the_points_of_office_note_388() {
+    assert_eq!(catalogued(74, 37).points(), 3447);
+    // The note gives the last corner of grid 211, and the cell of the pole in the others.
+    for (number, row, column, latitude, longitude) in [
+        (211, 64, 92, 57.290, -49.385),
+        (27, 32, 32, 90.0, 0.0),
+        (28, 32, 32, -90.0, 0.0),
+        (6, 48, 26, 90.0, 0.0),
+    ] {
+        let grid = catalogued(7, number);
+        let place = grid.raster().unwrap().place(row, column);
+        assert!(place.distance(Place::new(latitude, longitude)) < 0.005, "{number}: {place:?}");
+    }
+}

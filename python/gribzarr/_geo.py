@@ -1,0 +1,258 @@
+"""Stations, boxes, other grids and earth-relative winds."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from gribzarr import _geo_plans as plans
+from gribzarr import _geo_winds as winds
+from gribzarr._geo_arrays import as_slice, sample
+from gribzarr._geo_frames import Frame, Layout, describe, floats, frames
+from gribzarr.errors import UsageError
+
+Data = TypeVar("Data", xr.Dataset, xr.DataArray)
+Method = Literal["nearest", "bilinear"]
+Target = xr.Dataset | xr.DataArray | Mapping[str, ArrayLike] | tuple[ArrayLike, ArrayLike]
+
+# A DataArray's name while it is in a Dataset, where its own might be that of a coordinate.
+ARRAY = "the array"
+LATITUDE = {"standard_name": "latitude", "long_name": "latitude", "units": "degrees_north"}
+LONGITUDE = {"standard_name": "longitude", "long_name": "longitude", "units": "degrees_east"}
+
+
+def at(data: Data, latitude: ArrayLike, longitude: ArrayLike, method: Method = "nearest") -> Data:
+    """The values at stations; NaN at those that are off the grid.
+
+    Lists of latitudes and longitudes give a `station` dimension, and numbers give none. DataArrays give
+    their own dimensions and coordinates, and pandas Series their index. Longitudes are in either convention.
+
+    The result is lazy if `data` is, and reads only the points that it needs. Wind components stay on the
+    axes that they had: see `earth_winds`.
+    """
+    north, east = xr.broadcast(*_aligned(_stations(latitude), _stations(longitude)))
+    coordinates = {**east.coords.variables, **north.coords.variables}
+    coordinates["latitude"] = xr.Variable(north.dims, north.values, LATITUDE)
+    coordinates["longitude"] = xr.Variable(east.dims, east.values, LONGITUDE)
+    stations = Destination(Layout("list", None, floats(north), floats(east)), dict(north.sizes), coordinates, {})
+    dataset = _as_dataset(data)
+    return _like(data, _move(dataset, frames(dataset), stations, method))
+
+
+def crop(data: Data, west: float, south: float, east: float, north: float) -> Data:
+    """The part of each grid that covers a box, which runs eastward from `west` and includes its edges.
+
+    A projected or rotated grid keeps the least rows and columns that hold every point in the box. Where the
+    box crosses the seam of a latitude-longitude grid, the longitudes are relabelled to run on from `west`.
+    The result is lazy if `data` is.
+    """
+    dataset, is_empty = _as_dataset(data), True
+    indexers: dict[Hashable, Any] = {}
+    labels = {}
+    for frame in frames(dataset):
+        if frame.kind == "spectral":
+            raise UsageError("spherical harmonics have no points to crop; regrid them onto the box")
+        kept, longitudes = frame.layout(dataset).points().window((west, south, east, north))
+        is_empty &= not all(indices.size for indices in kept)
+        if frame.kind != "list":
+            kept = [indices for indices, name in zip(kept, frame.placing, strict=True) if dataset[name].ndim]
+        elif len(frame.dims) > 1:
+            sides = np.unravel_index(kept[0].astype(np.intp), frame.shape(dataset))
+            kept = [np.arange(side.min(), side.max() + 1) if side.size else side for side in sides]
+        indexers.update(zip(frame.dims, map(as_slice, kept), strict=True))
+        if longitudes is not None:
+            axis = dataset.variables[frame.placing[1]]
+            labels[frame.placing[1]] = xr.Variable(axis.dims, longitudes, axis.attrs)
+    if is_empty:
+        raise UsageError(f"no point is in the box with west={west}, south={south}, east={east}, north={north}")
+    return _like(data, dataset.isel(indexers).assign_coords(labels))
+
+
+def regrid(data: Data, target: Target, method: Method = "bilinear") -> Data:
+    """`data` on another grid; NaN where that is off its own.
+
+    `target` is a Dataset or DataArray on one grid, `{"latitude": ..., "longitude": ...}`, or those two axes
+    as a pair. Spherical harmonics are synthesised. Missing corners give their weight to the others.
+
+    In a Dataset, each pair of grid-relative wind components comes out earth-relative. The result is lazy
+    if `data` is.
+    """
+    dataset = _as_dataset(data)
+    sources = frames(dataset)
+    destination = _destination(target, next(iter(sources)).definition)
+    mappings = [frame.mapping for frame in sources if frame.mapping]
+    result = _move(dataset.drop_vars(mappings), sources, destination, method)
+    for frame, names in sources.items():
+        _turn_pairs(result, names, frame.definition, destination)
+    return _like(data, result)
+
+
+def earth_winds(u: xr.DataArray, v: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
+    """The eastward and northward components of a wind, or of any other vector.
+
+    Components whose `GRIB_uvRelativeToGrid` attribute is 0 already are, and come back as they were. The
+    others may have been sliced, cropped or taken at stations. The result is lazy if they are.
+    """
+    if not (isinstance(u, xr.DataArray) and isinstance(v, xr.DataArray)):
+        raise TypeError("u and v must be DataArrays")
+    flags = {component.attrs.get(winds.FOLLOWS_GRID) for component in (u, v)}
+    if flags == {0}:
+        return u, v
+    if flags != {1}:
+        raise UsageError(
+            f"u and v must both have the attribute {winds.FOLLOWS_GRID}, "
+            "as 1 if they follow the grid's axes or as 0 if they run east and north"
+        )
+    if dict(u.sizes) != dict(v.sizes):
+        raise UsageError(f"u has dimensions {dict(u.sizes)} and v has {dict(v.sizes)}; put them on one grid")
+    _aligned(u, v)
+    dataset = _as_dataset(u)
+    (frame,) = frames(dataset, or_point=True)
+    definition = u.attrs.get(winds.FOLLOWED_GRID, frame.definition)
+    if not definition:
+        raise UsageError("u and v follow a grid, but have lost the coordinate that defines it (crs)")
+    if describe(definition)["upright"]:
+        return u.assign_attrs({winds.FOLLOWS_GRID: 0}), v.assign_attrs({winds.FOLLOWS_GRID: 0})
+    east, north = winds.turned(u.variable, v.variable, definition, frame.layout(dataset), frame.dims)
+    return xr.DataArray(east, u.coords, name=u.name), xr.DataArray(north, v.coords, name=v.name)
+
+
+@dataclass
+class Destination:
+    """The points that data moves to, and what describes them."""
+
+    layout: Layout
+    sizes: dict[Hashable, int]
+    coordinates: dict[Hashable, xr.Variable]
+    # For each variable that moves.
+    attributes: dict[str, Any]
+
+
+def _as_dataset(data: xr.Dataset | xr.DataArray) -> xr.Dataset:
+    if not isinstance(data, xr.Dataset | xr.DataArray):
+        raise TypeError(f"expected an xarray Dataset or DataArray, not {type(data).__name__}")
+    return data.to_dataset(name=ARRAY) if isinstance(data, xr.DataArray) else data
+
+
+def _like(data: Data, dataset: xr.Dataset) -> Data:
+    if isinstance(data, xr.Dataset):
+        return dataset
+    array = dataset[ARRAY]
+    array.name = data.name
+    return array
+
+
+def _aligned(first: xr.DataArray, second: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
+    try:
+        return xr.align(first, second, join="exact", copy=False)
+    except ValueError as error:
+        raise UsageError(f"the two arrays must have the same lengths and labels: {error}") from None
+
+
+def _stations(values: ArrayLike) -> xr.DataArray:
+    if isinstance(values, pd.Series):
+        values = xr.DataArray(values, dims=values.index.name or "station")
+    if isinstance(values, xr.DataArray):
+        return values.astype(np.float64)
+    array = np.asarray(values, np.float64)
+    return xr.DataArray(array, dims=["station"] if array.ndim == 1 else [f"station_{n}" for n in range(array.ndim)])
+
+
+def _destination(target: Target, source_definition: str | None) -> Destination:
+    if not isinstance(target, xr.Dataset | xr.DataArray):
+        target = _axes(target, source_definition)
+    dataset = _as_dataset(target)
+    frame, *others = frames(dataset)
+    if others or frame.kind == "spectral":
+        raise UsageError("the target must be on one grid of points; pass one of its variables")
+    spanned = set(frame.dims)
+    names = [name for name in dataset.coords if set() < set(dataset.variables[name].dims) <= spanned]
+    names += [name for name in (*frame.placing, frame.mapping) if name]
+    attributes = dict(describe(frame.definition)["attributes"]) if frame.definition else {}
+    if frame.mapping:
+        attributes["grid_mapping"] = frame.mapping
+    sizes = dict(zip(frame.dims, frame.shape(dataset), strict=True))
+    return Destination(frame.layout(dataset), sizes, {name: dataset.variables[name] for name in names}, attributes)
+
+
+def _axes(target: Any, source_definition: str | None) -> xr.Dataset:
+    """A latitude-longitude grid on the source's earth."""
+    axes = [target.get("latitude"), target.get("longitude")] if isinstance(target, Mapping) else target
+    if not isinstance(axes, tuple | list) or [np.ndim(axis) for axis in axes] != [1, 1]:
+        raise UsageError('the target must be a Dataset, a DataArray or {"latitude": [...], "longitude": [...]}')
+    coordinates: dict[str, Any] = {
+        "latitude": ("latitude", floats(axes[0]), LATITUDE | {"axis": "Y"}),
+        "longitude": ("longitude", floats(axes[1]), LONGITUDE | {"axis": "X"}),
+    }
+    if source_definition:
+        coordinates["crs"] = ((), 0, describe(source_definition)["geographic"])
+    return xr.Dataset(coords=coordinates)
+
+
+def _plan(dataset: xr.Dataset, frame: Frame, destination: Destination, method: str) -> plans.Plan:
+    shape, targets = frame.shape(dataset), destination.layout
+    if frame.kind == "spectral" and frame.definition:
+        return plans.Synthesis(f"{frame.definition} {targets.token}", shape, frame.definition, targets)
+    return plans.stencils(frame.layout(dataset), shape, targets, method)
+
+
+def _move(dataset: xr.Dataset, sources: dict[Frame, list[Hashable]], destination: Destination, method: str) -> xr.Dataset:
+    """Samples the variables of each grid, keeps those that have no spatial dimension, and drops the rest."""
+    spatial = {dim for frame in sources for dim in frame.dims}
+    placing = {name for frame in sources for name in frame.placing}
+    kept = {
+        name: variable
+        for name, variable in dataset.variables.items()
+        if spatial.isdisjoint(variable.dims) and name not in placing
+    }
+    if clashes := [dim for dim in destination.sizes if dim in dataset.sizes and dim not in spatial]:
+        raise UsageError(f"the data already has a dimension {clashes[0]}; rename it there or in the target")
+    for frame, names in sources.items():
+        plan = _plan(dataset, frame, destination, method)
+        stale = {"coordinates", *(describe(frame.definition)["attributes"] if frame.definition else ())}
+        if frame.mapping not in kept:
+            stale.add("grid_mapping")
+        for name in names:
+            variable = dataset.variables[name]
+            kept[name] = sample(variable, frame.dims, plan, destination.sizes)
+            own = {key: value for key, value in variable.attrs.items() if key not in stale}
+            if frame.mapping in kept:
+                own["grid_mapping"] = frame.mapping
+            kept[name].attrs = own | destination.attributes
+    # A station's scalar labels, such as the time of the array that it came from, yield to the data's own.
+    coordinates = destination.coordinates | {name: kept[name] for name in dataset.coords if name in kept}
+    variables = {name: kept[name] for name in dataset.data_vars if name in kept}
+    return xr.Dataset(variables, coordinates, dataset.attrs)
+
+
+def _turn_pairs(result: xr.Dataset, names: list[Hashable], own: str | None, destination: Destination) -> None:
+    """Makes winds that followed the grid with the definition `own` earth-relative, where both parts are there."""
+    followed = {
+        name: result.variables[name].attrs.get(winds.FOLLOWED_GRID, own)
+        for name in names
+        if result.variables[name].attrs.get(winds.FOLLOWS_GRID) == 1
+    }
+    for u, v in winds.pairs(result, followed):
+        if (definition := followed[u]) and any(describe(definition)[fact] for fact in ("placed", "spectral")):
+            components = (result.variables[u], result.variables[v])
+            result[u], result[v] = winds.turned(*components, definition, destination.layout, tuple(destination.sizes))
+            del followed[u], followed[v]
+    for name, definition in followed.items():
+        variable = result.variables[name]
+        if definition and describe(definition)["upright"]:
+            variable.attrs = winds.earth_relative(variable.attrs)
+        elif definition != destination.layout.definition:
+            variable.attrs.pop("standard_name", None)
+            variable.attrs[winds.FOLLOWED_GRID] = definition or ""
+            warnings.warn(
+                f"{name} still follows the axes of its old grid; regrid a Dataset of both components, "
+                "or pass both to earth_winds",
+                stacklevel=3,
+            )
