@@ -47,7 +47,9 @@ impl Bounds {
                 "a box is west, south, east, north, with south not above north; got {west}, {south}, {east}, {north}"
             )));
         }
-        let width = if east - west >= CIRCLE { CIRCLE } else { wrap_from(east - west, 0.0) };
+        // From -115 to 262 is a narrow box whose edges are in different conventions.
+        let is_mixed = west > -CIRCLE / 2.0 && east < CIRCLE && east - west > CIRCLE;
+        let width = if east - west >= CIRCLE && !is_mixed { CIRCLE } else { wrap_from(east - west, 0.0) };
         Ok(Self { west, width, south, north })
     }
 

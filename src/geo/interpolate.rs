@@ -7,6 +7,9 @@ use super::{count_fields, for_batches};
 use crate::decode::Sample;
 use crate::{Error, Result};
 
+/// A row of targets crosses the source's rows, which the processor cannot foresee. It is told this many ahead.
+const AHEAD: usize = 64;
+
 /// A [`Sample`] with arithmetic.
 pub trait Real:
     Sample + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + From<f32> + Into<f64>
@@ -31,8 +34,13 @@ pub fn interpolate<T: Real>(
     }
     for_batches(out, corners.len(), |field, first, batch| {
         let field = &values[field * points..][..points];
-        for ((slot, corners), fractions) in batch.iter_mut().zip(&corners[first..]).zip(&fractions[first..]) {
-            *slot = blend(field, corners, fractions);
+        let (corners, fractions) = (&corners[first..], &fractions[first..]);
+        for (index, ((slot, own), fractions)) in batch.iter_mut().zip(corners).zip(fractions).enumerate() {
+            if let Some(&[low, _, high, _]) = corners.get(index + AHEAD) {
+                prefetch(field, low);
+                prefetch(field, high);
+            }
+            *slot = blend(field, own, fractions);
         }
     })
 }
@@ -42,10 +50,27 @@ pub fn pick<T: Real>(values: &[T], points: usize, positions: &[u32], out: &mut [
     count_fields(values.len(), points, out.len(), positions.len())?;
     for_batches(out, positions.len(), |field, first, batch| {
         let field = &values[field * points..][..points];
-        for (slot, &position) in batch.iter_mut().zip(&positions[first..]) {
+        let positions = &positions[first..];
+        for (index, (slot, &position)) in batch.iter_mut().zip(positions).enumerate() {
+            if let Some(&later) = positions.get(index + AHEAD) {
+                prefetch(field, later);
+            }
             *slot = field.get(position as usize).copied().unwrap_or(T::NAN);
         }
     })
+}
+
+#[inline(always)]
+fn prefetch<T>(field: &[T], position: u32) {
+    let address = field.as_ptr().wrapping_add(position as usize);
+    #[cfg(target_arch = "x86_64")]
+    #[expect(unsafe_code, reason = "there is no safe hint")]
+    // SAFETY: every x86-64 has SSE, and a prefetch neither reads nor faults, whatever the address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
 }
 
 #[inline(always)]

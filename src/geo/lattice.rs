@@ -63,9 +63,13 @@ impl Lattice {
         if method == Method::Bilinear || blend == Stencil::NOWHERE {
             return Some(blend);
         }
-        let corners =
-            lines.ends.into_iter().zip(pairs).filter_map(|(line, pair)| Some((line, pair?.nearer())));
-        let distances = corners.map(|(line, index)| (self.lines.distance(line, index, (x, y)), line, index));
+        // Where points are further apart than lines, the nearest may be one line further off.
+        let [low, high] = [lines.ends[0].min(lines.ends[1]), lines.ends[0].max(lines.ends[1])];
+        let near = [low.saturating_sub(1), low, high, (high + 1).min(self.lines.count() - 1)];
+        let distances = near.into_iter().filter_map(|line| {
+            let index = self.lines.bracket(line, along, reach)?.nearer();
+            Some((self.lines.distance(line, index, (x, y)), line, index))
+        });
         let (_, line, index) = distances.min_by(|a, b| a.0.total_cmp(&b.0))?;
         Some(Stencil::on(self.lines.position(line, index)))
     }
@@ -85,6 +89,13 @@ impl Lines {
     fn projection(&self) -> &Projection {
         match self {
             Self::Even(Axes { projection, .. }, _) | Self::Ragged(Rows { projection, .. }, _) => projection,
+        }
+    }
+
+    fn count(&self) -> usize {
+        match self {
+            Self::Even(axes, _) => axes.y.len(),
+            Self::Ragged(rows, _) => rows.lines.len(),
         }
     }
 

@@ -42,7 +42,7 @@ pub(crate) fn random_grid(random: &mut Rng) -> Option<Grid> {
     let (template, octets, scan) = TEMPLATES[random.usize(..TEMPLATES.len())];
     let (columns, rows) = (random.u32(1..7), random.u32(1..7));
     let mut number = || match random.u8(..10) {
-        0 => [0, 1, 90_000_000, SIGN | 90_000_000, 360_000_000, u32::MAX][random.usize(..6)],
+        0 => [0, 1, 90_000_000, SIGN + 90_000_000, 360_000_000, u32::MAX][random.usize(..6)],
         1 => random.u32(..),
         2 | 3 => SIGN | random.u32(..90_000_000),
         _ => random.u32(..90_000_000),
@@ -124,13 +124,15 @@ fn catalogued(centre: u8, number: u8) -> Grid {
 
 #[test]
 fn numbered_grids_have_the_points_of_office_note_388() {
-    assert_eq!(catalogued(74, 37).points(), 3447);
+    assert_eq!([21, 26, 37, 63].map(|number| catalogued(74, number).points()), [1333, 1297, 3447, 4096]);
     // The note gives the last corner of grid 211, and the cell of the pole in the others.
     for (number, row, column, latitude, longitude) in [
         (211, 64, 92, 57.290, -49.385),
         (27, 32, 32, 90.0, 0.0),
         (28, 32, 32, -90.0, 0.0),
         (6, 48, 26, 90.0, 0.0),
+        (201, 32, 32, 90.0, 0.0),
+        (213, 84, 64, 90.0, 0.0),
     ] {
         let grid = catalogued(7, number);
         let place = grid.raster().unwrap().place(row, column);

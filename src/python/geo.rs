@@ -9,6 +9,7 @@ use crate::grid::{COMPONENT_NAMES, DEFINITION_ATTRIBUTE, Grid, Place};
 use crate::{Error, Result};
 
 type List<'py, T> = Bound<'py, PyArray1<T>>;
+type Sides<'py> = Vec<List<'py, usize>>;
 type Numbers<'py> = PyReadonlyArray1<'py, f64>;
 
 fn parse(definition: &str) -> Result<Grid> {
@@ -103,11 +104,7 @@ impl Points {
     }
 
     /// What covers a box: rows and columns, or else positions; and any new longitudes for the columns.
-    fn window<'py>(
-        &self,
-        py: Python<'py>,
-        edges: [f64; 4],
-    ) -> PyResult<(Vec<List<'py, usize>>, Option<Vec<f64>>)> {
+    fn window<'py>(&self, py: Python<'py>, edges: [f64; 4]) -> PyResult<(Sides<'py>, Option<Vec<f64>>)> {
         let [west, south, east, north] = edges;
         Ok(match py.detach(|| Bounds::new(west, south, east, north)?.window(&self.0))? {
             Window::Table { rows, columns, longitudes } => {

@@ -9,8 +9,11 @@ use super::reduced::{self, Count, RowList};
 use super::{Layout, Reading, Shape};
 use crate::grib::Octets;
 use crate::grid::GridDefinition;
-use crate::grid::earth::{Earth, Place};
-use crate::grid::order::{PoleLine, Scan};
+use crate::grid::axis::Axis;
+use crate::grid::earth::{CIRCLE, Earth, Place};
+use crate::grid::order::Scan;
+use crate::grid::projection::Projection;
+use crate::grid::rows::{Row, Rows};
 use crate::{Error, Result};
 
 const NCEP: u8 = 7;
@@ -33,7 +36,7 @@ const GLOBE: Ends = (90.0, -90.0);
 /// Sizes are columns and rows.
 #[derive(Clone, Copy)]
 enum Entry {
-    /// A size, latitudes and longitudes; the pole is stored once.
+    /// A size, latitudes and longitudes; the pole is a row of one point.
     Exchange((u64, u64), Ends, Ends),
     /// The same, with every point stored.
     Regular((u64, u64), Ends, Ends),
@@ -74,6 +77,22 @@ fn entry(centre: u8, number: u8) -> Option<Entry> {
         (NCEP, 34) => Regular((181, 46), SOUTH, (0.0, 360.0)),
         (NCEP, 45) => Regular((288, 145), GLOBE, (0.0, 358.75)),
         (NCEP, 55) => Polar((87, 71), Place::new(-10.947, -154.289), -105.0, 254_000.0, 0),
+        (NCEP, 56) => Polar((87, 71), Place::new(7.647, -133.443), -105.0, 127_000.0, 0),
+        (NCEP, 87) => Polar((81, 62), Place::new(22.876, -120.491), -105.0, 68_153.0, 0),
+        (NCEP, 100) => Polar((83, 83), Place::new(17.108, -129.296), -105.0, 91_452.0, 0),
+        (NCEP, 101) => Polar((113, 91), Place::new(10.528, -137.146), -105.0, 91_452.0, 0),
+        (NCEP, 103) => Polar((65, 56), Place::new(22.405, -121.352), -105.0, 91_452.0, 0),
+        (NCEP, 104) => Polar((147, 110), Place::new(-0.268, -139.475), -105.0, 90_755.0, 0),
+        (NCEP, 105) => Polar((83, 83), Place::new(17.529, -129.296), -105.0, 90_755.0, 0),
+        (NCEP, 106) => Polar((165, 117), Place::new(17.533, -129.296), -105.0, 45_373.0, 0),
+        (NCEP, 107) => Polar((120, 92), Place::new(23.438, -120.168), -105.0, 45_373.0, 0),
+        (NCEP, 201) => Polar((65, 65), Place::new(-20.826, -150.0), -105.0, 381_000.0, 0),
+        (NCEP, 202) => Polar((65, 43), Place::new(7.838, -141.028), -105.0, 190_500.0, 0),
+        (NCEP, 203) => Polar((45, 39), Place::new(19.132, -185.837), -150.0, 190_500.0, 0),
+        (NCEP, 205) => Polar((45, 39), Place::new(0.616, -84.904), -60.0, 190_500.0, 0),
+        (NCEP, 207) => Polar((49, 35), Place::new(42.085, -175.641), -150.0, 95_250.0, 0),
+        (NCEP, 213) => Polar((129, 85), Place::new(7.838, -141.028), -105.0, 95_250.0, 0),
+        (NCEP, 214) => Polar((97, 69), Place::new(42.085, -175.641), -150.0, 47_625.0, 0),
         (NCEP, 211) => Awips((93, 65), Place::new(12.19, -133.459), 81_270.5),
         (NCEP, 212) => Awips((185, 129), Place::new(12.19, -133.459), 40_635.25),
         (NCEP, 215) => Awips((369, 257), Place::new(12.19, -133.459), 20_317.625),
@@ -94,8 +113,8 @@ pub(super) fn component_flags(pds: &Octets<'_>) -> Option<u8> {
 pub(super) fn read(definition: &GridDefinition, centre: u8, number: u8) -> Reading {
     let entry = entry(centre, number);
     let kind = match entry {
-        Some(Entry::Exchange(..) | Entry::Regular(..)) => "regular_ll",
-        Some(Entry::Octant(..)) => "reduced_ll",
+        Some(Entry::Regular(..)) => "regular_ll",
+        Some(Entry::Exchange(..) | Entry::Octant(..)) => "reduced_ll",
         Some(Entry::Polar(..)) => "polar_stereographic",
         Some(Entry::Awips(..)) => "lambert",
         None => "unknown",
@@ -132,11 +151,12 @@ impl Entry {
             })
         };
         match self {
-            Self::Exchange(size, latitudes, longitudes) => {
-                let mut layout = Self::Regular(size, latitudes, longitudes).layout(earth)?;
-                layout.order.single_pole =
-                    Some(if latitudes == NORTH { PoleLine::Last } else { PoleLine::First });
-                Ok(layout)
+            Self::Exchange((columns, rows), (south, north), (west, east)) => {
+                let pole = if north == 90.0 { rows - 1 } else { 0 };
+                let full = Row::new(columns as usize, west, (east - west) / (columns - 1) as f64);
+                let lines = (0..rows).map(|row| if row == pole { Row::new(1, west, CIRCLE) } else { full });
+                let latitudes = Axis::between(south, north, 1.0, rows as usize);
+                Layout::rows(Rows::new(Projection::Geographic, latitudes, lines), Scan::NORTHWARD)
             }
             Self::Regular((columns, rows), latitudes, longitudes) => {
                 let scan = if latitudes == GLOBE { Scan::default() } else { Scan::NORTHWARD };
