@@ -9,14 +9,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 import eccodes
+import gribzarr
 import numpy as np
 import pyproj
 import scipy.sparse
 import xarray as xr
 from scipy.interpolate import RegularGridInterpolator
 from scipy.ndimage import map_coordinates
-
-import gribzarr
 
 FIELDS = 8
 # The grid of NOAA's National Blend of Models.
@@ -83,7 +82,9 @@ def main() -> None:
         "gribzarr.regrid, a field a call": lambda: [gribzarr.regrid(it, TARGET).values for it in data],
         "scipy.sparse, weights made beforehand": lambda: [matrix @ it.ravel() for it in values],
         "scipy.ndimage.map_coordinates": lambda: [map_coordinates(it, cells, order=1) for it in values],
-        "scipy RegularGridInterpolator": lambda: [RegularGridInterpolator((y, x), it)((at_y, at_x)) for it in values],
+        "scipy RegularGridInterpolator": lambda: [
+            RegularGridInterpolator((y, x), it)((at_y, at_x)) for it in values
+        ],
     }
     expected = np.ravel(gribzarr.regrid(data, TARGET))
     print(f"{values[0].size} points onto {at_x.size}, {FIELDS} fields, {gribzarr.threads()} threads")

@@ -33,7 +33,9 @@ def template(number, **keys):
 
 
 def plane(latitude, longitude, metres=50_000):
-    return {"Nx": 40, "Ny": 30, "jScansPositively": 1, "DxInMetres": metres, "DyInMetres": metres} | first(latitude, longitude)
+    return {"Nx": 40, "Ny": 30, "jScansPositively": 1, "DxInMetres": metres, "DyInMetres": metres} | first(
+        latitude, longitude
+    )
 
 
 def cone(meridian, one, other):
@@ -57,22 +59,50 @@ PROJECTED = {
     "lambert": LAMBERT,
     "lambert secant spheroid": template(30) | WGS84 | plane(40, 350) | cone(10, 35, 60),
     "lambert south": template(30, projectionCentreFlag=128) | plane(-45, 130) | cone(145, -30, -50),
-    "lambert grib1": GRIB1 | {"gridType": "lambert"} | plane(30, 245) | degrees(LoV=262, Latin1=25, Latin2=25),
+    "lambert grib1": GRIB1
+    | {"gridType": "lambert"}
+    | plane(30, 245)
+    | degrees(LoV=262, Latin1=25, Latin2=25),
     "polar": template(20, LaD=60_000_000, orientationOfTheGrid=250_000_000) | plane(72, 200, 100_000),
-    "polar south": template(20, LaD=-71_000_000, orientationOfTheGrid=0, projectionCentreFlag=128) | WGS84 | plane(-60, 215),
-    "polar grib1": GRIB1 | {"gridType": "polar_stereographic"} | plane(40, 235) | degrees(orientationOfTheGrid=255),
+    "polar south": template(20, LaD=-71_000_000, orientationOfTheGrid=0, projectionCentreFlag=128)
+    | WGS84
+    | plane(-60, 215),
+    "polar grib1": GRIB1
+    | {"gridType": "polar_stereographic"}
+    | plane(40, 235)
+    | degrees(orientationOfTheGrid=255),
     "mercator": template(10) | MERCATOR,
     "mercator grib1": GRIB1 | {"gridType": "mercator"} | MERCATOR,
-    "albers": template(31) | WGS84 | {"Nx": 40, "Ny": 30, "jScansPositively": 1, "Dx": 50_000_000, "Dy": 50_000_000} | first(30, 250) | cone(264, 29, 45),
-    "azimuthal": template(140, Nx=40, Ny=30, jScansPositively=1, Dx=50_000_000, Dy=50_000_000) | WGS84 | first(40, 350) | degrees(standardParallel=52, centralLongitude=10),
-    "transverse mercator": template(12, Ni=40, Nj=30, jScansPositively=1, Di=2_000_000, Dj=4_000_000) | {
-        "shapeOfTheEarth": 9, "latitudeOfReferencePoint": 49_000_000, "longitudeOfReferencePoint": -2_000_000,
-        "scaleFactorAtReferencePoint": 0.9996012717, "XR": 40_000_000, "YR": -10_000_000,
-        "X1": 0, "Y1": 0, "X2": 78_000_000, "Y2": 116_000_000,
+    "albers": template(31)
+    | WGS84
+    | {"Nx": 40, "Ny": 30, "jScansPositively": 1, "Dx": 50_000_000, "Dy": 50_000_000}
+    | first(30, 250)
+    | cone(264, 29, 45),
+    "azimuthal": template(140, Nx=40, Ny=30, jScansPositively=1, Dx=50_000_000, Dy=50_000_000)
+    | WGS84
+    | first(40, 350)
+    | degrees(standardParallel=52, centralLongitude=10),
+    "transverse mercator": template(12, Ni=40, Nj=30, jScansPositively=1, Di=2_000_000, Dj=4_000_000)
+    | {
+        "shapeOfTheEarth": 9,
+        "latitudeOfReferencePoint": 49_000_000,
+        "longitudeOfReferencePoint": -2_000_000,
+        "scaleFactorAtReferencePoint": 0.9996012717,
+        "XR": 40_000_000,
+        "YR": -10_000_000,
+        "X1": 0,
+        "Y1": 0,
+        "X2": 78_000_000,
+        "Y2": 116_000_000,
     },
-    "space view": template(90, Nx=60, Ny=60, dx=58, dy=58, Xp=30_000, Yp=30_000, Nr=6_610_700) | {
-        "shapeOfTheEarth": 6, "latitudeOfSubSatellitePoint": 0, "longitudeOfSubSatellitePoint": 9_500_000,
-        "orientationOfTheGrid": 0, "Xo": 0, "Yo": 0,
+    "space view": template(90, Nx=60, Ny=60, dx=58, dy=58, Xp=30_000, Yp=30_000, Nr=6_610_700)
+    | {
+        "shapeOfTheEarth": 6,
+        "latitudeOfSubSatellitePoint": 0,
+        "longitudeOfSubSatellitePoint": 9_500_000,
+        "orientationOfTheGrid": 0,
+        "Xo": 0,
+        "Yo": 0,
     },
     "rotated": template(1) | box((-10, 12), (345, 15), 23, 31) | POLE,
     "rotated grib1": GRIB1 | {"gridType": "rotated_ll"} | box((12, -10), (-15, 15), 23, 31) | POLE,
@@ -82,15 +112,41 @@ GRIDS = PROJECTED | {
     "global grib1": GRIB1 | box((90, -90), (-180, 177), 61, 120),
     "date line": box((-20, 20), (160, 200), 21, 41),
     "greenwich": box((60, 40), (340, 20), 21, 41),
-    "gaussian": template(40, Ni=64, Nj=32, N=16) | first(gaussian(16)[0], 0) | last(-gaussian(16)[0], 354.375) | degrees(iDirectionIncrement=5.625),
+    "gaussian": template(40, Ni=64, Nj=32, N=16)
+    | first(gaussian(16)[0], 0)
+    | last(-gaussian(16)[0], 354.375)
+    | degrees(iDirectionIncrement=5.625),
     "reduced": {"sample": "reduced_gg_pl_32_grib2"},
     "reduced grib1": {"sample": "reduced_gg_pl_32_grib1"},
-    "octahedral": {"sample": "reduced_gg_pl_32_grib2", "N": 16, "Nj": 32, "pl": OCTAHEDRAL} | first(gaussian(16)[0], 0) | last(-gaussian(16)[0], 355.5),
-    "reduced area": {"sample": "reduced_gg_pl_32_grib2", "N": 16, "Nj": 12, "pl": OCTAHEDRAL[6:18], "points": 351} | first(gaussian(16)[6], 20) | last(gaussian(16)[17], 181),
+    "octahedral": {"sample": "reduced_gg_pl_32_grib2", "N": 16, "Nj": 32, "pl": OCTAHEDRAL}
+    | first(gaussian(16)[0], 0)
+    | last(-gaussian(16)[0], 355.5),
+    "reduced area": {
+        "sample": "reduced_gg_pl_32_grib2",
+        "N": 16,
+        "Nj": 12,
+        "pl": OCTAHEDRAL[6:18],
+        "points": 351,
+    }
+    | first(gaussian(16)[6], 20)
+    | last(gaussian(16)[17], 181),
     "reduced rotated": {"sample": "reduced_rotated_gg_pl_32_grib2"} | POLE,
-    "reduced lat-lon": {"sample": "reduced_ll_sfc_grib2", "discipline": 0, "parameterCategory": 0, "parameterNumber": 0, "typeOfFirstFixedSurface": 1, "Nj": 31, "pl": np.r_[0, 0, 30:58:2, 54:28:-2, 0, 0]} | first(90, 0) | last(-90, 360 - 360 / 56) | degrees(jDirectionIncrement=6),
-    "healpix ring": template(150, Nside=8, orderingConvention="ring", points=768) | degrees(longitudeOfFirstGridPoint=45),
-    "healpix nested": template(150, Nside=8, orderingConvention="nested", points=768) | degrees(longitudeOfFirstGridPoint=45),
+    "reduced lat-lon": {
+        "sample": "reduced_ll_sfc_grib2",
+        "discipline": 0,
+        "parameterCategory": 0,
+        "parameterNumber": 0,
+        "typeOfFirstFixedSurface": 1,
+        "Nj": 31,
+        "pl": np.r_[0, 0, 30:58:2, 54:28:-2, 0, 0],
+    }
+    | first(90, 0)
+    | last(-90, 360 - 360 / 56)
+    | degrees(jDirectionIncrement=6),
+    "healpix ring": template(150, Nside=8, orderingConvention="ring", points=768)
+    | degrees(longitudeOfFirstGridPoint=45),
+    "healpix nested": template(150, Nside=8, orderingConvention="nested", points=768)
+    | degrees(longitudeOfFirstGridPoint=45),
     "staggered": box((60, 40), (0, 30), 21, 31) | {"scanningMode": 0x04},
 }
 

@@ -49,9 +49,11 @@ def test_cartopy(data):
     # MetPy converts every other kind.
     if data.crs.grid_mapping_name in ("lambert_azimuthal_equal_area", "transverse_mercator"):
         crs = ccrs.Projection(data.crs.crs_wkt)
+        earth = crs.as_geodetic()
     else:
         crs = field.metpy.cartopy_crs
-    places = crs.as_geodetic().transform_points(crs, field.x.values[COLUMNS], field.y.values[ROWS])
+        earth = ccrs.Geodetic(crs.globe)
+    places = earth.transform_points(crs, field.x.values[COLUMNS], field.y.values[ROWS])
     ours = [data[name].values[ROWS, COLUMNS] for name in ("latitude", "longitude")]
     assert apart(ours, (places[:, 1], places[:, 0])).max() < 1e-6
 

@@ -2,22 +2,31 @@
 
 import pickle
 
+import gribzarr
 import numpy as np
 import pandas as pd
 import pyproj
 import pytest
 import xarray as xr
+from gribzarr import _engine
 from grids import GRIDS, LAMBERT, PROJECTED, apart, message, opened, points, vectors, write
 from scipy.interpolate import RegularGridInterpolator
 from scipy.spatial import KDTree
 
-import gribzarr
-from gribzarr import _engine
-
 pytestmark = pytest.mark.filterwarnings("error")
 RANDOM = np.random.default_rng(6)
 ANYWHERE = np.degrees(np.arcsin(RANDOM.uniform(-1, 1, 3000))), RANDOM.uniform(-360, 360, 3000)
-GLOBAL = ["global", "global grib1", "gaussian", "reduced", "reduced grib1", "octahedral", "reduced rotated", "healpix ring", "healpix nested"]
+GLOBAL = [
+    "global",
+    "global grib1",
+    "gaussian",
+    "reduced",
+    "reduced grib1",
+    "octahedral",
+    "reduced rotated",
+    "healpix ring",
+    "healpix nested",
+]
 STATIONS = [35.0, 40.2, 0.0, 33.3], [-110.0, 258.4, 0.0, -101.0]
 
 
@@ -107,12 +116,16 @@ def test_projected_grids_agree_with_scipy_and_proj(grid, name, method):
     field.values = np.random.default_rng(2).normal(size=field.shape)
     crs, (latitude, longitude) = pyproj.CRS(field.crs.attrs["crs_wkt"]), inside(field)
     latitude += 0.0123
-    x, y = pyproj.Transformer.from_crs(crs.source_crs, crs, always_xy=True).transform(longitude + 0.0123, latitude)
+    x, y = pyproj.Transformer.from_crs(crs.source_crs, crs, always_xy=True).transform(
+        longitude + 0.0123, latitude
+    )
     expected = RegularGridInterpolator((field.y, field.x), field.values, method)((y, x))
     np.testing.assert_allclose(gribzarr.at(field, latitude, longitude + 0.0123, method), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["reduced", "octahedral", "reduced rotated", "healpix ring", "healpix nested"])
+@pytest.mark.parametrize(
+    "name", ["reduced", "octahedral", "reduced rotated", "healpix ring", "healpix nested"]
+)
 def test_nearest_is_nearest_on_the_sphere(grid, name):
     field = grid(name)
     expected = KDTree(vectors(*points(field))).query(vectors(*ANYWHERE))[1]
@@ -123,7 +136,9 @@ def test_healpix_agrees_with_healpy(grid):
     healpy = pytest.importorskip("healpy")
     field, (latitude, longitude) = grid("healpix nested"), ANYWHERE
     expected = healpy.get_interp_val(field.values, longitude, latitude.clip(-84, 84), nest=True, lonlat=True)
-    np.testing.assert_allclose(gribzarr.at(field, latitude.clip(-84, 84), longitude, "bilinear"), expected, atol=1e-3)
+    np.testing.assert_allclose(
+        gribzarr.at(field, latitude.clip(-84, 84), longitude, "bilinear"), expected, atol=1e-3
+    )
 
 
 @pytest.mark.parametrize("method", ["nearest", "bilinear"])
@@ -140,7 +155,9 @@ def test_edges(grid):
     field = grid("date line")
     longitudes = [159.4, 159.6, 160, -160, -159.6, -159.4, np.nan]
     np.testing.assert_array_equal(gribzarr.at(field, -20, longitudes), [np.nan, 0, 0, 40, 40, np.nan, np.nan])
-    np.testing.assert_array_equal(np.isfinite(gribzarr.at(field, -20, longitudes, "bilinear")), [0, 0, 1, 1, 0, 0, 0])
+    np.testing.assert_array_equal(
+        np.isfinite(gribzarr.at(field, -20, longitudes, "bilinear")), [0, 0, 1, 1, 0, 0, 0]
+    )
     assert gribzarr.at(grid("global"), 90, -1.5, "bilinear") == 119 / 2
     assert np.isnan(gribzarr.at(grid("space view"), 0, 180))
 
@@ -162,7 +179,10 @@ def test_missing_corners_are_weighed_out():
         ("lambert", lambda field: field.rename(y="south_north", x="west_east")),
         ("staggered", lambda field: field[3:]),
         ("greenwich", lambda field: field.assign_coords(longitude=field.longitude % 360).sortby("longitude")),
-        ("global", lambda field: field.roll(longitude=17, roll_coords=True).rename(latitude="lat", longitude="lon")),
+        (
+            "global",
+            lambda field: field.roll(longitude=17, roll_coords=True).rename(latitude="lat", longitude="lon"),
+        ),
         ("reduced rotated", lambda field: field.sortby("longitude")),
         ("reduced area", lambda field: field[7:]),
         ("healpix nested", lambda field: field[::-1]),
@@ -213,15 +233,27 @@ def test_stations_keep_their_shape_and_labels(grid):
 
 def test_several_grids_in_one_dataset(tmp_path, grid):
     names = {"t": "lambert", "q": "global", "z": "reduced"}
-    fields = (message(GRIDS[name] | {"shortName": variable, "dataDate": 20260101}) for variable, name in names.items())
+    fields = (
+        message(GRIDS[name] | {"shortName": variable, "dataDate": 20260101})
+        for variable, name in names.items()
+    )
     data = opened(tmp_path / "a.grib", *fields).assign(note=1)
-    stations, boxed, moved = gribzarr.at(data, *STATIONS), gribzarr.crop(data, -110, 32, -100, 40), gribzarr.regrid(data, data.t)
+    stations, boxed, moved = (
+        gribzarr.at(data, *STATIONS),
+        gribzarr.crop(data, -110, 32, -100, 40),
+        gribzarr.regrid(data, data.t),
+    )
     for variable, name in names.items():
         np.testing.assert_array_equal(stations[variable].squeeze(), gribzarr.at(grid(name), *STATIONS))
         np.testing.assert_array_equal(stations[variable], gribzarr.at(data[variable], *STATIONS))
-        np.testing.assert_array_equal(boxed[variable].squeeze(), gribzarr.crop(grid(name), -110, 32, -100, 40))
+        np.testing.assert_array_equal(
+            boxed[variable].squeeze(), gribzarr.crop(grid(name), -110, 32, -100, 40)
+        )
         np.testing.assert_array_equal(moved[variable].squeeze(), gribzarr.regrid(grid(name), grid("lambert")))
-        assert moved[moved[variable].attrs["grid_mapping"]].attrs["grid_mapping_name"] == "lambert_conformal_conic"
+        assert (
+            moved[moved[variable].attrs["grid_mapping"]].attrs["grid_mapping_name"]
+            == "lambert_conformal_conic"
+        )
     assert stations.note == boxed.note == moved.note == 1
     for result in (stations, boxed, moved):
         result.to_netcdf(tmp_path / "a.nc")
@@ -280,17 +312,25 @@ def test_crop_keeps_just_what_covers_the_box(grid, name):
     field = grid(name)
     latitude, longitude = (axis.reshape(field.shape) for axis in points(field))
     for north, west in zip(*inside(field, 10), strict=True):
-        north, west = min(north + 6.123, 90), west - 8.123
+        north, west = min(north + 6.123, 90), (west + 171.877) % 360 - 180
         held = (latitude <= north) & (latitude >= north - 13) & ((longitude - west) % 360 <= 17)
         if not held.any():
             continue
         result = gribzarr.crop(field, west, max(north - 13, -90), (west + 17) % 360, north)
         if "x" in field.dims:
             rows, columns = np.nonzero(held)
-            xr.testing.assert_identical(result, field[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1])
+            xr.testing.assert_identical(
+                result, field[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
+            )
         else:
             assert sorted(np.ravel(result)) == sorted(field.values[held])
-            assert apart(points(result), [axis.ravel()[np.ravel(result).astype(int)] for axis in (latitude, longitude)]).max() < 1e-9
+            assert (
+                apart(
+                    points(result),
+                    [axis.ravel()[np.ravel(result).astype(int)] for axis in (latitude, longitude)],
+                ).max()
+                < 1e-9
+            )
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,11 @@
 """Grid-relative winds, against the directions that PROJ gives."""
 
+import gribzarr
 import numpy as np
 import pyproj
 import pytest
 import xarray as xr
 from grids import GRIDS, LAMBERT, PROJECTED, U, V, message, opened, write
-
-import gribzarr
 
 pytestmark = pytest.mark.filterwarnings("error")
 CONFORMAL = sorted(PROJECTED.keys() - {"albers", "azimuthal", "space view"})
@@ -37,7 +36,9 @@ def test_winds_turn_as_in_proj(tmp_path, name):
     assert data.u.attrs["GRIB_uvRelativeToGrid"] == 1
     assert data.u.attrs["standard_name"] == ("eastward_wind" if name.startswith("mercator") else "x_wind")
     east, north = gribzarr.earth_winds(data.u, data.v)
-    np.testing.assert_allclose([east.squeeze(), north.squeeze()], expected_winds(data.crs, data.latitude, data.longitude), atol=1e-4)
+    np.testing.assert_allclose(
+        [east.squeeze(), north.squeeze()], expected_winds(data.crs, data.latitude, data.longitude), atol=1e-4
+    )
     assert [part.attrs["standard_name"] for part in (east, north)] == ["eastward_wind", "northward_wind"]
     assert east.attrs["GRIB_uvRelativeToGrid"] == north.attrs["GRIB_uvRelativeToGrid"] == 0
     assert data.u.attrs["GRIB_uvRelativeToGrid"] == 1
@@ -89,7 +90,10 @@ def assert_turned(east, north, crs):
 def test_turning_and_selecting_go_in_either_order(data, select):
     assert_turned(*gribzarr.earth_winds(select(data.u), select(data.v)), data.crs)
     east, north = gribzarr.earth_winds(data.u, data.v)
-    assert (east.chunks is None, east.variable._in_memory) == (data.u.chunks is None, data.u.variable._in_memory)
+    assert (east.chunks is None, east.variable._in_memory) == (
+        data.u.chunks is None,
+        data.u.variable._in_memory,
+    )
     assert_turned(select(east), select(north), data.crs)
 
 
@@ -113,7 +117,7 @@ def test_mistakes_are_named(data):
         (data.u.drop_attrs(deep=False), data.v, "GRIB_uvRelativeToGrid"),
         (data.u, data.v.isel(x=slice(1, None)), "one grid"),
         (data.u.isel(x=slice(-1)), data.v.isel(x=slice(1, None)), "same lengths and labels"),
-        (data.u.drop_vars("crs"), data.v, "lost the coordinate"),
+        (data.u.drop_vars("crs"), data.v, "`crs` was dropped"),
     ]:
         with pytest.raises(ValueError, match=text):
             gribzarr.earth_winds(u, v)

@@ -1,13 +1,28 @@
 """The points of every kind of grid and scanning mode, against ecCodes, PROJ and the standard."""
 
-import eccodes
+import gribzarr
 import numpy as np
 import pyproj
 import pytest
 import xarray as xr
-from grids import GRIB1, GRIDS, LAMBERT, POLE, PROJECTED, apart, box, degrees, eccodes_points, first, gaussian, last, message, opened, points, template, write
-
-import gribzarr
+from grids import (
+    GRIDS,
+    LAMBERT,
+    POLE,
+    PROJECTED,
+    apart,
+    box,
+    degrees,
+    eccodes_points,
+    first,
+    gaussian,
+    last,
+    message,
+    opened,
+    points,
+    template,
+    write,
+)
 
 # ecCodes has no points for the first three, and ignores the offset of staggered rows.
 PLACED_BY_ECCODES = sorted(GRIDS.keys() - {"albers", "transverse mercator", "polar south", "staggered"})
@@ -103,7 +118,12 @@ def test_longitudes_are_monotonic_and_exact(tmp_path):
 
 def test_gaussian_latitudes_are_the_nodes_of_quadrature(tmp_path):
     nodes = gaussian(320)
-    keys = template(40, Ni=2, Nj=640, N=320) | first(nodes[0], 0) | last(nodes[-1], 180) | degrees(iDirectionIncrement=180)
+    keys = (
+        template(40, Ni=2, Nj=640, N=320)
+        | first(nodes[0], 0)
+        | last(nodes[-1], 180)
+        | degrees(iDirectionIncrement=180)
+    )
     np.testing.assert_allclose(opened(tmp_path / "a.grib", message(keys)).latitude, nodes, atol=1e-8, rtol=0)
 
 
@@ -115,12 +135,16 @@ def test_even_rows_are_offset_by_half_a_step(tmp_path):
 def test_an_angle_of_rotation_is_that_of_proj(tmp_path):
     data = opened(tmp_path / "a.grib", message(GRIDS["rotated"] | {"angleOfRotation": 25.0}))
     crs = pyproj.CRS(data.crs.attrs["crs_wkt"])
-    expected = pyproj.Transformer.from_crs(crs, crs.source_crs, always_xy=True).transform(*np.meshgrid(data.x, data.y))
+    expected = pyproj.Transformer.from_crs(crs, crs.source_crs, always_xy=True).transform(
+        *np.meshgrid(data.x, data.y)
+    )
     assert apart(points(data), [axis.ravel() for axis in expected[::-1]]).max() < 1e-6
 
 
 def test_stretched_latitudes_follow_the_formula_of_the_standard(tmp_path):
-    stretch = degrees(latitudeOfStretchingPole=90, longitudeOfStretchingPole=0) | {"stretchingFactorScaled": 2_400_000}
+    stretch = degrees(latitudeOfStretchingPole=90, longitudeOfStretchingPole=0) | {
+        "stretchingFactorScaled": 2_400_000
+    }
     data = opened(tmp_path / "a.grib", message(template(2) | box((80, -80), (0, 350), 17, 36) | stretch))
     sine, squared = np.sin(np.radians(data.latitude.values)), 2.4**2
     model = np.arcsin(((1 - squared) + (1 + squared) * sine) / ((1 + squared) + (1 - squared) * sine))
@@ -155,3 +179,49 @@ def test_inconsistent_headers_are_named(corpus, name):
     with pytest.warns(gribzarr.GribzarrWarning, match="contradicts its total"):
         data = xr.open_dataset(corpus / "inconsistent-headers" / name, engine="gribzarr")
     assert "latitude" not in data.coords
+
+
+def test_a_numbered_grid_holds_its_pole_once(corpus):
+    data = xr.open_dataset(corpus / "ncep-gfs/ncepPredefinedGds.grib1", engine="gribzarr")
+    assert data.sizes["values"] == 1333
+    assert [axis[[0, 36, 37, -2, -1]].tolist() for axis in points(data)] == [
+        [0, 0, 2.5, 87.5, 90],
+        [0, 180, 0, 180, 0],
+    ]
+
+
+# Where ecCodes is wrong.
+
+
+def test_a_rotated_gaussian_grid_is_rotated(tmp_path):
+    """ecCodes leaves these where they would be unrotated, though it rotates reduced ones."""
+    keys = GRIDS["gaussian"] | {"gridDefinitionTemplateNumber": 41} | POLE
+    rotation = pyproj.Proj("+proj=ob_tran +o_proj=longlat +o_lat_p=40 +lon_0=10 +R=1")
+    mesh = (np.radians(axis).ravel() for axis in np.meshgrid(np.arange(64) * 5.625, gaussian(16)))
+    assert (
+        apart(points(opened(tmp_path / "a.grib", message(keys))), rotation(*mesh, inverse=True)[::-1]).max()
+        < 1e-6
+    )
+
+
+def test_corners_outrank_a_wrong_increment(tmp_path):
+    """ecCodes steps by 2° from 90° to 20°, and then jumps to the stated last row at -90°."""
+    keys = box((90, -90), (0, 355), 37, 72) | degrees(iDirectionIncrement=2, jDirectionIncrement=2)
+    with pytest.warns(gribzarr.GribzarrWarning, match="increment of 2° contradicts"):
+        data = opened(tmp_path / "a.grib", message(keys))
+    np.testing.assert_array_equal(data.latitude, np.arange(90, -91, -5))
+
+
+def test_a_space_view_follows_its_scanning_mode(tmp_path):
+    """By flag table 3.4, mode 0xc0 starts in the south-east. ecCodes starts in the north-west."""
+    data = opened(tmp_path / "a.grib", message(GRIDS["space view"] | {"scanningMode": 0xC0}))
+    assert data.latitude[20, 20] < 0 < data.longitude[20, 20] - 9.5
+
+
+def test_meteosat_sees_land_where_land_is(corpus):
+    """This scene type, in mode 0xc0, tells land from sea. On ecCodes' points they change places."""
+    data = xr.open_dataset(corpus / "satellite/Eumetsat.VerticalPerspective.grib2", engine="gribzarr")
+    (scene,) = data.data_vars.values()
+    desert, water = 16, 17  # in code table 4.218
+    assert (gribzarr.crop(scene, 10, 18, 28, 28) == desert).mean() > 0.8
+    assert (gribzarr.crop(scene, -28, -28, -10, -18) == water).mean() > 0.5

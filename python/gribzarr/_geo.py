@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from gribzarr import _geo_plans as plans
 from gribzarr import _geo_winds as winds
 from gribzarr._geo_arrays import as_slice, sample
-from gribzarr._geo_frames import Frame, Layout, describe, floats, frames
+from gribzarr._geo_frames import Frame, Layout, Variable, describe, floats, frames
 from gribzarr.errors import UsageError
 
 Data = TypeVar("Data", xr.Dataset, xr.DataArray)
@@ -41,7 +41,9 @@ def at(data: Data, latitude: ArrayLike, longitude: ArrayLike, method: Method = "
     coordinates = {**east.coords.variables, **north.coords.variables}
     coordinates["latitude"] = xr.Variable(north.dims, north.values, LATITUDE)
     coordinates["longitude"] = xr.Variable(east.dims, east.values, LONGITUDE)
-    stations = Destination(Layout("list", None, floats(north), floats(east)), dict(north.sizes), coordinates, {})
+    stations = Destination(
+        Layout("list", None, floats(north), floats(east)), dict(north.sizes), coordinates, {}
+    )
     dataset = _as_dataset(data)
     return _like(data, _move(dataset, frames(dataset), stations, method))
 
@@ -71,7 +73,9 @@ def crop(data: Data, west: float, south: float, east: float, north: float) -> Da
             axis = dataset.variables[frame.placing[1]]
             labels[frame.placing[1]] = xr.Variable(axis.dims, longitudes, axis.attrs)
     if is_empty:
-        raise UsageError(f"no point is in the box with west={west}, south={south}, east={east}, north={north}")
+        raise UsageError(
+            f"no point is in the box with west={west}, south={south}, east={east}, north={north}"
+        )
     return _like(data, dataset.isel(indexers).assign_coords(labels))
 
 
@@ -90,7 +94,7 @@ def regrid(data: Data, target: Target, method: Method = "bilinear") -> Data:
     mappings = [frame.mapping for frame in sources if frame.mapping]
     result = _move(dataset.drop_vars(mappings), sources, destination, method)
     for frame, names in sources.items():
-        _turn_pairs(result, names, frame.definition, destination)
+        _turn_pairs(result, frame, names, destination)
     return _like(data, result)
 
 
@@ -115,10 +119,10 @@ def earth_winds(u: xr.DataArray, v: xr.DataArray) -> tuple[xr.DataArray, xr.Data
     _aligned(u, v)
     dataset = _as_dataset(u)
     (frame,) = frames(dataset, or_point=True)
-    definition = u.attrs.get(winds.FOLLOWED_GRID, frame.definition)
-    if not definition:
-        raise UsageError("u and v follow a grid, but have lost the coordinate that defines it (crs)")
-    if describe(definition)["upright"]:
+    definition = winds.followed(u.attrs, frame)
+    if definition == winds.UNKNOWN:
+        raise UsageError(f"u and v follow a grid, but {winds.NO_AXES}")
+    if definition is None:
         return u.assign_attrs({winds.FOLLOWS_GRID: 0}), v.assign_attrs({winds.FOLLOWS_GRID: 0})
     east, north = winds.turned(u.variable, v.variable, definition, frame.layout(dataset), frame.dims)
     return xr.DataArray(east, u.coords, name=u.name), xr.DataArray(north, v.coords, name=v.name)
@@ -130,7 +134,7 @@ class Destination:
 
     layout: Layout
     sizes: dict[Hashable, int]
-    coordinates: dict[Hashable, xr.Variable]
+    coordinates: dict[Hashable, Variable]
     # For each variable that moves.
     attributes: dict[str, Any]
 
@@ -158,11 +162,13 @@ def _aligned(first: xr.DataArray, second: xr.DataArray) -> tuple[xr.DataArray, x
 
 def _stations(values: ArrayLike) -> xr.DataArray:
     if isinstance(values, pd.Series):
-        values = xr.DataArray(values, dims=values.index.name or "station")
+        values = xr.DataArray(values, dims=[values.index.name or "station"])
     if isinstance(values, xr.DataArray):
         return values.astype(np.float64)
     array = np.asarray(values, np.float64)
-    return xr.DataArray(array, dims=["station"] if array.ndim == 1 else [f"station_{n}" for n in range(array.ndim)])
+    return xr.DataArray(
+        array, dims=["station"] if array.ndim == 1 else [f"station_{n}" for n in range(array.ndim)]
+    )
 
 
 def _destination(target: Target, source_definition: str | None) -> Destination:
@@ -179,14 +185,18 @@ def _destination(target: Target, source_definition: str | None) -> Destination:
     if frame.mapping:
         attributes["grid_mapping"] = frame.mapping
     sizes = dict(zip(frame.dims, frame.shape(dataset), strict=True))
-    return Destination(frame.layout(dataset), sizes, {name: dataset.variables[name] for name in names}, attributes)
+    return Destination(
+        frame.layout(dataset), sizes, {name: dataset.variables[name] for name in names}, attributes
+    )
 
 
 def _axes(target: Any, source_definition: str | None) -> xr.Dataset:
     """A latitude-longitude grid on the source's earth."""
     axes = [target.get("latitude"), target.get("longitude")] if isinstance(target, Mapping) else target
     if not isinstance(axes, tuple | list) or [np.ndim(axis) for axis in axes] != [1, 1]:
-        raise UsageError('the target must be a Dataset, a DataArray or {"latitude": [...], "longitude": [...]}')
+        raise UsageError(
+            'the target must be a Dataset, a DataArray or {"latitude": [...], "longitude": [...]}'
+        )
     coordinates: dict[str, Any] = {
         "latitude": ("latitude", floats(axes[0]), LATITUDE | {"axis": "Y"}),
         "longitude": ("longitude", floats(axes[1]), LONGITUDE | {"axis": "X"}),
@@ -203,7 +213,9 @@ def _plan(dataset: xr.Dataset, frame: Frame, destination: Destination, method: s
     return plans.stencils(frame.layout(dataset), shape, targets, method)
 
 
-def _move(dataset: xr.Dataset, sources: dict[Frame, list[Hashable]], destination: Destination, method: str) -> xr.Dataset:
+def _move(
+    dataset: xr.Dataset, sources: dict[Frame, list[Hashable]], destination: Destination, method: str
+) -> xr.Dataset:
     """Samples the variables of each grid, keeps those that have no spatial dimension, and drops the rest."""
     spatial = {dim for frame in sources for dim in frame.dims}
     placing = {name for frame in sources for name in frame.placing}
@@ -232,27 +244,27 @@ def _move(dataset: xr.Dataset, sources: dict[Frame, list[Hashable]], destination
     return xr.Dataset(variables, coordinates, dataset.attrs)
 
 
-def _turn_pairs(result: xr.Dataset, names: list[Hashable], own: str | None, destination: Destination) -> None:
-    """Makes winds that followed the grid with the definition `own` earth-relative, where both parts are there."""
-    followed = {
-        name: result.variables[name].attrs.get(winds.FOLLOWED_GRID, own)
-        for name in names
-        if result.variables[name].attrs.get(winds.FOLLOWS_GRID) == 1
-    }
+def _turn_pairs(result: xr.Dataset, frame: Frame, names: list[Hashable], destination: Destination) -> None:
+    """Makes the winds that followed a grid earth-relative, or else says which grid they still follow."""
+    followed = {}
+    for name in names:
+        variable = result.variables[name]
+        if variable.attrs.get(winds.FOLLOWS_GRID) == 1:
+            if definition := winds.followed(variable.attrs, frame):
+                followed[name] = definition
+            else:
+                variable.attrs = winds.earth_relative(variable.attrs)
     for u, v in winds.pairs(result, followed):
-        if (definition := followed[u]) and any(describe(definition)[fact] for fact in ("placed", "spectral")):
-            components = (result.variables[u], result.variables[v])
-            result[u], result[v] = winds.turned(*components, definition, destination.layout, tuple(destination.sizes))
+        if followed[u] != winds.UNKNOWN:
+            pair = result.variables[u], result.variables[v]
+            result[u], result[v] = winds.turned(
+                *pair, followed[u], destination.layout, tuple(destination.sizes)
+            )
             del followed[u], followed[v]
     for name, definition in followed.items():
-        variable = result.variables[name]
-        if definition and describe(definition)["upright"]:
-            variable.attrs = winds.earth_relative(variable.attrs)
-        elif definition != destination.layout.definition:
-            variable.attrs.pop("standard_name", None)
-            variable.attrs[winds.FOLLOWED_GRID] = definition or ""
-            warnings.warn(
-                f"{name} still follows the axes of its old grid; regrid a Dataset of both components, "
-                "or pass both to earth_winds",
-                stacklevel=3,
-            )
+        if definition != destination.layout.definition:
+            result.variables[name].attrs.pop("standard_name", None)
+            result.variables[name].attrs[winds.FOLLOWED_GRID] = definition
+            remedy = "regrid a Dataset of both components, or pass both to earth_winds"
+            advice = winds.NO_AXES if definition == winds.UNKNOWN else remedy
+            warnings.warn(f"{name} still follows the axes of its old grid: {advice}", stacklevel=3)

@@ -1,5 +1,8 @@
 """Applying plans and turning winds: at once in memory, and otherwise lazily, with or without Dask."""
 
+# Dask's and xarray's indexing functions have no annotations.
+# mypy: allow-untyped-calls
+
 from __future__ import annotations
 
 import math
@@ -13,13 +16,16 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from gribzarr import _core
+from gribzarr._geo_frames import Variable
 from gribzarr._geo_plans import Plan, float_type
 
 # The most source values that are held at once, unless one field has more.
 BATCH = 1 << 24
 
 
-def sample(variable: xr.Variable, dims: tuple[Hashable, ...], plan: Plan, sizes: dict[Hashable, int]) -> xr.Variable:
+def sample(
+    variable: Variable, dims: tuple[Hashable, ...], plan: Plan, sizes: dict[Hashable, int]
+) -> Variable:
     """`variable` with its `dims` replaced, through `plan`, by `sizes`."""
     leading = tuple(dim for dim in variable.dims if dim not in dims)
     result_dims, shape = (*leading, *sizes), tuple(sizes.values())
@@ -31,7 +37,7 @@ def sample(variable: xr.Variable, dims: tuple[Hashable, ...], plan: Plan, sizes:
     return xr.Variable(result_dims, _lazy(Sampled(variable._data, axes, plan, shape)))
 
 
-def turn(x: xr.Variable, y: xr.Variable, turns: xr.Variable) -> tuple[xr.Variable, xr.Variable]:
+def turn(x: Variable, y: Variable, turns: Variable) -> tuple[Variable, Variable]:
     """The eastward and northward components. `turns` are complex, over some of the dimensions."""
     angles = turns.set_dims(x.dims).values
     east: Any
@@ -53,7 +59,8 @@ def turn(x: xr.Variable, y: xr.Variable, turns: xr.Variable) -> tuple[xr.Variabl
 
 def _lazy(array: BackendArray) -> Any:
     """Wraps an array as xarray does one from a file."""
-    return indexing.MemoryCachedArray(indexing.CopyOnWriteArray(indexing.LazilyIndexedArray(array)))
+    lazy: Any = indexing.LazilyIndexedArray(array)
+    return indexing.MemoryCachedArray(indexing.CopyOnWriteArray(lazy))
 
 
 def _to_end(array: Any, axes: tuple[int, ...]) -> Any:
@@ -68,11 +75,15 @@ def _apply(values: NDArray[Any], plan: Plan, rank: int, shape: tuple[int, ...]) 
 
 
 def _sample_chunks(array: Any, axes: tuple[int, ...], plan: Plan, shape: tuple[int, ...]) -> Any:
-    import dask
     import dask.array as da
+    from dask.base import tokenize
+    from dask.delayed import delayed
 
-    name = f"interpolate-{dask.base.tokenize(array.name, axes, plan.token, shape)}"
-    chunks = (*(sizes for axis, sizes in enumerate(array.chunks) if axis not in axes), *((size,) for size in shape))
+    name = f"interpolate-{tokenize(array.name, axes, plan.token, shape)}"
+    chunks = (
+        *(sizes for axis, sizes in enumerate(array.chunks) if axis not in axes),
+        *((size,) for size in shape),
+    )
     meta = np.empty((0,) * len(chunks), float_type(array.dtype))
     # Dask pushes slices into a read, but not lists of points. For an array as opened, go to what it reads.
     key = f"original-{array.name}"
@@ -88,7 +99,7 @@ def _sample_chunks(array: Any, axes: tuple[int, ...], plan: Plan, shape: tuple[i
     spatial = tuple(range(len(leading), array.ndim))
     new_axes = dict(enumerate(shape, array.ndim))
     # As a key of its own, the plan travels once to each worker.
-    shared = dask.delayed(plan, name=f"plan-{name}", traverse=False)
+    shared = delayed(plan, name=f"plan-{name}", traverse=False)
     return da.blockwise(
         _apply, (*leading, *new_axes), fields, (*leading, *spatial), shared, None,
         rank=len(axes), shape=shape, new_axes=new_axes, concatenate=True, name=name, meta=meta,
@@ -122,7 +133,9 @@ class Sampled(BackendArray):
         self.dtype = float_type(source.dtype)
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
-        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self._outer)
+        return indexing.explicit_indexing_adapter(
+            key, self.shape, indexing.IndexingSupport.OUTER, self._outer
+        )
 
     def _outer(self, key: tuple[Any, ...]) -> NDArray[Any]:
         picks = [np.arange(size)[part] for part, size in zip(key, self.shape, strict=True)]
@@ -134,7 +147,9 @@ class Sampled(BackendArray):
             self._fill(out.reshape(*out.shape[:rank], -1), lists[:rank], *plan.reading)
         return out.reshape([pick.size for pick in picks if pick.ndim])
 
-    def _fill(self, out: NDArray[Any], fields: list[NDArray[np.intp]], part: tuple[Any, ...], plan: Plan) -> None:
+    def _fill(
+        self, out: NDArray[Any], fields: list[NDArray[np.intp]], part: tuple[Any, ...], plan: Plan
+    ) -> None:
         points, counts = math.prod(plan.shape), out.shape[:-1]
         if points == 0:
             out.fill(np.nan)
@@ -152,7 +167,9 @@ class Sampled(BackendArray):
         order = np.argsort([*self.leading, *self.axes])
         if isinstance(part[0], slice):
             key = [*map(as_slice, fields), *part]
-            return _to_end(_read(self.source, indexing.OuterIndexer(tuple(key[at] for at in order))), self.axes)
+            return _to_end(
+                _read(self.source, indexing.OuterIndexer(tuple(key[at] for at in order))), self.axes
+            )
         *key, points = np.ix_(*fields, part[0])
         key += [indices.reshape(points.shape) for indices in part]
         return _read(self.source, indexing.VectorizedIndexer(tuple(key[at] for at in order)))
@@ -170,7 +187,9 @@ def _turn(x: NDArray[Any], y: NDArray[Any], turns: NDArray[np.complex64]) -> NDA
     out = np.empty((2, *x.shape), float_type(x.dtype, y.dtype))
     first = next((axis for axis, size in enumerate(turns.shape) if size != 1), x.ndim)
     pairs = np.ascontiguousarray(np.broadcast_to(turns.reshape(turns.shape[first:]), x.shape[first:]))
-    _core.turn(np.ascontiguousarray(x, out.dtype), np.ascontiguousarray(y, out.dtype), pairs.view(np.float32), out)
+    _core.turn(
+        np.ascontiguousarray(x, out.dtype), np.ascontiguousarray(y, out.dtype), pairs.view(np.float32), out
+    )
     return out
 
 
@@ -184,9 +203,16 @@ class Winds:
     def component(self, number: int, key: indexing.ExplicitIndexer) -> NDArray[Any]:
         """The eastward component for 0, and the northward for 1."""
         known, values = self.waiting.pop(number, (None, np.empty(0)))
-        if known is not None and type(known) is type(key) and all(map(np.array_equal, known.tuple, key.tuple)):
+        if (
+            known is not None
+            and type(known) is type(key)
+            and all(map(np.array_equal, known.tuple, key.tuple))
+        ):
             return values
-        parts = (part if size != 1 else _first(part) for part, size in zip(key.tuple, self.turns.shape, strict=True))
+        parts = (
+            part if size != 1 else _first(part)
+            for part, size in zip(key.tuple, self.turns.shape, strict=True)
+        )
         both = _turn(_read(self.x, key), _read(self.y, key), _read(self.turns, type(key)(tuple(parts))))
         self.waiting[1 - number] = key, both[1 - number, ...]
         return both[number, ...]

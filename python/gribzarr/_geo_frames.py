@@ -9,7 +9,7 @@ import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import xarray as xr
@@ -17,6 +17,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from gribzarr import _core
 from gribzarr.errors import UsageError
+
+Variable: TypeAlias = "xr.Variable[Any, Any, Any]"
 
 # The names and the CF standard names by which each coordinate is known.
 ROLES = {
@@ -91,7 +93,7 @@ class Frame:
         if self._is_whole(dataset):
             return Layout("whole", self.definition)
         sizes = dict(zip(self.dims, self.shape(dataset), strict=True))
-        places = (floats(coordinate.compute().set_dims(sizes)) for coordinate in coordinates)
+        places = (floats(it.compute().set_dims(sizes)) for it in coordinates)  # type: ignore[no-untyped-call]
         return Layout("list", self.definition, *places)
 
     def _is_whole(self, dataset: xr.Dataset) -> bool:
@@ -102,7 +104,10 @@ class Frame:
         if not facts["placed"] or facts["dimensions"] != [["values", count]]:
             return False
         sample = np.linspace(0, count - 1, min(count, 257)).astype(int)
-        picked = (dataset.variables[name].isel({self.dims[0]: sample}, missing_dims="ignore") for name in self.placing)
+        picked = (
+            dataset.variables[name].isel({self.dims[0]: sample}, missing_dims="ignore")
+            for name in self.placing
+        )
         return Layout("whole", self.definition).points().has(sample.tolist(), *map(floats, picked))
 
 
@@ -120,11 +125,15 @@ def frames(dataset: xr.Dataset, *, or_point: bool = False) -> dict[Frame, list[H
     if not found and (frame := _frame(dataset, "the data", tuple(dataset.sizes), None, False)):
         found[frame] = []
     if not found:
-        raise UsageError("the data has no grid: it needs latitude and longitude coordinates along a dimension")
+        raise UsageError(
+            "the data has no grid: it needs latitude and longitude coordinates along a dimension"
+        )
     return found
 
 
-def _frame(dataset: xr.Dataset, name: Hashable, dims: tuple[Hashable, ...], mapping: Hashable | None, or_point: bool) -> Frame | None:
+def _frame(
+    dataset: xr.Dataset, name: Hashable, dims: tuple[Hashable, ...], mapping: Hashable | None, or_point: bool
+) -> Frame | None:
     spatial = [match for dim in dims if (match := SPATIAL_DIMENSION.fullmatch(str(dim)))]
     # With no spatial dimension left, the grid mapping's name still has the grid's suffix.
     suffix = (spatial[0][2] or "") if spatial else "".join(re.findall(r"_\d+$", str(mapping)))
@@ -141,14 +150,15 @@ def _frame(dataset: xr.Dataset, name: Hashable, dims: tuple[Hashable, ...], mapp
         return tuple(dict.fromkeys(spanned)), names
 
     def are_axes(spanned: tuple[Hashable, ...], names: tuple[Hashable, ...]) -> bool:
-        ranks = [coordinates[name].ndim for name in names] if spanned else [2]
-        return max(ranks) == 1 and sum(ranks) == len(spanned)
+        ranks = [coordinates[name].ndim for name in names if name]
+        return bool(spanned) and max(ranks) == 1 and sum(ranks) == len(spanned)
 
-    if are_axes(*(on_map := placed_by("y", "x"))) and facts.get("placed") and facts["dimensions"][0][0] == "y":
-        # Axes that the user has put in other units no longer fit the projection.
-        if all(coordinates[name].attrs.get("units", "m") in ("m", "meter", "degrees") for name in on_map[1]):
-            return Frame("axes", *on_map, mapping, definition)
-    on_earth = placed_by("latitude", "longitude")
+    on_map, on_earth = placed_by("y", "x"), placed_by("latitude", "longitude")
+    is_projected = facts.get("placed") and facts["dimensions"][0][0] == "y"
+    # Axes that the user has put in other units no longer fit the projection.
+    units = {coordinates[name].attrs.get("units", "m") for name in on_map[1] if name}
+    if is_projected and are_axes(*on_map) and units <= {"m", "meter", "degrees"}:
+        return Frame("axes", *on_map, mapping, definition)
     if on_earth[0]:
         is_table = are_axes(*on_earth) and (len(on_earth[0]) == 2 or on_earth[0][0] in on_earth[1])
         return Frame("geographic" if is_table else "list", *on_earth, mapping, definition)
@@ -167,8 +177,8 @@ def _frame(dataset: xr.Dataset, name: Hashable, dims: tuple[Hashable, ...], mapp
     return Frame("spectral", own, (), mapping, definition)
 
 
-def _coordinate(coordinates: Mapping[Hashable, xr.Variable], role: str, suffix: str) -> Hashable | None:
-    """The coordinate with this role. Those along a dimension come first, then those with the grid's suffix."""
+def _coordinate(coordinates: Mapping[Hashable, Variable], role: str, suffix: str) -> Hashable | None:
+    """The coordinate with this role: for choice one along a dimension, and with the grid's suffix."""
     pattern, standard_names = ROLES[role]
     ranked = []
     for name, variable in coordinates.items():

@@ -44,7 +44,9 @@ class Stencils:
     def in_box(self) -> tuple[tuple[slice, ...], Stencils]:
         """The least box that holds the corners, and the plan for fields cut to it."""
         indices = np.unravel_index(self._present(), self.shape)
-        box = tuple(slice(int(axis.min()), int(axis.max()) + 1) if axis.size else slice(0, 0) for axis in indices)
+        box = tuple(
+            slice(int(axis.min()), int(axis.max()) + 1) if axis.size else slice(0, 0) for axis in indices
+        )
         shape = tuple(side.stop - side.start for side in box)
         within = tuple(axis - side.start for axis, side in zip(indices, box, strict=True))
         return box, self if shape == self.shape else self._moved(shape, np.ravel_multi_index(within, shape))
@@ -100,11 +102,15 @@ Plan = Stencils | Synthesis
 def stencils(source: Layout, shape: tuple[int, ...], targets: Layout, method: str) -> Stencils:
     """Plans once for each pair of grids."""
     corners, fractions = source.points().plan(targets.points(), method)
-    rows = (corners.reshape(-1, 4), fractions.reshape(-1, 3)) if fractions.size else (corners[:, None], np.empty((corners.size, 0), np.float32))
+    rows = (
+        (corners.reshape(-1, 4), fractions.reshape(-1, 3))
+        if fractions.size
+        else (corners[:, None], np.empty((corners.size, 0), np.float32))
+    )
     return Stencils(f"{source.token} {targets.token} {method}", shape, *rows)
 
 
 @lru_cache(maxsize=4)
-def turns(definition: str, points: Layout) -> NDArray[np.float32] | None:
-    """The cosine and sine of the bearing of a grid's y axis at each point; None if that is north."""
+def turns(definition: str, points: Layout) -> NDArray[np.float32]:
+    """The cosine and sine of the bearing of a grid's y axis at each point."""
     return points.points().turns(definition)

@@ -33,7 +33,7 @@ fn stencils_on_any_grid_stay_on_it_and_weigh_one() {
                 assert!(if corners == [ABSENT; 4] { value.is_nan() } else { value == 7.0 }, "{grid:?}");
             }
         }
-        assert!(turns(&grid, &targets).unwrap().is_none_or(|turns| turns.len() == targets.count()));
+        assert_eq!(turns(&grid, &targets).unwrap().len(), targets.count());
         let everything = Bounds::new(0.0, -90.0, 360.0, 90.0).unwrap().window(&part).unwrap();
         assert_eq!(everything, Window::List((0..part.count()).collect()));
     }

@@ -6,9 +6,7 @@ use crate::grid::geometry::Geometry;
 use crate::{Error, Result};
 
 /// The cosine and sine of the angle clockwise from north to the y axis of `grid`, at each of `points`.
-///
-/// `None` if the grid's axes run east and north.
-pub fn turns(grid: &Grid, points: &Points) -> Result<Option<Vec<[f32; 2]>>> {
+pub fn turns(grid: &Grid, points: &Points) -> Result<Vec<[f32; 2]>> {
     if matches!(grid.geometry(), Geometry::Unplaced) {
         return Err(Error::usage(format!(
             "the directions of the grid's axes are unknown ({})",
@@ -16,15 +14,12 @@ pub fn turns(grid: &Grid, points: &Points) -> Result<Option<Vec<[f32; 2]>>> {
         )));
     }
     let projection = grid.geometry().projection();
-    if projection.is_upright() {
-        return Ok(None);
-    }
     let mut turns = vec![[0.0; 2]; points.count()];
     super::fill(&mut turns, |position| {
         let (sin, cos) = projection.convergence(points.place(position)).sin_cos();
         [cos as f32, sin as f32]
     })?;
-    Ok(Some(turns))
+    Ok(turns)
 }
 
 /// The eastward and northward components of fields whose components follow a grid.

@@ -114,10 +114,10 @@ impl Points {
         })
     }
 
-    /// The cosine and sine of the bearing of a grid's y axis at each point; `None` if it is north everywhere.
-    fn turns<'py>(&self, py: Python<'py>, definition: &str) -> PyResult<Option<List<'py, f32>>> {
+    /// The cosine and sine of the bearing of a grid's y axis at each point.
+    fn turns<'py>(&self, py: Python<'py>, definition: &str) -> PyResult<List<'py, f32>> {
         let turns = py.detach(|| geo::turns(&parse(definition)?, &self.0))?;
-        Ok(turns.map(|turns| turns.into_flattened().into_pyarray(py)))
+        Ok(turns.into_flattened().into_pyarray(py))
     }
 
     /// Fills `out` with the values here of fields of spherical harmonics.
