@@ -32,7 +32,9 @@ def gribberish(paths: list[Path]) -> Opener:
     files = icechunk.local_filesystem_store(str(paths[0].parent))
     config.set_virtual_chunk_container(icechunk.VirtualChunkContainer(prefix, files))
     repository = icechunk.Repository.create(
-        icechunk.in_memory_storage(), config, authorize_virtual_chunk_access={prefix: None}
+        icechunk.in_memory_storage(),
+        config,
+        authorize_virtual_chunk_access={prefix: icechunk.credentials.LocalFileSystemAccess},
     )
     session = repository.writable_session("main")
     joined.vz.to_icechunk(session.store)

@@ -1,4 +1,4 @@
-"""Times gribzarr beside ecCodes, cfgrib, gribberish and kerchunk, checks that results are equal, prints ratios.
+"""Times gribzarr beside ecCodes, cfgrib, gribberish and kerchunk, and checks that results are equal.
 
     bash .ci/setup bench && .venv/bin/python benches/run.py FOLDER_OF_REAL_FILES
 
