@@ -28,6 +28,12 @@ impl Bits {
         }
     }
 
+    pub(super) fn put_all(&mut self, numbers: impl IntoIterator<Item = u64>, width: u32) {
+        for number in numbers {
+            self.put(number, width);
+        }
+    }
+
     fn unary(&mut self, number: u64) {
         self.length += number as usize;
         self.put(1, 1);
@@ -79,7 +85,7 @@ pub(super) fn simple(random: &mut Rng, count: usize) -> Encoded {
     let (widest, mut bits) = ([16, 32, 64][random.usize(..3)], Bits::default());
     let width = random.u32(1..=widest);
     let integers: Vec<_> = (0..count).map(|_| random.u64(..) >> (64 - width)).collect();
-    integers.iter().for_each(|&integer| bits.put(integer, width));
+    bits.put_all(integers.iter().copied(), width);
     Encoded {
         template: 0,
         parameters: vec![width as u8, 0],
@@ -107,9 +113,9 @@ pub(super) fn complex(random: &mut Rng, count: usize) -> Encoded {
     for _ in 0..order {
         (1..differences.len()).rev().for_each(|index| differences[index] -= differences[index - 1]);
     }
-    let bias = differences.iter().skip(order).copied().min().filter(|_| order > 0).unwrap_or(0);
+    let least = differences.iter().skip(order).copied().min().filter(|_| order > 0).unwrap_or(0);
     for (index, difference) in differences.iter_mut().enumerate() {
-        *difference = if index < order { 0 } else { *difference - bias };
+        *difference = if index < order { 0 } else { *difference - least };
     }
 
     let (numbers, shortest, increment) = (spread(&differences), random.usize(0..4), random.usize(1..4));
@@ -135,15 +141,16 @@ pub(super) fn complex(random: &mut Rng, count: usize) -> Encoded {
     let mut bits = Bits::default();
     if order > 0 {
         (0..order).for_each(|index| bits.put(values.get(index).map_or(0, |&first| first as u64), 40));
-        bits.put(u64::from(bias < 0) << 39 | bias.unsigned_abs(), 40);
+        bits.put(u64::from(least < 0) << 39 | least.unsigned_abs(), 40);
     }
-    groups
-        .iter()
-        .for_each(|group| bits.put(group.0.unwrap_or_else(|| missing(reference_bits)), reference_bits));
+    bits.put_all(
+        groups.iter().map(|group| group.0.unwrap_or_else(|| missing(reference_bits))),
+        reference_bits,
+    );
     bits.pad();
-    groups.iter().for_each(|group| bits.put((group.1 - least_width).into(), width_bits));
+    bits.put_all(groups.iter().map(|group| (group.1 - least_width).into()), width_bits);
     bits.pad();
-    groups.iter().for_each(|group| bits.put(group.2, length_bits));
+    bits.put_all(groups.iter().map(|group| group.2), length_bits);
     bits.pad();
     for &(low, width, _, group) in &groups {
         for number in group {
@@ -228,7 +235,7 @@ fn ccsds_block(
 ) -> usize {
     let mut begin = |option: u64, extra: u32| {
         bits.put(option, option_width + extra);
-        reference.into_iter().for_each(|reference| bits.put(reference, width));
+        bits.put_all(reference, width);
     };
     let zero_blocks = segment.iter().take_while(|&&sample| sample == 0).count() / size;
     let (block, samples) = (&segment[..size], &segment[usize::from(reference.is_some())..size]);
@@ -251,11 +258,13 @@ fn ccsds_block(
             .for_each(|pair| bits.unary((pair[0] + pair[1]) * (pair[0] + pair[1] + 1) / 2 + pair[1]));
     } else if let Some(low_width) = low_width.filter(|_| random.u8(..50) > 0) {
         begin(u64::from(low_width) + 1, 0);
-        samples.iter().for_each(|sample| bits.unary(sample >> low_width));
-        samples.iter().for_each(|&sample| bits.put(sample, low_width));
+        for sample in samples {
+            bits.unary(sample >> low_width);
+        }
+        bits.put_all(samples.iter().copied(), low_width);
     } else {
         begin(ones(option_width).into(), 0);
-        samples.iter().for_each(|&sample| bits.put(sample, width));
+        bits.put_all(samples.iter().copied(), width);
     }
     1
 }

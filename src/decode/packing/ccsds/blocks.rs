@@ -11,7 +11,7 @@ use super::Ccsds;
 use super::unary::{self, ENDS_ROOM, Finder, MAX_CODES};
 use crate::decode::bits::{self, WINDOW};
 use crate::decode::lane::Lane;
-use crate::decode::simd::dispatch;
+use crate::decode::simd::{Aligned, dispatch};
 use crate::decode::sink::cut_short;
 use crate::{Error, Result};
 
@@ -23,8 +23,8 @@ const REST_OF_SEGMENT: usize = 5;
 const MAX_BLOCK: usize = 255;
 /// The most splits that wait for the second pass.
 const MAX_WAITING: usize = 64;
-/// The bytes from the ends of one split's codes to those of the next.
-const SLOT: usize = MAX_CODES + 8;
+/// The bytes from the ends of one split's codes to those of the next: a cache line, which few stores cross.
+const SLOT: usize = 64;
 
 /// Up to [`MAX_CODES`] samples of a split block, waiting for the second pass.
 #[derive(Clone, Copy, Default)]
@@ -40,17 +40,17 @@ struct Split {
 pub(super) struct Waiting {
     splits: [Split; MAX_WAITING],
     /// For each split, where its codes start and end.
-    ends: [u8; MAX_WAITING * SLOT + ENDS_ROOM],
+    ends: Aligned<[u8; MAX_WAITING * SLOT + ENDS_ROOM]>,
 }
 
 impl Waiting {
     pub(super) fn new() -> Self {
-        Self { splits: [Split::default(); _], ends: [0; _] }
+        Self { splits: [Split::default(); _], ends: Aligned([0; _]) }
     }
 
     #[inline(always)]
     fn ends(&mut self, split: usize) -> &mut [u8; ENDS_ROOM] {
-        self.ends[split % MAX_WAITING * SLOT..].first_chunk_mut().expect("there is room after the last")
+        self.ends.0[split % MAX_WAITING * SLOT..].first_chunk_mut().expect("there is room after the last")
     }
 }
 
@@ -293,9 +293,9 @@ impl<'a> Reader<'a> {
         if let Some(out) = out {
             let samples = &mut [0; MAX_BLOCK][..count];
             if is_pairs {
-                self.pairs(samples)?
+                self.pairs(samples)?;
             } else {
-                self.split(codes, binary_width, samples)?
+                self.split(codes, binary_width, samples)?;
             }
             if samples.iter().fold(0, |seen, sample| seen | sample) > bits::ones(width) {
                 return Err(too_large());

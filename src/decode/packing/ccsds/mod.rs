@@ -30,6 +30,8 @@ const PADDED: u8 = 32;
 const MAX_GANGED_VALUES: usize = 1 << 17;
 /// The most words of scratch memory that a thread keeps.
 const MAX_KEPT_SCRATCH: usize = 1 << 18;
+/// The bytes after the last interval that may hold anything.
+const MAX_TRAILER: usize = 16;
 /// A guess at how much data a cutout needs adds this part of the whole.
 const GUESS_MARGIN: usize = 8;
 
@@ -128,6 +130,18 @@ impl Ccsds {
         merged(job.wanted.iter().map(|values| values.start / size..values.end.div_ceil(size)).collect())
     }
 
+    /// Fails if more follows the last value, which ends at `bit`, than a coder's padding. Damage that
+    /// changes the length of a block shows in nothing else.
+    fn check_rest(&self, job: &Job<'_>, bit: usize) -> Result<()> {
+        let spare_values = job.count.next_multiple_of(self.interval_values()) - job.count;
+        let padding = (spare_values * (self.width as usize + 3)).div_ceil(8) + MAX_TRAILER;
+        let rest = job.bytes(bit / 8..bit / 8)?.get(padding..).unwrap_or_default();
+        if rest.iter().any(|&byte| byte != 0) {
+            return Err(Error::damaged("the data goes on after its last value"));
+        }
+        Ok(())
+    }
+
     /// Passes over the interval that starts at `bit`, and returns where the next one does.
     fn skip(&self, job: &Job<'_>, interval: usize, bit: usize) -> Result<usize> {
         let bytes = job.bytes(bit / 8..bit / 8)?;
@@ -192,7 +206,11 @@ impl Decoder {
                     values.end = values.end.min(job.wanted[later - 1].end);
                 }
                 let bytes = job.bytes(bit / 8..bit / 8)?;
+                let is_last = values.end == job.count;
                 bit = bit / 8 * 8 + gang.add(bytes, bit % 8, values, sink)?;
+                if is_last {
+                    code.check_rest(job, bit)?;
+                }
             }
             next = points
                 .at_or_before(intervals.end)
@@ -226,6 +244,11 @@ impl Packing for Decoder {
         let rows: Vec<_> =
             starts.into_iter().enumerate().skip(1).map(|(interval, bit)| [interval, bit]).collect();
         Ok(Some(Points::pack_within(&rows, budget, |&[_, bit]| bit)))
+    }
+
+    /// Each band passes over the intervals before it, which takes a third as long as decoding them.
+    fn splits(&self) -> bool {
+        true
     }
 
     fn missing_ranges(&self, job: &Job<'_>) -> Result<Vec<Range<u64>>> {

@@ -147,6 +147,7 @@ fn predict_gang<S: Simd, L: Lane>(
     // Values have their sign bit flipped, since x86 compares only signed numbers.
     let sign = L::Pair::splat(simd, L::SIGN);
     let (top, flip, mut value) = (sign ^ L::truncate(max), sign ^ L::truncate(flip), sign);
+    #[allow(clippy::needless_range_loop, reason = "it indexes every row")]
     for block in 0..blocks {
         let mut vectors = [sign; MAX_STEPS];
         for (row, vector) in vectors[..steps].iter_mut().enumerate() {

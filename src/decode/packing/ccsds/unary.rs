@@ -8,6 +8,7 @@ use fearless_simd::u8x16;
 
 use crate::Result;
 use crate::decode::bits;
+use crate::decode::simd::Aligned;
 use crate::decode::sink::cut_short;
 
 /// The most codes that [`Finder::end`] is asked for: a good coder spends at most three bits on each.
@@ -118,7 +119,7 @@ impl Codes<'_> {
     ) -> usize {
         for place in places {
             let byte = usize::from(self.bytes[place]) & if place == 0 { 0xff >> self.skip } else { 0xff };
-            let ends = u8x16::from_slice(simd, &ENDS[8 * byte..8 * byte + 16]) + 8 * place as u8;
+            let ends = u8x16::load_array_ref(simd, &ENDS.0[byte]) + 8 * place as u8;
             out[filled..filled + 8].copy_from_slice(&ends.as_slice()[..8]);
             filled += byte.count_ones() as usize;
         }
@@ -126,18 +127,18 @@ impl Codes<'_> {
     }
 }
 
-/// Eight entries for each byte: the bit after each of its set bits, from the highest.
-static ENDS: [u8; 257 * 8] = {
-    let mut table = [0; _];
+/// For each byte, the bit after each of its set bits, from the highest.
+static ENDS: Aligned<[[u8; 16]; 256]> = {
+    let mut table = [[0; _]; _];
     let mut entry = 0usize;
     while entry < 256 * 8 {
         let (byte, bit) = (entry / 8, entry % 8);
         if byte & 0x80 >> bit != 0 {
-            table[8 * byte + (byte >> (8 - bit)).count_ones() as usize] = bit as u8 + 1;
+            table[byte][(byte >> (8 - bit)).count_ones() as usize] = bit as u8 + 1;
         }
         entry += 1;
     }
-    table
+    Aligned(table)
 };
 
 /// AMD's cores before Zen 3, which is family 25, take up to hundreds of cycles to deposit bits.
@@ -178,7 +179,7 @@ fn select_by_sums(word: u64, rank: u32) -> u32 {
     let counts = ((nibbles + (nibbles >> 4)) & (0x0f * EACH)).wrapping_mul(EACH);
     // The first byte whose count is above the rank keeps its highest bit.
     let surplus = (counts | (0x80 * EACH)) - u64::from(rank + 1) * EACH;
-    let place = (surplus & (0x80 * EACH)).trailing_zeros() & 56;
+    let place = (surplus & (0x80 * EACH)).trailing_zeros() / 8 % 8 * 8;
     let (byte, above) = ((word >> place) as u8, (surplus >> place) as usize % 8);
-    place + 8 - u32::from(ENDS[8 * usize::from(byte) + above])
+    place + 8 - u32::from(ENDS.0[usize::from(byte)][above])
 }

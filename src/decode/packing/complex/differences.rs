@@ -187,6 +187,8 @@ struct RunningSum<S: Simd, L: Lane, const GAPS: bool> {
     /// The sum at the end of each block.
     totals: L::Vector<S>,
     last: L::Vector<S>,
+    /// The shuffle that spreads the last lane of each block.
+    last_lane: L::Vector<S>,
     /// Has the sign bit of a lane set if a sum has left the reach.
     strayed: L::Vector<S>,
 }
@@ -195,7 +197,9 @@ impl<S: Simd, L: Lane, const GAPS: bool> RunningSum<S, L, GAPS> {
     #[inline(always)]
     fn new(simd: S, start: L) -> Self {
         let zero = L::Vector::splat(simd, L::default());
-        Self { windows: [zero; 2], totals: zero + start, last: zero, strayed: zero }
+        // In plain sight, the compiler makes two shuffles of it.
+        let last_lane = zero + std::hint::black_box(L::truncate(0x0f0e_0d0c >> (32 - L::BITS)));
+        Self { windows: [zero; 2], totals: zero + start, last: zero, last_lane, strayed: zero }
     }
 
     #[inline(always)]
@@ -229,8 +233,7 @@ impl<S: Simd, L: Lane, const GAPS: bool> RunningSum<S, L, GAPS> {
         }
         sums += Self::moved_up::<12>(sums);
         sums += Self::moved_up::<8>(sums);
-        let last_lane = L::Vector::splat(simd, L::truncate(0x0f0e_0d0c >> (32 - L::BITS)));
-        let blocks = sums.swizzle_dyn_within_blocks(last_lane.to_bytes());
+        let blocks = sums.swizzle_dyn_within_blocks(self.last_lane.to_bytes());
         let pairs = self.double::<0, 48>(blocks);
         self.totals = self.double::<1, 32>(pairs) + self.totals;
         self.last = sums - blocks + self.totals;
