@@ -130,7 +130,7 @@ impl Cutout {
         let lines = Lines::new(order.clone())?;
         let (plan, length) = match selection {
             Selection::Points(positions) => {
-                check_within("point", positions, lines.outputs)?;
+                check_within("point", positions, lines.points)?;
                 let stored = positions.iter().map(|&position| lines.stored(position as usize));
                 (Plan::new(stored.zip(0..)), positions.len())
             }

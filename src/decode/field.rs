@@ -107,7 +107,7 @@ impl Field {
     pub fn decode<T: Sample>(&self, held: &dyn Held, request: &Request<'_>, out: &mut [T]) -> Result<()> {
         instruction_set()?;
         let cutout = self.cutout(request)?;
-        let length = cutout.map_or(self.lines.outputs, |cutout| cutout.length);
+        let length = cutout.map_or(self.lines.points, |cutout| cutout.length);
         if out.len() != length {
             return Err(Error::usage(format!("the output has room for {} values, not {length}", out.len())));
         }
@@ -120,11 +120,7 @@ impl Field {
             return Ok(());
         }
         let target = cutout.map_or(Target::Whole { lines: &self.lines, origin: 0 }, Target::Part);
-        self.write(&job, Writer::new(&plan.spans, target, self.packing.scale(), request.sentinels, out))?;
-        if cutout.is_none() {
-            self.lines.spread_pole(out);
-        }
-        Ok(())
+        self.write(&job, Writer::new(&plan.spans, target, self.packing.scale(), request.sentinels, out))
     }
 
     /// Places to start mid-stream, from the whole field; empty where they would not help.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::grid::{PointOrder, PoleLine};
+use crate::grid::PointOrder;
 use crate::{Error, Result};
 
 /// Consecutive stored points that are evenly spaced in the output.
@@ -29,9 +29,7 @@ impl Line {
 #[derive(Clone, Debug)]
 pub(crate) struct Lines {
     pub(crate) order: PointOrder,
-    /// The number of stored points.
     pub(crate) points: usize,
-    /// The number of output positions.
     pub(crate) outputs: usize,
     /// Where each line ends, if their lengths differ and that matters.
     ends: Vec<usize>,
@@ -50,22 +48,7 @@ impl Lines {
                 return Err(Error::damaged(format!("the rows of the grid do not add up to {points} points")));
             }
         }
-        if let Some(pole) = order.single_pole.filter(|_| points > 0) {
-            ends.extend((0..order.rows).map(|row| match pole {
-                PoleLine::Last if row + 1 < order.rows => (row + 1) * order.columns,
-                _ => row * order.columns + 1,
-            }));
-        }
-        Ok(Self { points: ends.last().copied().unwrap_or(points), outputs: points, order, ends })
-    }
-
-    /// Copies a pole's one value along its row.
-    pub(crate) fn spread_pole<T: Copy>(&self, out: &mut [T]) {
-        if let Some(pole) = self.order.single_pole.filter(|_| self.points > 0) {
-            let line = self.line(if pole == PoleLine::First { 0 } else { self.order.rows - 1 });
-            let row = &mut out[line.base..][..self.order.columns];
-            row.fill(row[0]);
-        }
+        Ok(Self { order, points, outputs: points, ends })
     }
 
     /// Whether lines differ in length.
@@ -102,12 +85,12 @@ impl Lines {
     /// The stored point that goes to a row-major output position.
     pub(crate) fn stored(&self, position: usize) -> usize {
         let PointOrder { columns, column_major, flip_columns, .. } = self.order;
-        let line = if self.is_ragged() && self.order.single_pole.is_none() {
+        let line = if self.is_ragged() {
             self.of_stored(mirror(position, self.points, flip_columns))
         } else {
             self.of_output(if column_major { position % columns } else { position / columns })
         };
-        let along = ((position - line.base) / line.step).min(line.stored.len() - 1);
+        let along = (position - line.base) / line.step;
         line.stored.start + mirror(along, line.stored.len(), line.reversed)
     }
 
@@ -122,11 +105,7 @@ impl Lines {
         let backwards = alternating && index % 2 == 1;
         if self.is_ragged() {
             let stored = index.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[index];
-            let base = match self.order.single_pole {
-                Some(_) => self.across(index) * columns,
-                None if flip_columns => self.points - stored.end,
-                None => stored.start,
-            };
+            let base = if flip_columns { self.points - stored.end } else { stored.start };
             Line { stored, base, step: 1, reversed: backwards != flip_columns }
         } else if column_major {
             let stored = index * rows..(index + 1) * rows;
