@@ -81,7 +81,9 @@ def test_any_selection_in_every_packing(packing, seek_points, tmp_path):
     assert_same_bits(whole.reshape(2, *SHAPE), [gribzarr.decode(encoded) for encoded in messages])
 
 
-@pytest.mark.parametrize("flags", itertools.product([0, 1], repeat=4), ids=lambda flags: "".join(map(str, flags)))
+@pytest.mark.parametrize(
+    "flags", itertools.product([0, 1], repeat=4), ids=lambda flags: "".join(map(str, flags))
+)
 def test_any_selection_in_every_scanning_mode(flags, tmp_path):
     """One variable holds every packing, in one scanning mode."""
     random = np.random.default_rng(flags)
@@ -90,7 +92,9 @@ def test_any_selection_in_every_scanning_mode(flags, tmp_path):
         encode(weather(SHAPE, step, gaps=random.integers(2)), *packing, step=step)
         for step, packing in enumerate(packings)
     ]
-    index = indexed(tmp_path, *(scanned(encoded, flags) for encoded in plain), seek_points=sum(flags) % 2 == 1)
+    index = indexed(
+        tmp_path, *(scanned(encoded, flags) for encoded in plain), seek_points=sum(flags) % 2 == 1
+    )
     whole = assert_selections_match(index, random, 3)
 
     *_, by_column, alternating = flags
@@ -103,7 +107,9 @@ def test_any_selection_in_every_scanning_mode(flags, tmp_path):
 def test_fields_that_scan_in_other_directions_share_one_selection(tmp_path):
     plain = [encode(weather(SHAPE, gaps=True), *PACKINGS["5.3"], step=step) for step in range(4)]
     messages = map(scanned, plain, [(*flips, 0, 0) for flips in itertools.product([0, 1], repeat=2)])
-    whole = assert_selections_match(indexed(tmp_path, *messages, seek_points=True), np.random.default_rng(0), 9)
+    whole = assert_selections_match(
+        indexed(tmp_path, *messages, seek_points=True), np.random.default_rng(0), 9
+    )
     first, *others = whole.reshape(4, *SHAPE)
     assert_same_bits(others, [first[::-1], first[:, ::-1], first[::-1, ::-1]])
 
@@ -181,7 +187,9 @@ def test_cutouts_of_real_fields(corpus, tmp_path):
     random = np.random.default_rng(0)
     rows = csv.DictReader((corpus / "catalog.tsv").read_text().splitlines(), delimiter="\t")
     folders = ("ncep-hrrr/", "ncep-nbm/nbm-multi", "ncep-ndfd/ds.m", "ecmwf-open-data/", "packed-by-tools/")
-    paths = [corpus / row["path"] for row in rows if row["kind"] == "grib" and row["path"].startswith(folders)]
+    paths = [
+        corpus / row["path"] for row in rows if row["kind"] == "grib" and row["path"].startswith(folders)
+    ]
     for number, path in enumerate(paths):
         gribzarr.index(path, tmp_path / str(number), seek_points=True)
         dataset = xr.open_dataset(tmp_path / str(number), engine="gribzarr", cache=False)

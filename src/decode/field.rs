@@ -73,6 +73,11 @@ impl Field {
         Ok(Self { packing, lines, bitmap, data: headers.data.clone(), count, fingerprint })
     }
 
+    /// Whether the headers show every value to be +0.0, so that zeroed memory holds the field already.
+    pub fn is_zero(&self) -> bool {
+        self.bitmap.is_none() && self.packing.constant().is_some_and(|value| value.to_bits() == 0)
+    }
+
     /// The ranges to hold next, each as one run. Call it until it gives none.
     pub fn missing_ranges(&self, held: &dyn Held, request: &Request<'_>) -> Result<Vec<Range<u64>>> {
         let whole = 0..self.lines.points;

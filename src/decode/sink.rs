@@ -181,6 +181,11 @@ pub(crate) trait Packing: Send + Sync {
         None
     }
 
+    /// The one value of a field that the headers show to be constant.
+    fn constant(&self) -> Option<f64> {
+        None
+    }
+
     /// Whether every second line is stored backwards, on top of what the grid says.
     fn reverses_odd_lines(&self) -> bool {
         false

@@ -66,6 +66,10 @@ impl Packing for Simple {
         Some(Coding::Simple(self))
     }
 
+    fn constant(&self) -> Option<f64> {
+        (self.width == 0).then_some(self.scale.reference * self.scale.decimal)
+    }
+
     fn check(&self, count: usize, length: u64) -> Result<()> {
         if self.width == 0 || self.bytes_of(&(0..count)).end as u64 <= length {
             return Ok(());
@@ -85,8 +89,8 @@ impl Packing for Simple {
     }
 
     fn unpack(&self, job: &Job<'_>, sink: &mut dyn Sink) -> Result<()> {
-        if self.width == 0 {
-            sink.run(0, job.count, self.scale.reference * self.scale.decimal);
+        if let Some(value) = self.constant() {
+            sink.run(0, job.count, value);
             return Ok(());
         }
         for values in job.wanted {

@@ -358,6 +358,19 @@ fn single_precision_is_used_only_where_it_gives_the_bits_of_double() {
 }
 
 #[test]
+fn a_field_with_no_bits_is_its_reference() {
+    for (reference, kept) in [(0f32, None), (-0.0, None), (2.5, None), (0.0, Some(&[true, false][..]))] {
+        let order = PointOrder { rows: 1, columns: 2, ..PointOrder::default() };
+        let mut case = Case::new(&mut Rng::with_seed(0), encode::simple, order, kept);
+        case.representation[11..15].copy_from_slice(&reference.to_be_bytes());
+        case.representation[19] = 0;
+        case.expected = vec![reference.into(), if kept.is_some() { f64::NAN } else { reference.into() }];
+        case.check_whole::<f32>(&Request::default(), 0);
+        assert_eq!(case.field().unwrap().is_zero(), case.expected.iter().all(|value| value.to_bits() == 0));
+    }
+}
+
+#[test]
 fn sentinels_read_as_nan() {
     for_random_cases(6000..6060, |mut case, random, seed| {
         let sentinels: Vec<f64> =

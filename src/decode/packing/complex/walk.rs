@@ -11,6 +11,8 @@ use crate::decode::sink::{BLOCK, Job, MISSING, Offsets, Scale, Sink};
 
 /// Blocks end on a multiple of this many values where they can, so that stores stay aligned.
 const ALIGNMENT: usize = 64;
+/// The fewest values for which skipping them repays a call of its own.
+const MIN_SKIP: usize = 4 * ALIGNMENT;
 /// Integers are signed, as other readers take them, unless a field is near enough to 32 bits that
 /// the highest may be in use. Writers that round the reference up do give small negative ones.
 const UNSIGNED_FROM_BITS: u32 = 28;
@@ -88,6 +90,30 @@ impl Wanted<'_> {
 
     fn overlaps(&mut self, values: Range<usize>) -> bool {
         self.remains(values.start) && self.0[0].start < values.end
+    }
+
+    /// The length of the first part of `values` that is either worth skipping or not: all of them, or a
+    /// multiple of [`ALIGNMENT`].
+    fn part(&mut self, values: Range<usize>) -> usize {
+        if !self.overlaps(values.clone()) {
+            return values.len();
+        }
+        let unwanted = self.0[0].start.saturating_sub(values.start);
+        if unwanted >= MIN_SKIP {
+            return unwanted - unwanted % ALIGNMENT;
+        }
+        let mut end = self.0[0].end;
+        for next in &self.0[1..] {
+            if end >= values.end || next.start >= end + MIN_SKIP {
+                break;
+            }
+            end = next.end;
+        }
+        if end + MIN_SKIP > values.end {
+            values.len()
+        } else {
+            (end - values.start).next_multiple_of(ALIGNMENT)
+        }
     }
 }
 
@@ -237,22 +263,27 @@ impl<'a, 's> Walk<'a, 's> {
             &mut bytemuck::cast_slice_mut(&mut self.buffer.0)[count * size..]
                 [..size_of::<[u32; ALIGNMENT]>()],
         );
-        self.finish(count);
+        let end = self.pending.start + count;
+        while self.pending.start < end {
+            let length = self.wanted.part(self.pending.start..end);
+            self.finish(count - (end - self.pending.start), length);
+            self.pending.start += length;
+        }
         self.buffer.0[..ALIGNMENT].copy_from_slice(&bytemuck::cast::<_, [u32; ALIGNMENT]>(rest));
-        self.pending.start += count;
     }
 
-    /// Sums the first `count` differences, and gives the sink their values if any is wanted.
-    fn finish(&mut self, count: usize) {
+    /// Sums the next `count` differences, which are at `place` in the buffer, and gives the sink their
+    /// values if any is wanted.
+    fn finish(&mut self, place: usize, count: usize) {
         let (differencing, has_missing) = (&self.groups.differencing, self.has_missing());
         let (first, order, state) = (self.pending.start, differencing.order, &mut self.state);
-        let mut sink = self.sink.as_mut().filter(|_| self.wanted.overlaps(first..first + count));
-        let narrow: &[u16] = bytemuck::cast_slice(&self.buffer.0);
+        let sink = self.sink.as_mut().filter(|_| self.wanted.overlaps(first..first + count));
+        let narrow = &bytemuck::cast_slice::<_, u16>(&self.buffer.0)[place..];
         if sink.is_none() && state.present >= order {
             let skipped = match (order, self.is_narrow) {
                 (0, _) => true,
                 (_, true) => state.skip(order, has_missing, narrow, count),
-                (_, false) => state.skip(order, has_missing, &self.buffer.0, count),
+                (_, false) => state.skip(order, has_missing, &self.buffer.0[place..], count),
             };
             if skipped {
                 return;
@@ -260,20 +291,14 @@ impl<'a, 's> Walk<'a, 's> {
         }
         let values = if self.is_narrow {
             let sums: &mut [u16] = bytemuck::cast_slice_mut(&mut self.sums.0);
-            let summed = match order {
-                0 => Some((0, narrow)),
-                _ => {
-                    state.integrate_narrow(order, has_missing, narrow, sums, count).map(|base| (base, &*sums))
-                }
+            let base = if order == 0 {
+                Some(0)
+            } else {
+                state.integrate_narrow(order, has_missing, narrow, sums, count)
             };
-            if let Some((base, values)) = summed {
-                if let Some(sink) = &mut sink {
-                    sink.offsets(
-                        first,
-                        Offsets { base, values: bytemuck::cast_slice(&values[..count]), has_missing },
-                    );
-                }
-                return;
+            if let Some(base) = base {
+                let values = bytemuck::cast_slice(if order == 0 { &narrow[..count] } else { &sums[..count] });
+                return sink.map_or((), |sink| sink.offsets(first, Offsets { base, values, has_missing }));
             }
             let differences =
                 Offsets { base: 0, values: bytemuck::cast_slice(&narrow[..count]), has_missing };
@@ -282,7 +307,7 @@ impl<'a, 's> Walk<'a, 's> {
             });
             &mut self.sums.0
         } else {
-            &mut self.buffer.0
+            &mut self.buffer.0[place..]
         };
         state.seed(differencing, has_missing, &mut values[..count]);
         state.integrate(order, has_missing, values, count);
