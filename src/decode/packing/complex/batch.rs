@@ -123,17 +123,18 @@ impl Batch {
             }
         }
         let lengths = &self.lengths.0[..count];
-        let [mut values, mut bits, mut longest, mut max_width, mut reach] = [0u32; 5];
+        let [mut values, mut bit_count, mut longest, mut max_width, mut reach] = [0u32; 5];
         for ((reference, &width), &length) in references.iter_mut().zip(widths).zip(lengths) {
             *reference = reference.wrapping_add_signed(bias);
-            (values, bits) = (values.wrapping_add(length), bits.wrapping_add(length.wrapping_mul(width)));
+            (values, bit_count) =
+                (values.wrapping_add(length), bit_count.wrapping_add(length.wrapping_mul(width)));
             (longest, max_width) = (longest | length, max_width.max(width));
             let lowest = reference.wrapping_add(i16::MAX as u32);
             reach |= lowest | lowest.wrapping_add(1 << (width % u32::BITS));
         }
         (self.widest, self.is_narrow) = (max_width, reach >> u16::BITS == 0);
         if longest >> u16::BITS == 0 {
-            return (values as usize, bits as usize);
+            return (values as usize, bit_count as usize);
         }
         let bits_of = |(&length, &width): (&u32, &u32)| length as usize * width.min(u32::BITS) as usize;
         (lengths.iter().map(|&length| length as usize).sum(), lengths.iter().zip(widths).map(bits_of).sum())
