@@ -186,4 +186,4 @@ def describe_output(out: Any) -> tuple[int, int, bool, int | None]:
         raise UsageError("out must be a writable, C-contiguous array of float32 or float64")
     # Whoever took over one of our own arrays may have queued work that it does not know of.
     is_told = interface["version"] >= 3 and not isinstance(out, DeviceArray)
-    return address, math.prod(shape), dtype == np.float64, interface.get("stream") if is_told else 0
+    return address, math.prod(shape), dtype == np.float64, interface.get("stream", 0) if is_told else 0

@@ -43,8 +43,11 @@ step devices 15 "$python" -m gribzarr info --devices
 tests=("$python" -m pytest -q -ra -p no:cacheprovider tests)
 step tests 120 "${tests[@]}"
 for tool in memcheck racecheck synccheck initcheck; do
-    # The driver's refusals that the code asks for, such as "no context is current", are not faults.
-    step "$tool" 60 compute-sanitizer --tool "$tool" --report-api-errors no --error-exitcode 1 \
+    # Not faults: a refusal that the code asks for, such as "no context is current", and a download that
+    # includes the padding between results.
+    lenient=(--report-api-errors no)
+    [ "$tool" != initcheck ] || lenient=(--check-api-memory-access no)
+    step "$tool" 60 compute-sanitizer --tool "$tool" "${lenient[@]}" --error-exitcode 1 \
         "${tests[@]}" -k "(bits_of_the_cpu and float32) or (selections and float32) or damage"
 done
 step benchmark 120 "$python" benches/gpu_decode.py fields

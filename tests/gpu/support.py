@@ -5,6 +5,7 @@ They run on the emulator, or on the real driver if GRIBZARR_GPU_SAMPLES names a 
 """
 
 import ctypes
+import functools
 import gc
 import os
 import shutil
@@ -23,13 +24,18 @@ REAL_SAMPLES = os.environ.get("GRIBZARR_GPU_SAMPLES")
 emulated = pytest.mark.skipif(bool(REAL_SAMPLES), reason="it steers the emulator")
 
 
+# Each module that imports a fixture gets an instance of its own, but a process needs one driver.
+build_emulator = functools.cache(emulator.build)
+
+
 @pytest.fixture(scope="session")
 def samples(tmp_path_factory):
     if REAL_SAMPLES:
         return Path(REAL_SAMPLES)
     from .samples import write_samples
 
-    return write_samples(tmp_path_factory.mktemp("samples"))
+    folder = tmp_path_factory.getbasetemp() / "cuda-samples"
+    return folder if folder.exists() else write_samples(folder)
 
 
 @pytest.fixture(scope="session")
@@ -39,7 +45,7 @@ def library(tmp_path_factory):
         return DRIVER
     if not wheel("cuda_runtime") or not shutil.which("c++"):
         pytest.skip("the CUDA emulator needs a C++ compiler and the nvidia-cuda-runtime-cu12 wheel")
-    return emulator.build(tmp_path_factory.mktemp("emulator"))
+    return build_emulator(tmp_path_factory.getbasetemp())
 
 
 @pytest.fixture
@@ -53,6 +59,11 @@ def gpu(library):
     capacity = controls.capacity
     yield controls
     controls.capacity, controls.calls_to_failure = capacity, 0
+
+
+@pytest.fixture
+def field(samples):
+    return (samples / "kernels" / "complex-bitmap.grib").read_bytes()
 
 
 def settled(gpu):
