@@ -216,7 +216,7 @@ def test_indexing_a_device_array_equals_numpys(gpu, samples):
 
 def test_stored_seek_points_serve_ccsds(gpu, samples, tmp_path):
     gribzarr.index(samples / "large", tmp_path / "a.gribzarr", seek_points=True)
-    assert any((tmp_path / "a.gribzarr" / "seek").iterdir())
+    assert any(tmp_path.glob("a.gribzarr/seek-*"))
     assert_same_bits(engine(tmp_path / "a.gribzarr", device="cuda").t.data, engine(samples / "large").t.data)
     assert not gpu or (gpu.ccsds, gpu.doubts) == (1, 0)
 
