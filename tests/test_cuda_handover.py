@@ -178,14 +178,13 @@ def test_jax(gpu, field):
     assert_same_bits(jax.numpy.from_dlpack(gribzarr.decode(field, device="cuda")), gribzarr.decode(field))
 
 
-def run_python(code, library=None, **controls):
+def run_python(code, library=None, visible="0,1", **controls):
     """Runs code in a new process, with the emulator if there is a `library`, and gives its output."""
     if library:
         settings = "".join(f"controls.{name} = {value}\n" for name, value in controls.items())
         code = f"from gpu import emulator\ncontrols = emulator.load({str(library)!r})\n{settings}{code}"
     code = f"import sys\nsys.path.append({os.path.dirname(__file__)!r})\n{code}"
-    # Any real GPU is hidden.
-    environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": visible}
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env=environment)
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -206,7 +205,7 @@ os.environ["GRIBZARR_DEVICE"] = "cuda"
 with refused(): gribzarr.decode(encoded)
 print(gribzarr.decode(encoded, device="cpu").shape)
 """
-    assert run_python(code) == "(2, 3)\n"
+    assert run_python(code, visible="") == "(2, 3)\n"
 
 
 def test_a_device_must_be_named_rightly(field, monkeypatch):
@@ -223,7 +222,7 @@ def test_a_device_must_be_named_rightly(field, monkeypatch):
     ("controls", "usable", "detail"),
     [
         ({}, [True, True], "Emulated GPU, 4096 MiB, compute capability 9.0"),
-        ({"devices": 0}, [False], "finds no GPU"),
+        ({"visible": ""}, [False], "finds no GPU"),
         ({"driver_version": 11080}, [False], "is for CUDA 11.8; update it"),
         ({"capability": 5}, [False, False], "has compute capability 5.0"),
     ],

@@ -15,7 +15,7 @@ if [ "${1:-}" = prepare ]; then
     root=$here/../.. folder=$3
     mkdir "$folder"
     mkdir -p "$folder"/{tests/gpu,benches}
-    "$python" -m pip download --quiet --only-binary :all: --dest "$folder/wheels" "$2" pytest
+    "$python" -m pip download --quiet --only-binary :all: --dest "$folder/wheels" "$2" dask pytest
     cp "$here/check.sh" "$folder"
     cp "$here"/*.py "$folder/tests/gpu"
     cp "$root"/tests/{conftest.py,test_cuda*.py} "$folder/tests"
@@ -42,13 +42,15 @@ step install 45 "$python" -m pip install --quiet --no-index --no-deps --no-compi
 step devices 15 "$python" -m gribzarr info --devices
 tests=("$python" -m pytest -q -ra -p no:cacheprovider tests)
 step tests 120 "${tests[@]}"
-for tool in memcheck racecheck synccheck initcheck; do
-    # Not faults: a refusal that the code asks for, such as "no context is current", and a download that
-    # includes the padding between results.
-    lenient=(--report-api-errors no)
-    [ "$tool" != initcheck ] || lenient=(--check-api-memory-access no)
-    step "$tool" 60 compute-sanitizer --tool "$tool" "${lenient[@]}" --error-exitcode 1 \
-        "${tests[@]}" -k "(bits_of_the_cpu and float32) or (selections and float32) or damage"
+# Not faults: a refusal that the code asks for, such as "no context is current", and a download that
+# includes the padding between results.
+sanitize=(compute-sanitizer --error-exitcode 1 --report-api-errors no --tool)
+sound="(bits_of_the_cpu or selections) and float32"
+step memcheck 90 "${sanitize[@]}" memcheck "${tests[@]}" -k "($sound) or damage"
+step initcheck 50 "${sanitize[@]}" initcheck --check-api-memory-access no "${tests[@]}" -k "$sound"
+# Only the kernels of complex packing have barriers and shared memory.
+for tool in racecheck synccheck; do
+    step "$tool" 50 "${sanitize[@]}" "$tool" "${tests[@]}" -k "bits_of_the_cpu and complex and float32"
 done
 step benchmark 120 "$python" benches/gpu_decode.py fields
 

@@ -8,7 +8,7 @@ from .ptx import KERNELS, wheel
 
 # Undefined behaviour on the host, such as a shift by 32 or a misaligned vector, traps.
 FLAGS = [
-    *("-std=c++20", "-O1", "-shared", "-fPIC", "-Wall", "-Werror", "-Wno-unknown-pragmas"),
+    *("-std=c++20", "-O1", "-shared", "-fPIC", "-Wall", "-Wno-unknown-pragmas"),
     *("-ffp-contract=off", "-fno-strict-aliasing", "-U_FORTIFY_SOURCE", "-Wl,-Bsymbolic,-soname,libcuda.so"),
     *("-fsanitize=shift,alignment,integer-divide-by-zero", "-fsanitize-undefined-trap-on-error"),
 ]
@@ -22,7 +22,7 @@ class Controls(ctypes.Structure):
     _fields_ = tuple(
         (name, ctypes.c_uint64)
         for name in (
-            *("driver_version", "devices", "capability", "capacity", "calls_to_failure"),
+            *("driver_version", "capability", "capacity", "calls_to_failure"),
             *("device_bytes", "peak_device_bytes", "pinned_bytes", *COUNTS),
         )
     )

@@ -21,7 +21,7 @@
 
 // What tests set and read. `emulator.py` has the same layout.
 struct Controls {
-    uint64_t driver_version = 12010, devices = 2, capability = 9, capacity = 4ull << 30;
+    uint64_t driver_version = 12010, capability = 9, capacity = 4ull << 30;
     // Calls until one fails, counting those that allocate, queue or wait; 0 for never.
     uint64_t calls_to_failure;
     uint64_t device_bytes, peak_device_bytes, pinned_bytes, allocations;
@@ -69,11 +69,16 @@ std::map<uintptr_t, Allocation> allocations;
 std::set<CUstream> streams;
 
 const std::map<std::string, void (*)(Batch)> KERNELS = {
-    {"sum_groups", sum_groups},       {"scan_groups", scan_groups},
-    {"locate_groups", locate_groups}, {"unpack_groups", unpack_groups},
-    {"scan_differences", scan_differences}, {"integrate", integrate},
-    {"find_blocks", find_blocks},     {"read_blocks", read_blocks},
-    {"predict", predict},             {"place", place},
+    {"sum_groups", sum_groups},
+    {"scan_groups", scan_groups},
+    {"locate_groups", locate_groups},
+    {"unpack_groups", unpack_groups},
+    {"scan_differences", scan_differences},
+    {"integrate", integrate},
+    {"find_blocks", find_blocks},
+    {"read_blocks", read_blocks},
+    {"predict", predict},
+    {"place", place},
 };
 
 #define STARTED                        \
@@ -103,12 +108,14 @@ struct Access {
     char* operator()(uintptr_t address, size_t bytes) {
         const Allocation* allocation = find(address, bytes);
         EXPECT(allocation && allocation->context == context);
-        if (opened.insert(allocation).second) mprotect(allocation->mapping, allocation->mapped_bytes, PROT_READ | PROT_WRITE);
+        if (opened.insert(allocation).second)
+            mprotect(allocation->mapping, allocation->mapped_bytes, PROT_READ | PROT_WRITE);
         return reinterpret_cast<char*>(address);
     }
 
     ~Access() {
-        for (const Allocation* allocation : opened) mprotect(allocation->mapping, allocation->mapped_bytes, PROT_NONE);
+        for (const Allocation* allocation : opened)
+            mprotect(allocation->mapping, allocation->mapped_bytes, PROT_NONE);
     }
 };
 
@@ -121,7 +128,8 @@ void expect_pinned(const void* host, size_t bytes) {
 uintptr_t allocate(size_t bytes, CUcontext context) {
     // It ends as near to a page that nobody may touch as its alignment allows.
     const size_t aligned = (bytes + 255) / 256 * 256, mapped = (bytes + PAGE - 1) / PAGE * PAGE;
-    char* mapping = static_cast<char*>(mmap(nullptr, mapped + PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    char* mapping =
+        static_cast<char*>(mmap(nullptr, mapped + PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     EXPECT(mapping != MAP_FAILED);
     mprotect(mapping, mapped, PROT_READ | PROT_WRITE);
     std::memset(mapping, 0xcd, mapped);
@@ -145,7 +153,8 @@ CUresult deallocate(uintptr_t start, CUcontext context) {
 CUresult enqueue(CUstream stream, std::function<void()> work) {
     EXPECT(streams.count(stream) && stream->context == current.back());
     stream->queue.push_back(work);
-    const uint64_t busy = std::count_if(streams.begin(), streams.end(), [](CUstream it) { return !it->queue.empty(); });
+    const uint64_t busy =
+        std::count_if(streams.begin(), streams.end(), [](CUstream it) { return !it->queue.empty(); });
     controls.most_busy_streams = std::max(controls.most_busy_streams, busy);
     return CUDA_SUCCESS;
 }
@@ -161,10 +170,12 @@ void run_kernel(CUfunction function, Dimensions grid, unsigned threads, Batch ba
     access(uintptr_t(batch.doubts), grid.y * sizeof(u32));
     for (const Task& task : std::vector(batch.tasks, batch.tasks + grid.y)) {
         const Placement& order = task.placement;
-        for (Region region : {task.data, order.picked_rows, order.picked_columns, order.bitmap, order.ranks, task.ccsds.interval_starts}) {
+        for (Region region : {task.data, order.picked_rows, order.picked_columns, order.bitmap, order.ranks,
+                              task.ccsds.interval_starts}) {
             if (region.length > 0) access(uintptr_t(batch.input + region.start), 4ull * region.length);
         }
-        for (Region region : {task.integers, task.complex.group_tiles, task.complex.group_table, task.complex.value_tiles, task.ccsds.block_starts}) {
+        for (Region region : {task.integers, task.complex.group_tiles, task.complex.group_table,
+                              task.complex.value_tiles, task.ccsds.block_starts}) {
             if (region.length > 0) access(uintptr_t(batch.scratch + region.start), 4ull * region.length);
         }
         access(task.out, order.outputs * (task.is_double ? 8ull : 4ull));
@@ -195,20 +206,21 @@ CUresult cuDriverGetVersion(int* version) {
 CUresult cuInit(unsigned flags) {
     const std::lock_guard lock(mutex);
     EXPECT(flags == 0);
-    is_started = controls.devices > 0;
+    const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+    is_started = !visible || *visible;
     return is_started ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
 
 CUresult cuDeviceGetCount(int* count) {
     STARTED;
-    *count = controls.devices;
+    *count = std::size(contexts);
     return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
     STARTED;
     *device = ordinal;
-    return uint64_t(ordinal) < controls.devices ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+    return size_t(ordinal) < std::size(contexts) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }
 
 CUresult cuDeviceGetName(char* name, int length, CUdevice) {
@@ -225,7 +237,8 @@ CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) {
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
     STARTED;
-    EXPECT(attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR || attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+    EXPECT(attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ||
+           attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
     *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? controls.capability : 0;
     return CUDA_SUCCESS;
 }
@@ -271,7 +284,8 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
     IN_CONTEXT;
-    if (module->ptx.find(std::string(".entry ") + name + "(") == std::string::npos) return CUDA_ERROR_NOT_FOUND;
+    if (module->ptx.find(std::string(".entry ") + name + "(") == std::string::npos)
+        return CUDA_ERROR_NOT_FOUND;
     *function = new CUfunc_st{module->context, KERNELS.at(name)};
     return CUDA_SUCCESS;
 }
@@ -279,7 +293,8 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
     FALLIBLE;
     if (bytes == 0) return CUDA_ERROR_INVALID_VALUE;
-    if (bytes > controls.capacity || controls.device_bytes + bytes > controls.capacity) return CUDA_ERROR_OUT_OF_MEMORY;
+    if (bytes > controls.capacity || controls.device_bytes + bytes > controls.capacity)
+        return CUDA_ERROR_OUT_OF_MEMORY;
     *address = allocate(bytes, current.back());
     return CUDA_SUCCESS;
 }
@@ -371,11 +386,12 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUst
     return enqueue(stream, [=] { std::memset(Access(stream->context)(to, bytes), value, bytes); });
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned threads,
-                        unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void** parameters,
-                        void** extra) {
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned threads, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                        CUstream stream, void** parameters, void** extra) {
     FALLIBLE;
-    EXPECT(function->context == current.back() && grid_x > 0 && grid_x <= INT32_MAX && grid_y > 0 && grid_y <= 65535);
+    EXPECT(function->context == current.back() && grid_x > 0 && grid_x <= INT32_MAX && grid_y > 0 &&
+           grid_y <= 65535);
     EXPECT(grid_z == 1 && block_y == 1 && block_z == 1 && shared_bytes == 0 && !extra);
     const Batch batch = *static_cast<Batch*>(parameters[0]);
     return enqueue(stream, [=] { run_kernel(function, {grid_x, grid_y}, threads, batch); });

@@ -81,7 +81,8 @@ inline bool is_backwards;
 inline unsigned in_order(unsigned index, unsigned count) { return is_backwards ? count - 1 - index : index; }
 
 // Runs each of `count` members to its next wait, which must be the same for all.
-template <class Step> Wait step_together(unsigned count, Step step) {
+template <class Step>
+Wait step_together(unsigned count, Step step) {
     const Wait wait = step(in_order(0, count));
     for (unsigned index = 1; index < count; index++) EXPECT(step(in_order(index, count)) == wait);
     return wait;
@@ -101,12 +102,14 @@ inline void launch(Dimensions grid, unsigned threads, std::function<void()> body
     for (unsigned y = 0; y < grid.y; y++) {
         for (unsigned x = 0; x < grid.x; x++) {
             blockIdx = {in_order(x, grid.x), in_order(y, grid.y)};
-            while (step_together(threads / LANES, run_warp) != Wait::Finished) {}
+            while (step_together(threads / LANES, run_warp) != Wait::Finished) {
+            }
         }
     }
 }
 
-template <class To, class From> To reinterpret(From from) {
+template <class To, class From>
+To reinterpret(From from) {
     To to;
     std::memcpy(&to, &from, sizeof to);
     return to;
@@ -126,7 +129,9 @@ inline unsigned __shfl_up_sync(unsigned mask, unsigned value, unsigned distance)
 
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
     const unsigned long long bytes = (unsigned long long)high << 32 | low;
-    const auto byte = [&](unsigned at) { return unsigned(bytes >> 8 * (selector >> 4 * at & 7) & 0xff) << 8 * at; };
+    const auto byte = [&](unsigned at) {
+        return unsigned(bytes >> 8 * (selector >> 4 * at & 7) & 0xff) << 8 * at;
+    };
     return byte(0) | byte(1) | byte(2) | byte(3);
 }
 

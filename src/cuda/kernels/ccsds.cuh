@@ -93,7 +93,8 @@ extern "C" __global__ void __launch_bounds__(WARP) find_blocks(Batch batch) {
         u32 run = 1;
         if (head.is_zeros) {
             const u32 length = bit - head.codes_bit, left = code.interval_blocks - block;
-            run = length == REST_OF_SEGMENT ? min(left, SEGMENT - block % SEGMENT) : length - (length > REST_OF_SEGMENT);
+            run = length == REST_OF_SEGMENT ? min(left, SEGMENT - block % SEGMENT)
+                                            : length - (length > REST_OF_SEGMENT);
             if (run == 0 || run > left) return batch.doubt();
         }
         for (const u32 stop = min(block + run, interval.blocks); ++block < stop;) {
@@ -161,7 +162,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) read_blocks(Batch batch) {
     const Bits data = {batch.uploaded<u32>(task.data)};
     const bool has_reference = code.preprocessed && block % code.interval_blocks == 0;
     const BlockHead head(data, task, bit, has_reference);
-    Samples samples = {data, head, {head.codes_bit, 0, 0}, skip_codes(data, head.codes_bit, head.codes, task.end_bit), 0};
+    Samples samples = {
+        data, head, {head.codes_bit, 0, 0}, skip_codes(data, head.codes_bit, head.codes, task.end_bit), 0};
     u64 seen = 0;
     for (u32 quad = 0; quad < quads; quad++) {
         Quad next;
@@ -189,7 +191,8 @@ extern "C" __global__ void __launch_bounds__(WARP) predict(Batch batch) {
     const Interval interval(task, thread_number());
     if (interval.blocks == 0) return;
     const Span<Share> shares = batch.working<Share>(task.integers);
-    const u32 per_block = task.ccsds.block_size / SHARE, highest = ones(task.width), flip = task.ccsds.sign_bit;
+    const u32 per_block = task.ccsds.block_size / SHARE, highest = ones(task.width),
+              flip = task.ccsds.sign_bit;
     const u32 first = interval.first_block * per_block, last = first + interval.blocks * per_block - 1;
     // Two loads run ahead, so that the serial chain does not wait for memory.
     Share next = shares[first], after = shares[min(first + 1, last)];

@@ -18,7 +18,8 @@ struct Extent {
 
 // Saturates, so that a number too large is caught where it is used.
 __device__ inline u32 read_column(const Bits& data, Column column, u32 group) {
-    const u64 number = column.base + u64(column.increment) * data.read(column.bit + group * column.width, column.width);
+    const u64 number =
+        column.base + u64(column.increment) * data.read(column.bit + group * column.width, column.width);
     return number >> 32 ? ~0u : u32(number);
 }
 
@@ -29,7 +30,8 @@ __device__ inline Sums read_extents(const Bits& data, const Complex& code, Exten
         const u32 group = thread_number() * SHARE + index;
         extents[index] = {};
         if (group < code.groups) {
-            const u32 length = group + 1 == code.groups ? code.last_length : read_column(data, code.lengths, group);
+            const u32 length =
+                group + 1 == code.groups ? code.last_length : read_column(data, code.lengths, group);
             extents[index] = {read_column(data, code.widths, group), length};
         }
         sums = sums.then(extents[index].sums());
@@ -41,7 +43,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) sum_groups(Batch batch) {
     const Task task = batch.task();
     if (task.kind != COMPLEX || blockIdx.x * TILE >= task.complex.groups) return;
     Extent extents[SHARE];
-    const Sums total = scan_block(read_extents({batch.uploaded<u32>(task.data)}, task.complex, extents)).total;
+    const Sums total =
+        scan_block(read_extents({batch.uploaded<u32>(task.data)}, task.complex, extents)).total;
     if (threadIdx.x == 0) batch.working<Tile>(task.complex.group_tiles)[blockIdx.x].sums = total;
 }
 
@@ -69,12 +72,14 @@ extern "C" __global__ void __launch_bounds__(THREADS) locate_groups(Batch batch)
         if (group >= code.groups) break;
         const Extent extent = extents[index];
         const u32 bit = task.first_bit + before.sum, reference = read_column(data, code.references, group);
-        const bool is_missing = extent.width == 0 && u64(reference) + code.missing_codes > ones(code.references.width);
+        const bool is_missing =
+            extent.width == 0 && u64(reference) + code.missing_codes > ones(code.references.width);
         groups[group] = {before.count, bit, is_missing ? MISSING : reference + code.bias, extent.width};
 
         const bool is_last = group + 1 == code.groups;
         const u64 end = u64(before.count) + extent.length, end_bit = bit + u64(extent.length) * extent.width;
-        if (extent.width > max_width || end_bit > task.end_bit || end > task.count || (is_last && end < task.count)) {
+        if (extent.width > max_width || end_bit > task.end_bit || end > task.count ||
+            (is_last && end < task.count)) {
             batch.doubt();
         }
         if (is_last) groups[code.groups] = {task.count, 0, 0, 0};
@@ -97,7 +102,8 @@ __device__ inline u32 find_group(Span<Group> groups, u32 low, u32 high, u32 valu
 
 // Whether a number takes part in the differencing.
 __device__ inline bool is_present(const Task& task, u32 index, u32 number) {
-    return thread_number() * SHARE + index < task.count && (task.complex.missing_codes == 0 || number != MISSING);
+    return thread_number() * SHARE + index < task.count &&
+           (task.complex.missing_codes == 0 || number != MISSING);
 }
 
 __device__ inline Sums sum_share(const Task& task, const Share& share) {
@@ -148,7 +154,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) unpack_groups(Batch batch)
     u32 rank = scanned.before.count;
 #pragma unroll
     for (u32 index = 0; index < SHARE; index++) {
-        if (rank < 2 && is_present(task, index, share.numbers[index])) tile.heads[rank++] = share.numbers[index];
+        if (rank < 2 && is_present(task, index, share.numbers[index]))
+            tile.heads[rank++] = share.numbers[index];
     }
 }
 
@@ -169,7 +176,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) integrate(Batch batch) {
     // The seeds replace the first differences, wherever missing values have pushed those. Sums are
     // linear, so starting from this state has the same effect.
     const Tile& field = tiles[divide_up(task.count, TILE)];
-    const u32 first = code.seeds[0] - field.heads[0], second = code.order == 2 ? code.seeds[1] - field.heads[1] : 0;
+    const u32 first = code.seeds[0] - field.heads[0],
+              second = code.order == 2 ? code.seeds[1] - field.heads[1] : 0;
     const Sums start = {0, first + second, 0 - second};
 
     Sums sums = start.then(tiles[blockIdx.x].sums).then(scan_block(sum_share(task, share)).before);

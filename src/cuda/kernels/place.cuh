@@ -49,7 +49,8 @@ __device__ inline void set_missing(float& value) { value = __int_as_float(0x7fc0
 __device__ inline void set_missing(double& value) { value = __longlong_as_double(0x7ff8000000000000); }
 
 // Returns whether the output has a value.
-template <class T> __device__ bool value_at(const Batch& batch, const Task& task, u32 output, T& value) {
+template <class T>
+__device__ bool value_at(const Batch& batch, const Task& task, u32 output, T& value) {
     if (task.kind == ABSENT) return false;
     if (task.kind == DECODED) {
         value = batch.uploaded<T>(task.data)[output];
@@ -58,9 +59,9 @@ template <class T> __device__ bool value_at(const Batch& batch, const Task& task
     u32 coded = stored_point(batch, task.placement, output);
     if (!apply_bitmap(batch, task.placement, coded)) return false;
     EXPECT(coded < task.count);
-    const u32 integer = task.kind == SIMPLE
-                            ? Bits{batch.uploaded<u32>(task.data)}.read(task.first_bit + coded * task.width, task.width)
-                            : batch.working<u32>(task.integers)[coded];
+    const u32 integer = task.kind == SIMPLE ? Bits{batch.uploaded<u32>(task.data)}.read(
+                                                  task.first_bit + coded * task.width, task.width)
+                                            : batch.working<u32>(task.integers)[coded];
     bool is_missing = task.complex.missing_codes > 0 && integer == MISSING;
     const double number = task.is_signed ? double(int(integer)) : double(integer);
     value = T((number * task.binary + task.reference) * task.decimal);
@@ -70,7 +71,8 @@ template <class T> __device__ bool value_at(const Batch& batch, const Task& task
     return !is_missing;
 }
 
-template <class T> __device__ void place_tile(const Batch& batch, const Task& task) {
+template <class T>
+__device__ void place_tile(const Batch& batch, const Task& task) {
     const Span<T> out = {reinterpret_cast<T*>(task.out), task.placement.outputs};
     // All loads come before any store, so that they can be in flight together.
     T values[SHARE];

@@ -57,7 +57,8 @@ __device__ inline Scanned scan_block(Sums own) {
 }
 
 // Run by one block. With `HEADS`, a spare tile after the last gets the heads of the whole field.
-template <bool HEADS> __device__ void scan_tiles(Span<Tile> tiles, u32 count) {
+template <bool HEADS>
+__device__ void scan_tiles(Span<Tile> tiles, u32 count) {
     if (HEADS && threadIdx.x == 0) tiles[count] = {};
     Sums carried = {};
     for (u32 first = 0; first < count; first += THREADS) {

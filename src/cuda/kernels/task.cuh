@@ -68,7 +68,8 @@ struct alignas(16) Share {
     u32 numbers[SHARE];
 };
 
-template <class T> struct Span {
+template <class T>
+struct Span {
     T* items;
     u32 length;
 
@@ -88,11 +89,13 @@ struct Batch {
     __device__ Task task() const { return tasks[blockIdx.y]; }
     __device__ void doubt() const { tasks[blockIdx.y].doubt = 1; }
 
-    template <class T> __device__ Span<const T> uploaded(Region region) const {
+    template <class T>
+    __device__ Span<const T> uploaded(Region region) const {
         return {reinterpret_cast<const T*>(input + region.start), region.length / u32(sizeof(T) / 4)};
     }
 
-    template <class T> __device__ Span<T> working(Region region) const {
+    template <class T>
+    __device__ Span<T> working(Region region) const {
         return {reinterpret_cast<T*>(scratch + region.start), region.length / u32(sizeof(T) / 4)};
     }
 };
