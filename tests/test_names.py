@@ -108,13 +108,17 @@ def test_mrms_codes_differ_by_product(tmp_path, category, number, name, kept):
 @pytest.mark.parametrize(
     "text",
     [
+        HEADER.replace(",", ";").replace("\n", ";Notes\n")
+        + "99;0;1;;250;fog;Fog water;kg m-3;0;a, b\n;;;128;130;air",
         HEADER + "99,0,1,,250,fog,Fog water,kg m-3,0\necmf,,,128,130,air,,,\n",
         '\ufeffName, Number ,Table,Category,Discipline,Long Name,Units,Missing\r\n\r\nair,130,128\r\n"fog",250,,1,0,Fog water,kg m-3,0',
     ],
 )
 def test_a_users_table_names_and_masks(tmp_path, text):
     table = write(tmp_path / "table.csv", text.encode())
-    ds = opened(tmp_path, coded(99, 0, 1, 250), message(edition=1, paramId=130), tables=table, variables="fog,air")
+    ds = opened(
+        tmp_path, coded(99, 0, 1, 250), message(edition=1, paramId=130), tables=table, variables="fog,air"
+    )
     assert (ds.fog.long_name, ds.fog.units, int(ds.fog.isnull().sum())) == ("Fog water", "kg m-3", 1)
     assert (ds.air.long_name, ds.air.units) == ("Temperature", "K")
 
@@ -122,7 +126,7 @@ def test_a_users_table_names_and_masks(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (HEADER.replace(",", ";"), "line 1: .* commas between"),
+        (HEADER.replace("missing", "mising"), "line 1: .mising. is not a column"),
         (HEADER + "99,0,1,,300,fog", "line 2: number is .300."),
         (HEADER + "99,0,1,,250,2 fogs", "line 2: name is .2 fogs."),
         (HEADER + "Reading,0,1,,250,fog", "line 2: centre is .Reading."),

@@ -45,6 +45,10 @@ impl Levels {
     }
 
     fn valued(text: &str) -> Option<Self> {
+        // The end of `1,000` is no level of its own.
+        if matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]) {
+            return None;
+        }
         let Ends { first, last, stride: None } = Ends::of(text, true) else { return None };
         let end = |text: &str, open| {
             if text.is_empty() { Some((open, String::new())) } else { number_and_unit(text) }

@@ -37,6 +37,7 @@ fn unclear_terms_are_refused_by_name() {
         ("steps", "0..48 by 0"),
         ("levels", "500 furlongs"),
         ("levels", "surfce"),
+        ("levels", "000"),
         ("members", "1.5"),
         ("variables", "t.*"),
         ("variables", ","),

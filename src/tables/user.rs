@@ -11,6 +11,9 @@ use crate::{Error, Result};
 const COLUMNS: [&str; 9] =
     ["centre", "discipline", "category", "table", "number", "name", "long_name", "units", "missing"];
 
+/// Columns for the user's own use. Any other is refused, since it may be a misspelling.
+const REMARKS: [&str; 6] = ["comment", "comments", "note", "notes", "remark", "remarks"];
+
 #[derive(Clone, Debug)]
 struct Entry {
     name: String,
@@ -25,7 +28,11 @@ pub(super) struct UserTable(HashMap<(String, Code), Entry>);
 
 impl UserTable {
     pub(super) fn add(&mut self, bytes: &[u8]) -> Result<()> {
+        // No column's name has a delimiter in it, so the header row shows which one is used.
+        let rows = bytes.split(|&byte| byte == b'\n').filter(|row| !row.starts_with(b"#"));
+        let delimiter = rows.flatten().find(|byte| b",;\t".contains(byte));
         let mut reader = ReaderBuilder::new()
+            .delimiter(delimiter.copied().unwrap_or(b','))
             .trim(Trim::All)
             .flexible(true)
             .has_headers(false)
@@ -73,11 +80,11 @@ fn header(record: &StringRecord) -> Result<Vec<String>, String> {
     let spelled =
         |cell: &str| word(cell).to_lowercase().replace("center", "centre").replace("longname", "long_name");
     let columns: Vec<_> = record.iter().map(spelled).collect();
-    let expected = format!("the first row must name the columns, with commas between: {}", COLUMNS.join(","));
+    let expected = format!("the first row must name the columns, from {},comment", COLUMNS.join(","));
     for (at, (column, cell)) in
         columns.iter().zip(record).enumerate().filter(|(_, (_, cell))| !cell.is_empty())
     {
-        if !COLUMNS.contains(&column.as_str()) {
+        if !COLUMNS.contains(&column.as_str()) && !REMARKS.contains(&column.as_str()) {
             return Err(format!("{cell:?} is not a column; {expected}"));
         } else if columns[..at].contains(column) {
             return Err(format!("there are two columns {cell:?}"));

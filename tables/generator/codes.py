@@ -86,7 +86,7 @@ def words() -> Iterator[tuple[str, ...]]:
         for code, abbreviation, title in definitions.code_table(path):
             if not UNUSED.match(title):
                 word = short.get(f"{name}.{code}", "" if abbreviation == code else abbreviation)
-                yield f"{name}.{code}", word, name_and_units(title)[0] if name == "centre" else title
+                yield f"{name}.{code}", word, title.split(" (")[0] if name == "centre" else title
     for name, path, key in CONCEPT_WORDS:
         found = re.findall(rf'"(\w+)"\s*=\s*{{\s*(?:centre=7;\s*)?{key}\s*=\s*(\d+);', definitions.read(path))
         # The first word for a code is the plain one.

@@ -88,7 +88,8 @@ fn add_times(keys: &mut Sheet, timing: Timing, process: Option<i64>) {
     }
 
     let (start, end) = (timing.step - timing.window, timing.step);
-    let largest = match keys.number("indicatorOfUnitForForecastTime") {
+    // ecCodes takes the largest unit that fits, and for step 0 the coded one.
+    let largest = match keys.number("indicatorOfUnitForForecastTime").filter(|_| (start, end) == (0, 0)) {
         Some(0) => MINUTE,
         Some(13) => 1,
         _ => HOUR,
