@@ -111,7 +111,8 @@ def test_mrms_codes_differ_by_product(tmp_path, category, number, name, kept):
         HEADER.replace(",", ";").replace("\n", ";Notes\n")
         + "99;0;1;;250;fog;Fog water;kg m-3;0;a, b\n;;;128;130;air",
         HEADER + "99,0,1,,250,fog,Fog water,kg m-3,0\necmf,,,128,130,air,,,\n",
-        '\ufeffName, Number ,Table,Category,Discipline,Long Name,Units,Missing\r\n\r\nair,130,128\r\n"fog",250,,1,0,Fog water,kg m-3,0',
+        "\ufeffName, Number ,Table,Category,Discipline,Long Name,Units,Missing\r\n\r\n"
+        'air,130,128\r\n"fog",250,,1,0,Fog water,kg m-3,0',
     ],
 )
 def test_a_users_table_names_and_masks(tmp_path, text):
