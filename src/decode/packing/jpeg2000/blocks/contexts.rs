@@ -143,10 +143,10 @@ impl<S: Simd> Choice<S> {
     }
 
     #[inline(always)]
-    pub(super) fn set<const N: usize>(self, contexts: &mut [S::u8s; N], value: S::u8s) {
+    pub(super) fn add<const N: usize>(self, contexts: &mut [S::u8s; N], change: S::u8s) {
         for (index, context) in contexts.iter_mut().enumerate() {
             reload::<S>();
-            *context = self.0.simd_eq(16 * index as u8).select(value, *context);
+            *context += self.0.simd_eq(16 * index as u8).to_vector().bitcast::<S::u8s>() & change;
         }
     }
 }

@@ -63,7 +63,7 @@ impl<S: Simd> Decoder<S> {
         decoder
     }
 
-    /// Decodes a decision in each active lane, and gives the lane's next context; idle lanes keep theirs.
+    /// Decodes a decision in each active lane, and gives what to add to its context; 0 in idle lanes.
     ///
     /// [`Self::renormalize`] must follow.
     #[inline(always)]
@@ -83,7 +83,7 @@ impl<S: Simd> Decoder<S> {
         self.shifts = lookup(simd, &ZEROS_BY_HIGH, top >> 4).min(lookup(simd, &ZEROS_BY_LOW, top));
         let change =
             top_bit::<S>(less_probable).select(state.after_less_probable(), state.after_more_probable());
-        top_bit::<S>(top).select(context, context + change)
+        only(simd, !top_bit::<S>(top), change)
     }
 
     /// The lanes whose latest decision is 1.

@@ -6,7 +6,7 @@ use super::contexts::{
     CLOSED, Choice, Column, Contexts, NEGATIVE, POSITIVE, STRIPE, UNREFINED, VISITED, Weights, aged,
     refinable, sign_flags,
 };
-use super::lanes::only;
+use super::lanes::{only, reload};
 use super::mq::{Decoder, Supply};
 use super::states::UNIFORM;
 
@@ -65,8 +65,8 @@ impl<S: Simd> Scan<'_, S> {
             return;
         }
         let choice = Choice::significance(self.simd, tally);
-        let context = self.decoder.decide(choice.get(&self.contexts.significance), active);
-        choice.set(&mut self.contexts.significance, context);
+        let change = self.decoder.decide(choice.get(&self.contexts.significance), active);
+        choice.add(&mut self.contexts.significance, change);
         window.here[1].flags[row] |= only(self.simd, active, VISITED);
         self.decoder.renormalize(self.supply);
         self.make_significant(window, row, self.decoder.ones(), VISITED);
@@ -92,13 +92,14 @@ impl<S: Simd> Scan<'_, S> {
         let alone = column.tallies[row].simd_eq(CLOSED);
         let [first_alone, first, later] = self.contexts.refinement;
         let unrefined = alone.select(first_alone, first);
-        let context = self.decoder.decide(again.select(later, unrefined), active);
-        let unrefined = again.select(unrefined, context);
-        self.contexts.refinement = [
-            alone.select(unrefined, first_alone),
-            alone.select(first, unrefined),
-            again.select(context, later),
-        ];
+        let change = self.decoder.decide(again.select(later, unrefined), active);
+        let early = only(self.simd, !again, change);
+        let lone = only(self.simd, alone, early);
+        reload::<S>();
+        let [first_alone, first, later] = &mut self.contexts.refinement;
+        *first_alone += lone;
+        *first += early - lone;
+        *later += change - early;
         window.digits[row] |= only(self.simd, self.decoder.ones(), self.bit);
         self.decoder.renormalize(self.supply);
     }
@@ -114,8 +115,8 @@ impl<S: Simd> Scan<'_, S> {
         let mut end = S::i8s::splat(self.simd, -1);
         let in_run = (tallies[0] | tallies[1] | tallies[2] | tallies[3]).simd_eq(0) & self.live;
         if in_run.any_true() {
-            let context = self.decoder.decide(self.contexts.run, in_run);
-            self.contexts.run = context;
+            let change = self.decoder.decide(self.contexts.run, in_run);
+            self.contexts.run += change;
             self.decoder.renormalize(self.supply);
             let broken = self.decoder.ones();
             end = in_run.select(S::i8s::splat(self.simd, STRIPE as i8), end);
@@ -135,10 +136,10 @@ impl<S: Simd> Scan<'_, S> {
         if active.any_true() {
             let choice = Choice::significance(self.simd, window.here[1].tallies[row]);
             let Contexts { significance, isolated, .. } = self.contexts;
-            let context =
+            let change =
                 self.decoder.decide(choice.is_none().select(*isolated, choice.get(significance)), active);
-            choice.set(significance, context);
-            *isolated = choice.is_none().select(context, *isolated);
+            choice.add(significance, change);
+            *isolated += only(self.simd, choice.is_none(), change);
             self.decoder.renormalize(self.supply);
             significant |= self.decoder.ones();
         }
@@ -176,8 +177,8 @@ impl<S: Simd> Scan<'_, S> {
             None => below[1].flags[0],
         };
         let (choice, opposite) = Choice::sign(simd, here[0].flags[row] + here[2].flags[row], up + down);
-        let context = self.decoder.decide(choice.get(&self.contexts.sign), lanes);
-        choice.set(&mut self.contexts.sign, context);
+        let change = self.decoder.decide(choice.get(&self.contexts.sign), lanes);
+        choice.add(&mut self.contexts.sign, change);
         let sign = sign_flags(simd, self.decoder.ones() ^ (opposite & self.predicts_signs));
         here[1].flags[row] |= only(simd, lanes, sign | stage);
         digits[row] |= only(simd, lanes, self.bit);

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::batch::{self, Shape};
 use super::{Block, Chunk, Pass};
 use crate::decode::packing::jpeg2000::wavelet::Coefficient;
-use crate::decode::simd::{LANES, Vector, dispatch};
+use crate::decode::simd::{self, LANES, Vector, dispatch};
 use crate::{Result, parallel};
 
 /// The most coefficients in a code-block, and so in each lane of a batch.
@@ -57,7 +57,7 @@ impl Store {
         });
         let work = |(batch, out): (&Batch, &mut [u8])| {
             let members: Vec<_> = order[batch.members.clone()].iter().map(|&index| blocks[index]).collect();
-            dispatch!(simd => batch::decode(simd, &members, chunks, batch.shape, out))
+            decode_batch(&members, chunks, batch.shape, out)
         };
         if split && batches.len() > 1 && parallel::threads()? > 1 {
             parallel::install(|| batches.iter().zip(outputs).par_bridge().try_for_each(work))
@@ -121,6 +121,18 @@ impl Store {
     }
 }
 
+fn decode_batch(blocks: &[Block], chunks: &[Chunk<'_>], shape: Shape, out: &mut [u8]) -> Result<()> {
+    // SSE2 has no table lookup, which makes it ten times slower than the next level with as many lanes.
+    #[cfg(target_arch = "x86_64")]
+    if let (simd::Level::Baseline(_), Some(simd)) = (simd::level(), fearless_simd::Level::new().as_sse4_2()) {
+        return simd.vectorize(
+            #[inline(always)]
+            || batch::decode(simd, blocks, chunks, shape, out),
+        );
+    }
+    dispatch!(simd => batch::decode(simd, blocks, chunks, shape, out))
+}
+
 fn lanes<S: Simd>(_: S) -> usize {
     S::u8s::LEN
 }
@@ -131,7 +143,9 @@ fn sort(blocks: &[Block], needed: &[bool]) -> Vec<usize> {
     let mut keys: Vec<_> = indices
         .map(|index| {
             let Block { style, height, passes, .. } = blocks[index];
-            (u32::from(style.0) << 24 | (u32::from(height) * u32::from(passes)), index as u32)
+            // The first passes find little that is significant.
+            let work = u32::from(height) * u32::from(passes.saturating_sub(5));
+            (u32::from(style.0) << 26 | work << 7 | u32::from(passes), index as u32)
         })
         .collect();
     keys.sort_by_key(|&(work, _)| std::cmp::Reverse(work));
