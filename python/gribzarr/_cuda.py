@@ -142,7 +142,7 @@ def _block(shape: tuple[int, ...], key: tuple[Any, ...]) -> tuple[int, tuple[int
         key = key[:-1]
     if len(key) > len(shape):
         return None
-    first, picked = 0, []
+    first, picked = 0, list[int]()
     for length, item in zip(shape, key + (slice(None),) * len(shape), strict=False):
         if isinstance(item, bool) or not isinstance(item, slice | int | np.integer):
             return None

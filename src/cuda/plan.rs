@@ -121,7 +121,7 @@ impl<'a> Plan<'a> {
             flip_rows: order.flip_rows.into(),
             flip_columns: order.flip_columns.into(),
             is_identity: (lines.is_identity() && selection.is_none()).into(),
-            outputs: lines.outputs as u32,
+            outputs: lines.points as u32,
             ..Placement::default()
         };
         if let Some(selection) = selection {
