@@ -50,7 +50,7 @@ def _kerchunk_points(message: Any, name: str) -> NDArray[Any]:
     return values.reshape(layout["shape"]).ravel("F" if layout["column_major"] else "C")
 
 
-def _kerchunk(message: Any, var: str, dtype: DTypeLike) -> NDArray[Any]:
+def _kerchunk(message: Any, var: str, dtype: DTypeLike | None) -> NDArray[Any]:
     if var in _COORDINATES:
         return _kerchunk_points(message, var).astype(dtype or "float64", copy=False)
     return _values(message, dtype or "float32").ravel()

@@ -29,7 +29,7 @@ class GribzarrNumcodec(ReadOnlyNumcodec):
     def __init__(self, **configuration: Any) -> None:
         self._decoder = _core.Decoder(json.dumps(configuration))
         # numcodecs takes a codec's public attributes for its configuration.
-        vars(self).update(configuration)
+        self.__dict__.update(configuration)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_config, ({key: value for key, value in self.get_config().items() if key != "id"},)

@@ -178,7 +178,7 @@ def fill_missing(datasets: Iterable[xr.Dataset]) -> list[xr.Dataset]:
     return [filled(dataset) for dataset in datasets]
 
 
-def _blank(like: xr.Variable, dataset: xr.Dataset) -> xr.Variable:
+def _blank(like: xr.Variable[Any, Any], dataset: xr.Dataset) -> xr.Variable[Any, Any]:
     """A variable with no values, whose dimensions are as long as in `dataset`."""
     shape = [dataset.sizes.get(dimension, length) for dimension, length in like.sizes.items()]
     data: Any
