@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 
-import gribzarr
 import numcodecs
 import numpy as np
 import pytest
@@ -23,6 +22,8 @@ from export_fixtures import (
 )
 from fixtures import command, forecast, forecast_value, message, multi_field, ramp, reference, sections, write
 from servers import RangeServer, s3_server
+
+import gribzarr
 
 
 @pytest.fixture(params=FORMATS)

@@ -4,16 +4,16 @@ import pickle
 import subprocess
 import sys
 
-import gribzarr
 import numcodecs
 import numpy as np
 import pytest
 import xarray as xr
+import zarr
 from export_fixtures import scanned
 from fixtures import message, multi_field, ramp, write
 from zarr.core.buffer import cpu
 
-import zarr
+import gribzarr
 
 HOLED = np.where(ramp(0) < 0.1, np.nan, ramp(270))
 

@@ -1,4 +1,3 @@
-import gribzarr
 import numpy as np
 import pytest
 import xarray as xr
@@ -6,12 +5,15 @@ from export_fixtures import assert_levels, awkward, open_export
 from fixtures import forecast, forecast_value, message, multi_field, ramp, write
 from servers import RangeServer, s3_server
 
+import gribzarr
+
 virtualizarr = pytest.importorskip("virtualizarr")
 icechunk = pytest.importorskip("icechunk")
 
-from gribzarr.virtualizarr import GribParser, fill_missing  # noqa: E402
 from obspec_utils.registry import ObjectStoreRegistry  # noqa: E402
 from obstore.store import HTTPStore, LocalStore, MemoryStore, S3Store  # noqa: E402
+
+from gribzarr.virtualizarr import GribParser, fill_missing  # noqa: E402
 
 LOCAL = ObjectStoreRegistry({"file://": LocalStore()})
 JOIN = {"coords": "minimal", "compat": "override"}

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 import numcodecs
 import numpy as np
+import zarr
 from numcodecs.compat import ndarray_copy
 from zarr.abc.codec import ArrayBytesCodec
 from zarr.registry import register_codec
 
-import zarr
 from gribzarr import _core
 from gribzarr._numcodec import ReadOnlyNumcodec
 from gribzarr._threads import off_loop
