@@ -93,6 +93,12 @@ impl Rect {
         Self { x: self.x.within(bounds.x), y: self.y.within(bounds.y) }
     }
 
+    /// With its positions counted from the corner of `outer`.
+    pub(super) fn relative_to(self, outer: Self) -> Self {
+        let shift = |span: Span, outer: Span| Span::new(span.start - outer.start, span.end - outer.start);
+        Self { x: shift(self.x, outer.x), y: shift(self.y, outer.y) }
+    }
+
     /// With `margin` more on each side, as far as `bounds` allow.
     pub(super) fn grown(self, margin: usize, bounds: Self) -> Self {
         let grow = |span: Span| Span::new(span.start.saturating_sub(margin), span.end + margin);

@@ -3,7 +3,7 @@
 use fearless_simd::Simd;
 
 use super::blocks::Store;
-use super::geometry::{Orientation, Rect, Span};
+use super::geometry::{Orientation, Rect};
 use super::layout::{Band, Layout, Resolution, Tile};
 use super::wavelet::{Coefficient, synthesize_columns, synthesize_row};
 use crate::decode::simd::{LANES, dispatch};
@@ -127,22 +127,34 @@ impl Synthesis<'_> {
         let (lower, out) =
             (buffers.lower.get::<T>(held.area()), buffers.current.get::<T>(window.area() + LANES));
         let [high_low, low_high, high_high] = bands else {
-            for y in window.y.range() {
-                self.read(simd, &bands[0], window.x, y, &mut out[window.index((window.x.start, y))..]);
+            // Row by row, since each spoils the start of the next.
+            for y in window.y.pieces(1) {
+                let out = &mut out[window.index((window.x.start, y.start))..];
+                self.read(simd, &bands[0], Rect { y, ..window }, out, window.x.len());
             }
             return;
         };
-        let (low_x, high_x, out) = (window.x.half(false), window.x.half(true), &mut out[..window.area()]);
-        let (low, high) =
-            buffers.halves.get::<T>(window.x.len() + 4 * LANES).split_at_mut(low_x.len() + 2 * LANES);
-        for (y, row) in window.y.range().zip(out.chunks_exact_mut(window.x.len())) {
-            if y % 2 == 1 {
-                self.read(simd, low_high, low_x, y / 2, &mut low[1..]);
-            } else if low_x.len() > 0 {
+
+        // Each row of `halves` has its low-pass and its high-pass part, with spare elements around each.
+        let (low_x, high_x) = (window.x.half(false), window.x.half(true));
+        let (middle, stride) = (low_x.len() + 2 + LANES, window.x.len() + 2 * (2 + LANES));
+        let halves = buffers.halves.get::<T>(stride * window.y.len());
+        for band in [high_low, low_high, high_high] {
+            let (part, (across, down)) = (window.subband(band.orientation), band.orientation.high());
+            if part.area() > 0 {
+                let row = 2 * part.y.start + usize::from(down) - window.y.start;
+                let start = row * stride + if across { middle + 1 } else { 1 };
+                self.read(simd, band, part, &mut halves[start..], 2 * stride);
+            }
+        }
+        let out = &mut out[..window.area()];
+        let rows = halves.chunks_exact_mut(stride).zip(out.chunks_exact_mut(window.x.len()));
+        for (y, (halves, row)) in window.y.range().zip(rows) {
+            let (low, high) = halves.split_at_mut(middle);
+            if y % 2 == 0 && low_x.len() > 0 {
                 low[1..=low_x.len()]
                     .copy_from_slice(&lower[held.index((low_x.start, y / 2))..][..low_x.len()]);
             }
-            self.read(simd, if y % 2 == 1 { high_high } else { high_low }, high_x, y / 2, &mut high[1..]);
             synthesize_row(
                 &mut low[..low_x.len() + 2],
                 &mut high[..high_x.len() + 2],
@@ -153,21 +165,24 @@ impl Synthesis<'_> {
         synthesize_columns(out, window.x.len(), window.y.start % 2 == 1);
     }
 
-    /// Reads `columns` of row `y` of a subband, and spoils up to [`LANES`] elements after them.
+    /// Reads `part` of a subband into rows `stride` apart, and spoils up to [`LANES`] elements after each.
     #[inline(always)]
-    fn read<S: Simd, T: Coefficient>(self, simd: S, band: &Band, columns: Span, y: usize, out: &mut [T]) {
-        let size = band.block_size;
-        for column in columns.cells(size.x).range() {
-            let cell = (column, y >> size.y);
-            let (index, area) = (band.block(cell), Rect::cell(cell, size).within(band.area));
-            let part = area.x.within(columns);
-            self.store.read(
-                simd,
-                (index, &self.layout.blocks[index]),
-                (part.start - area.x.start, y - area.y.start),
-                (band.step, self.tile.region_shift),
-                &mut out[part.start - columns.start..][..part.len().next_multiple_of(LANES)],
-            );
+    fn read<S: Simd, T: Coefficient>(self, simd: S, band: &Band, part: Rect, out: &mut [T], stride: usize) {
+        let cells = part.cells(band.block_size);
+        for y in cells.y.range() {
+            for x in cells.x.range() {
+                let (index, area) =
+                    (band.block((x, y)), Rect::cell((x, y), band.block_size).within(band.area));
+                let share = area.within(part);
+                let start = (share.y.start - part.y.start) * stride + share.x.start - part.x.start;
+                self.store.read(
+                    simd,
+                    (index, &self.layout.blocks[index]),
+                    share.relative_to(area),
+                    (band.step, self.tile.region_shift),
+                    (&mut out[start..], stride),
+                );
+            }
         }
     }
 }

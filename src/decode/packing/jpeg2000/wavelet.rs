@@ -171,6 +171,20 @@ fn scale<T: Coefficient>(values: &mut [T], high: bool) {
 
 #[inline(always)]
 fn lift<T: Coefficient>(step: usize, values: &mut [T], before: &[T], after: &[T]) {
+    const CHUNK: usize = 8;
+    // Whole chunks are copied, which lets the compiler use vectors without proving that nothing overlaps.
+    let (chunks, rest) = values.as_chunks_mut::<CHUNK>();
+    let sides = before.as_chunks::<CHUNK>().0.iter().zip(after.as_chunks::<CHUNK>().0);
+    for (chunk, (&before, &after)) in chunks.iter_mut().zip(sides) {
+        let mut values = *chunk;
+        lift_each(step, &mut values, &before, &after);
+        *chunk = values;
+    }
+    lift_each(step, rest, &before[CHUNK * chunks.len()..], &after[CHUNK * chunks.len()..]);
+}
+
+#[inline(always)]
+fn lift_each<T: Coefficient>(step: usize, values: &mut [T], before: &[T], after: &[T]) {
     for ((value, &before), &after) in values.iter_mut().zip(before).zip(after) {
         *value = value.lifted(step, before, after);
     }

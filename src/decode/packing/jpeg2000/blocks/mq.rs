@@ -148,6 +148,8 @@ impl<S: Simd> Decoder<S> {
                 self.code = [self.code[0] | high[0], self.code[1] | high[1]];
                 supply.reserve = [supply.reserve[0] | low[0], supply.reserve[1] | low[1]];
                 supply.taken = S::u8s::splat(simd, NONE_TAKEN);
+                reload::<S>();
+                supply.segments.read_ahead(S::u8s::LEN);
                 while unfinished.any_true() {
                     self.shift(supply, only(simd, unfinished, 1));
                     unfinished = !top_bit::<S>(self.top_of_interval());

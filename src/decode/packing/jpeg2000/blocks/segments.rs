@@ -66,6 +66,8 @@ impl Segments {
     }
 
     /// Takes up to 25 bits from each lane, as the low and the high word of a number.
+    ///
+    /// [`Self::read_ahead`] must follow.
     #[inline(always)]
     pub(super) fn take<S: Simd>(&mut self, simd: S, counts: Words<S>) -> [Words<S>; 2] {
         let (mut low, mut high) = (counts, counts);
@@ -75,7 +77,6 @@ impl Segments {
                 (self.take_part(simd, 2 * half, first), self.take_part(simd, 2 * half + 1, second));
             (low[half], high[half]) = (first.narrow(second), (first >> 16).narrow(second >> 16));
         }
-        self.read_ahead(S::u8s::LEN);
         [low, high]
     }
 
@@ -90,10 +91,11 @@ impl Segments {
     }
 
     #[inline(always)]
-    fn read_ahead(&mut self, lanes: usize) {
+    pub(super) fn read_ahead(&mut self, lanes: usize) {
         let plain = &self.plain[..];
         for (ahead, &position) in self.ahead[..lanes].iter_mut().zip(&self.positions) {
-            ahead.copy_from_slice(&plain[position as usize / 8..position as usize / 8 + 4]);
+            let start = position as usize / 8;
+            ahead.copy_from_slice(&plain[start..start + 4]);
         }
     }
 }

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 
 use super::batch::{self, Shape};
 use super::{Block, Chunk, Pass};
+use crate::decode::packing::jpeg2000::geometry::Rect;
 use crate::decode::packing::jpeg2000::wavelet::Coefficient;
 use crate::decode::simd::{self, LANES, Vector, dispatch};
 use crate::{Result, parallel};
@@ -94,29 +95,35 @@ impl Store {
         batches
     }
 
-    /// Fills `out` with the coefficients of the `index`th code-block from `(x, y)` within it.
+    /// Writes `part` of the `index`th code-block to rows that are `stride` apart.
     ///
-    /// `out` is a whole number of [`LANES`] long; what lies past the end of the row means nothing.
+    /// Each row is rounded up to a whole number of [`LANES`], with values that mean nothing.
     #[inline(always)]
     pub(in super::super) fn read<S: Simd, T: Coefficient>(
         &self,
         simd: S,
         (index, block): (usize, &Block),
-        (x, y): (usize, usize),
+        part: Rect,
         (step, region_shift): (f32, u8),
-        out: &mut [T],
+        (out, stride): (&mut [T], usize),
     ) {
-        let place = self.places[index];
-        if place.row_stride == 0 {
-            return out.fill(T::zeroed());
-        }
-        let bytes = &self.bytes[place.start + y * usize::from(place.row_stride) + x..];
-        let stride = usize::from(place.digit_stride);
+        let (place, length, block) = (self.places[index], part.x.len().next_multiple_of(LANES), *block);
         let exact = T::REVERSIBLE && region_shift == 0 && block.is_complete();
-        if exact && block.digits() <= size_of::<u32>() {
-            read_exact(simd, (bytes, stride), block, out);
-        } else {
-            read_any(bytes, stride, block, (step, region_shift), out);
+        for (row, y) in part.y.range().enumerate() {
+            let out = &mut out[row * stride..][..length];
+            let bytes = &self.bytes[place.start + y * usize::from(place.row_stride)..];
+            if place.row_stride == 0 {
+                out.fill(T::zeroed());
+                continue;
+            }
+            let digits = (&bytes[part.x.start..], usize::from(place.digit_stride));
+            match block.digits() {
+                // Constant counts of digits let the usual cases be unrolled.
+                1 if exact => read_exact(simd, digits, 1, block.planes, out),
+                2 if exact => read_exact(simd, digits, 2, block.planes, out),
+                count @ (3 | 4) if exact => read_exact(simd, digits, count, block.planes, out),
+                _ => read_any(digits, &block, (step, region_shift), out),
+            }
         }
     }
 }
@@ -157,20 +164,21 @@ fn sort(blocks: &[Block], needed: &[bool]) -> Vec<usize> {
 fn read_exact<S: Simd, T: Coefficient>(
     simd: S,
     (bytes, stride): (&[u8], usize),
-    block: &Block,
+    digits: usize,
+    planes: u8,
     out: &mut [T],
 ) {
     for (index, out) in out.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
         let mut words = Vector::splat(simd, 0);
-        for digit in 0..block.digits() {
+        for digit in 0..digits {
             let start = digit * stride + index * LANES;
-            let mut digits = [0; LANES];
-            for (digit, &byte) in digits.iter_mut().zip(&bytes[start..start + LANES]) {
-                *digit = u32::from(byte);
+            let mut wide = [0; LANES];
+            for (wide, &byte) in wide.iter_mut().zip(&bytes[start..start + LANES]) {
+                *wide = u32::from(byte);
             }
-            words |= Vector::load_array(simd, digits) << (24 - 8 * digit as u32);
+            words |= Vector::load_array(simd, wide) << (24 - 8 * digit as u32);
         }
-        let magnitudes = (words << 1 >> (32 - u32::from(block.planes))).cast_signed();
+        let magnitudes = (words << 1 >> (32 - u32::from(planes))).cast_signed();
         let values = words.cast_signed().simd_lt(0).select(-magnitudes, magnitudes);
         for (out, value) in out.iter_mut().zip(values.to_array()) {
             *out = T::from_integer(value);
@@ -180,8 +188,7 @@ fn read_exact<S: Simd, T: Coefficient>(
 
 /// Puts each coefficient in the middle of the range that its missing bit-planes leave open.
 fn read_any<T: Coefficient>(
-    bytes: &[u8],
-    stride: usize,
+    (bytes, stride): (&[u8], usize),
     block: &Block,
     (step, region_shift): (f32, u8),
     out: &mut [T],
