@@ -90,7 +90,10 @@ def regrid(data: Data, target: Target, method: Method = "bilinear") -> Data:
     """
     dataset = _as_dataset(data)
     sources = frames(dataset)
-    destination = _destination(target, next(iter(sources)).definition)
+    if isinstance(target, xr.Dataset | xr.DataArray):
+        destination = _onto_grid(target)
+    else:
+        destination = _onto_axes(target, next(iter(sources)).definition)
     mappings = [frame.mapping for frame in sources if frame.mapping]
     result = _move(dataset.drop_vars(mappings), sources, destination, method)
     for frame, names in sources.items():
@@ -171,9 +174,7 @@ def _stations(values: ArrayLike) -> xr.DataArray:
     )
 
 
-def _destination(target: Target, source_definition: str | None) -> Destination:
-    if not isinstance(target, xr.Dataset | xr.DataArray):
-        target = _axes(target, source_definition)
+def _onto_grid(target: xr.Dataset | xr.DataArray) -> Destination:
     dataset = _as_dataset(target)
     frame, *others = frames(dataset)
     if others or frame.kind == "spectral":
@@ -190,20 +191,23 @@ def _destination(target: Target, source_definition: str | None) -> Destination:
     )
 
 
-def _axes(target: Any, source_definition: str | None) -> xr.Dataset:
+def _onto_axes(target: Any, source_definition: str | None) -> Destination:
     """A latitude-longitude grid on the source's earth."""
     axes = [target.get("latitude"), target.get("longitude")] if isinstance(target, Mapping) else target
     if not isinstance(axes, tuple | list) or [np.ndim(axis) for axis in axes] != [1, 1]:
         raise UsageError(
             'the target must be a Dataset, a DataArray or {"latitude": [...], "longitude": [...]}'
         )
-    coordinates: dict[str, Any] = {
-        "latitude": ("latitude", floats(axes[0]), LATITUDE | {"axis": "Y"}),
-        "longitude": ("longitude", floats(axes[1]), LONGITUDE | {"axis": "X"}),
+    layout = Layout("geographic", None, floats(axes[0]), floats(axes[1]))
+    coordinates: dict[Hashable, Variable] = {
+        "latitude": xr.Variable("latitude", layout.y, LATITUDE | {"axis": "Y"}),
+        "longitude": xr.Variable("longitude", layout.x, LONGITUDE | {"axis": "X"}),
     }
+    sizes, attributes = {name: axis.size for name, axis in coordinates.items()}, {}
     if source_definition:
-        coordinates["crs"] = ((), 0, describe(source_definition)["geographic"])
-    return xr.Dataset(coords=coordinates)
+        coordinates["crs"] = xr.Variable((), 0, describe(source_definition)["geographic"])
+        attributes["grid_mapping"] = "crs"
+    return Destination(layout, sizes, coordinates, attributes)
 
 
 def _plan(dataset: xr.Dataset, frame: Frame, destination: Destination, method: str) -> plans.Plan:
