@@ -9,13 +9,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 import eccodes
-import gribzarr
 import numpy as np
 import pyproj
 import scipy.sparse
 import xarray as xr
 from scipy.interpolate import RegularGridInterpolator
 from scipy.ndimage import map_coordinates
+
+import gribzarr
 
 FIELDS = 8
 # The grid of NOAA's National Blend of Models.

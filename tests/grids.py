@@ -3,6 +3,7 @@
 import eccodes
 import numpy as np
 import xarray as xr
+from fixtures import assemble, sections, write
 
 U, V = {"paramId": 131}, {"paramId": 132}
 
@@ -171,6 +172,16 @@ def message(keys, values=None):
     return encoded
 
 
+def listed(latitudes, longitudes):
+    """A message on template 3.130, which ecCodes cannot write."""
+    unplaced = message({"gridDefinitionTemplateNumber": 101, "points": len(latitudes)})
+    angles = np.round(np.stack([latitudes, longitudes], axis=1) * 1e6).astype(int)
+    octets = (abs(angles) | (angles < 0) << 31).astype(">u4").tobytes()
+    parts, earth = dict(sections(unplaced)), bytes([6, *[0] * 15])
+    parts[3] = (30 + len(octets)).to_bytes(4) + parts[3][4:12] + (130).to_bytes(2) + earth + octets
+    return assemble(unplaced, *parts.values())
+
+
 def count(handle):
     if eccodes.codes_get(handle, "gridType").startswith("reduced"):
         return eccodes.codes_get_array(handle, "pl").sum()
@@ -183,11 +194,6 @@ def eccodes_points(encoded):
         return [eccodes.codes_get_array(handle, key) for key in ("latitudes", "longitudes")]
     finally:
         eccodes.codes_release(handle)
-
-
-def write(path, *messages):
-    path.write_bytes(b"".join(messages))
-    return path
 
 
 def opened(path, *messages, **options):

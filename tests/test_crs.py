@@ -4,7 +4,8 @@ import numpy as np
 import pyproj
 import pytest
 import xarray as xr
-from grids import GRIDS, PROJECTED, apart, message, write
+from fixtures import write
+from grids import GRIDS, PROJECTED, apart, message
 
 # The middle of every grid, and a point away from its axes.
 ROWS, COLUMNS = [15, 20], [20, 27]

@@ -2,16 +2,18 @@
 
 import pickle
 
-import gribzarr
 import numpy as np
 import pandas as pd
 import pyproj
 import pytest
 import xarray as xr
-from gribzarr import _engine
-from grids import GRIDS, LAMBERT, PROJECTED, apart, message, opened, points, vectors, write
+from fixtures import write
+from grids import GRIDS, LAMBERT, PROJECTED, apart, message, opened, points, vectors
 from scipy.interpolate import RegularGridInterpolator
 from scipy.spatial import KDTree
+
+import gribzarr
+from gribzarr import _engine
 
 pytestmark = pytest.mark.filterwarnings("error")
 RANDOM = np.random.default_rng(6)

@@ -1,13 +1,14 @@
 """Synthesis of spherical harmonics, against SciPy and DUCC."""
 
 import eccodes
-import gribzarr
 import numpy as np
 import pyproj
 import pytest
 import xarray as xr
 from grids import GRIDS, POLE, degrees, message, opened
 from scipy.special import sph_harm_y
+
+import gribzarr
 
 pytestmark = pytest.mark.filterwarnings("error")
 RANDOM = np.random.default_rng(9)

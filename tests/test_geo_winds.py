@@ -1,11 +1,13 @@
 """Grid-relative winds, against the directions that PROJ gives."""
 
-import gribzarr
 import numpy as np
 import pyproj
 import pytest
 import xarray as xr
-from grids import GRIDS, LAMBERT, PROJECTED, U, V, message, opened, write
+from fixtures import write
+from grids import GRIDS, LAMBERT, PROJECTED, U, V, message, opened
+
+import gribzarr
 
 pytestmark = pytest.mark.filterwarnings("error")
 CONFORMAL = sorted(PROJECTED.keys() - {"albers", "azimuthal", "space view"})

@@ -1,10 +1,10 @@
 """The points of every kind of grid and scanning mode, against ecCodes, PROJ and the standard."""
 
-import gribzarr
 import numpy as np
 import pyproj
 import pytest
 import xarray as xr
+from fixtures import sections, write
 from grids import (
     GRIDS,
     LAMBERT,
@@ -17,12 +17,14 @@ from grids import (
     first,
     gaussian,
     last,
+    listed,
     message,
     opened,
     points,
     template,
-    write,
 )
+
+import gribzarr
 
 # ecCodes has no points for the first three, and ignores the offset of staggered rows.
 PLACED_BY_ECCODES = sorted(GRIDS.keys() - {"albers", "transverse mercator", "polar south", "staggered"})
@@ -156,6 +158,22 @@ def test_healpix_centres_are_those_of_healpy(tmp_path, nested):
     healpy = pytest.importorskip("healpy")
     data = opened(tmp_path / "a.grib", message(GRIDS["healpix nested" if nested else "healpix ring"]))
     assert apart(points(data), healpy.pix2ang(8, np.arange(768), nested, lonlat=True)[::-1]).max() < 1e-9
+
+
+def test_listed_points(tmp_path):
+    places = [[-33.5, 51.25, 0.0], [151.0, -0.125, 359.0]]
+    field = opened(tmp_path / "a.grib", listed(*places)).t
+    np.testing.assert_array_equal(points(field), places)
+    np.testing.assert_array_equal(gribzarr.at(field, [51, -33], [0, 151]).squeeze(), [1, 0])
+
+
+def test_an_arakawa_grid_ends_at_its_stated_corners(corpus):
+    path = corpus / "ncep-nam-rap/rap.tsoil.gdt32769.grib2"
+    grid = dict(sections(path.read_bytes()))[3]
+    angles = np.frombuffer(grid[46:54] + grid[72:80], ">u4")
+    corners = np.where(angles >> 31, -1, 1) * (angles & 0x7FFFFFFF) / 1e6
+    ours = [axis[[0, -1]] for axis in points(xr.open_dataset(path, engine="gribzarr"))]
+    assert apart(ours, (corners[::2], corners[1::2])).max() < 1e-6
 
 
 def test_a_grid_file_is_named_where_it_holds_the_points(tmp_path):

@@ -9,8 +9,10 @@ use crate::{Result, parallel};
 
 /// The most points that are searched one by one.
 const LEAF: usize = 8;
-/// How many near points are tried as corners: first a few, then enough for cells ten times as long as wide.
-const TRIES: [usize; 2] = [6, 24];
+/// How many near points are tried as corners at first.
+const FEW: usize = 6;
+/// How many are tried then: enough for cells ten times as long as they are wide.
+const MANY: usize = 24;
 
 type Vector = [f64; 3];
 
@@ -51,7 +53,10 @@ impl Scatter {
         // Within half the way to its neighbour, a place is in a point's own cell even at an edge.
         let in_cell =
             || self.near(nearest.vector, 2).get(1).is_some_and(|(apart, _)| distance <= apart / 4.0);
-        let enclosed = || TRIES.into_iter().find_map(|count| triangle(&self.near(target, count), target));
+        // Further from the nearest point than all its neighbours are, a place is off the grid or in a hole.
+        let is_near = || self.near(nearest.vector, MANY).last().is_some_and(|(apart, _)| distance <= *apart);
+        let among = |count| triangle(&self.near(target, count), target);
+        let enclosed = || among(FEW).or_else(|| is_near().then(|| among(MANY))?);
         match method {
             _ if is_on_point => Some(Stencil::on(nearest.position)),
             Method::Nearest => (in_cell() || enclosed().is_some()).then_some(Stencil::on(nearest.position)),

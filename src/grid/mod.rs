@@ -22,7 +22,7 @@ pub use coordinates::Coordinate;
 pub use definition::{GridDefinition, matrix_flag_octet, values_per_point};
 pub use describe::{COMPONENT_NAMES, DEFINITION_ATTRIBUTE};
 pub use earth::Place;
-pub use order::{Direction, PointOrder, PoleLine};
+pub use order::{Direction, PointOrder};
 pub use parse::winds_follow_grid;
 
 use crate::{Error, Result};

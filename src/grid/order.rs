@@ -33,17 +33,6 @@ pub struct PointOrder {
     pub flip_columns: bool,
     /// The stored lines of a reduced grid, which sum to `columns`.
     pub line_lengths: Option<Arc<[u32]>>,
-    /// A stored line that is a pole and has one value, which stands for the whole line.
-    pub single_pole: Option<PoleLine>,
-}
-
-/// Which stored line of one of GRIB1's predefined grids is the pole.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum PoleLine {
-    /// The first value fills the first line.
-    First,
-    /// The last value fills the last line.
-    Last,
 }
 
 impl PointOrder {
