@@ -76,7 +76,7 @@ ODDITIES = {
     "dwd/test_uuid.grib2": {"name", "units", "bottomLevel"},
     "ecmwf-ifs/ocean.grib": {"typeOfLevel"},
     "healpix-unstructured/ORCA.grib2": {"typeOfLevel"},
-    "ncep-gfs/ncepPredefinedGds.grib1": {"gridType"},
+    "ncep-gfs/ncepPredefinedGds.grib1": {"gridType", "numberOfDataPoints", "numberOfPoints"},
     "ncep-gfs/wafsgfs_L_t06z_intdsk60.grib2": {"gridType"},
     "ncep-nam-rap/testData2.grib2": {"scaledValueOfSecondFixedSurface", "bottomLevel"},
     "satellite/MET9_IR108_cosmode_0909210000.grb2": {"cfVarName"},
