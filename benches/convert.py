@@ -1,6 +1,6 @@
 """Times `gribzarr convert` beside cfgrib plus `to_zarr`, with the same chunks and codec.
 
-    python benches/convert.py FOLDER [--packing simple] [--compression zstd:3] [--preset maps]
+    python benches/convert.py FOLDER [--packing simple] [--compression zstd:1] [--preset maps]
 
 The input is generated in FOLDER, once: a file of hourly 0.25 degree global fields. Both sides
 start with no index and use every core. gribzarr's time is that of the whole command; the peer's
@@ -85,7 +85,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--packing", choices=PACKINGS, default="complex")
-    parser.add_argument("--compression", default="zstd:3")
+    parser.add_argument("--compression", default="zstd:1")
     parser.add_argument("--preset", default="maps")
     parser.add_argument("--fields", type=int, default=96)
     parser.add_argument("--repeats", type=int, default=3)

@@ -110,7 +110,7 @@ def test_gdal_puts_each_value_where_eccodes_does(tmp_path, view, grid):
         crs = pyproj.CRS(raster.crs.to_wkt())
         assert crs.is_projected == bool(grid)
         x, y = pyproj.Transformer.from_crs(crs.geodetic_crs, crs, always_xy=True).transform(*places)
-        columns, rows = ~raster.transform * (x, y)
+        columns, rows, _ = np.reshape(~raster.transform, (3, 3)) @ [x, y, np.ones_like(x)]
         np.testing.assert_allclose([rows % 1, columns % 1], 0.5, atol=1e-3)
         values = raster.read(1)[rows.astype(int), columns.astype(int)]
     np.testing.assert_array_equal(values, reference(field))

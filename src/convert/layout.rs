@@ -11,7 +11,7 @@ const SERIES_LENGTH: usize = 1024;
 /// It takes fewer of a large field, which is decoded again for each band of the grid that fits in memory.
 const SERIES_SLAB: usize = 8192 * MIB;
 const SERIES_CHUNK: usize = MIB;
-const SERIES_SHARD: usize = 64 * MIB;
+const SERIES_SHARD: usize = 32 * MIB;
 /// The elements in a chunk of a coordinate, at most, unless one row has more.
 const COORDINATE_CHUNK: usize = 1 << 19;
 

@@ -82,7 +82,8 @@ pub enum Compression {
 
 impl Default for Compression {
     fn default() -> Self {
-        Self::Zstd(3)
+        // On decoded fields, level 3 saves about a tenth of the space and takes nearly twice the time.
+        Self::Zstd(1)
     }
 }
 

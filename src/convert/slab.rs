@@ -78,8 +78,11 @@ impl Job<'_> {
                     copy
                 };
                 let threads = self.schedule.threads / at_once;
-                let bytes =
-                    parallel::install(|| self.target.encode(bytemuck::cast_slice(elements), threads))?;
+                let encode = || self.target.encode(bytemuck::cast_slice(elements), threads);
+                // zarrs shares out a shard with rayon, and threads that wait on a network outnumber the cores.
+                // Other work stays here, because an allocator keeps memory for each thread that has used it.
+                let needs_pool = self.target.layout.is_sharded() || self.run.pool.is_none();
+                let bytes = if needs_pool { parallel::install(encode) } else { encode() }?;
                 self.run.store(number, &key, &bytes)
             })?;
         }
@@ -102,7 +105,7 @@ impl Job<'_> {
             facing: self.variable.codec.direction,
             sentinels: &self.variable.codec.sentinels,
             split: fields.len() < self.schedule.threads,
-            fields: fields.len() * self.schedule.slabs,
+            fields: if self.run.pool.is_some() { 1 } else { fields.len() * self.schedule.slabs },
             ..Want::default()
         };
         let mut jobs: Vec<_> = fields.iter().zip(out.chunks_exact_mut(out.len() / fields.len())).collect();

@@ -8,7 +8,11 @@ const TYPES = { float32: Float32Array, float64: Float64Array, int64: BigInt64Arr
 const $ = (id) => document.getElementById(id);
 const product = (lengths) => lengths.reduce((a, b) => a * b, 1);
 const count = (number) => number.toLocaleString("en");
-const round = (number, digits = 5) => String(Number(number.toPrecision(digits)));
+function round(number, digits = 5) {
+  const rounded = Number(number.toPrecision(digits));
+  return rounded && Math.abs(rounded) < 1e-3 ? rounded.toExponential() : String(rounded);
+}
+const withUnits = (text, units) => (units && units !== "1" ? `${text} ${units}` : text);
 const base = new URL(".", location.href);
 const coordinates = new Map();
 const chosen = new Map(); // the index along each dimension, which outlives the choice of variable
@@ -52,7 +56,7 @@ function label(name, value) {
     return new Date(value * 1000).toJSON()?.replace("T", " ").replace(/(:00)?\.000Z$/, " UTC") ?? "no date";
   }
   if (dtype?.startsWith("timedelta")) return value % 60 ? `${value} s` : value % 3600 ? `${value / 60} min` : `${value / 3600} h`;
-  return units && units !== "1" ? `${round(value, 7)} ${units}` : round(value, 7);
+  return withUnits(round(value, 7), units);
 }
 
 const ravel = (position) => position.reduce((flat, index, at) => flat * shown.axes[at].length + index, 0);
@@ -77,8 +81,8 @@ function selector(axis, at) {
     update(showField);
   };
   axis.list = make("select", { id: `axis-${at}`, onchange: choose });
-  axis.slider = make("input", { type: "range", max: axis.length - 1, ariaLabel: axis.name, oninput: choose, disabled: axis.length < 2 });
-  axis.strip = make("canvas", { width: Math.min(axis.length, MAX_PIXELS), height: 1, title: "Orange: missing fields" });
+  axis.slider = make("input", { type: "range", max: axis.length - 1, ariaLabel: axis.name, oninput: choose, hidden: axis.length < 2 });
+  axis.strip = make("canvas", { width: Math.min(axis.length, MAX_PIXELS), height: 1, hidden: axis.length < 2, title: "Orange: missing fields" });
   return make("div", { className: "selector" }, make("label", { htmlFor: axis.list.id }, axis.name), axis.list, axis.slider, axis.strip);
 }
 
@@ -159,13 +163,13 @@ async function picture({ dimension_names, shape, attributes }, rank) {
   const [y, x] = await Promise.all(names.map(coordinate));
   if (y && x) {
     const where = (point) => `${names[0]} ${round(y[Math.floor(point / x.length)], 7)}, ${names[1]} ${round(x[point % x.length], 7)}`;
-    return { ...sampled(...lengths, y[0] < y.at(-1), x[0] > x.at(-1)), where, extent: `${span(names[0], y)}, ${span(names[1], x)}` };
+    return { ...sampled(...lengths, y[0] < y.at(-1), x[0] > x.at(-1)), where, extent: `${span(names[0], y)}\n${span(names[1], x)}` };
   }
   const named = (standard) => attributes.coordinates.split(" ").find((name) => arrays.get(name)?.attributes.standard_name === standard);
   const [latitudes, longitudes] = await Promise.all(["latitude", "longitude"].map(named).map(coordinate));
   if (latitudes?.length === product(lengths)) {
     const where = (point) => `latitude ${round(latitudes[point])}, longitude ${round(longitudes[point])}`;
-    return { ...scattered(latitudes, longitudes), where, extent: `${span("latitude", latitudes)}, ${span("longitude", longitudes)}` };
+    return { ...scattered(latitudes, longitudes), where, extent: `${span("latitude", latitudes)}\n${span("longitude", longitudes)}` };
   }
   const columns = lengths.length > 1 ? lengths[1] : Math.ceil(Math.sqrt(2 * lengths[0]));
   const extent = "The file does not place these values, so they are shown in order.";
@@ -187,9 +191,9 @@ function draw(values) {
   });
   Object.assign($("map"), { width, height }).getContext("2d").putImageData(image, 0, 0);
   const [ticks, units] = [high > low ? [low, (low + high) / 2, high] : [low], shown.attributes.units ?? ""];
-  $("ticks").replaceChildren(...ticks.map((tick, at) => make("span", {}, round(tick) + (at === ticks.length - 1 ? ` ${units}` : ""))));
+  $("ticks").replaceChildren(...ticks.map((tick, at) => make("span", {}, withUnits(round(tick), at === ticks.length - 1 && units))));
   notify("");
-  probe = (point) => `${Number.isNaN(values[point]) ? "missing" : `${round(values[point], 7)} ${units}`} at ${shown.picture.where(point)}`;
+  probe = (point) => `${Number.isNaN(values[point]) ? "missing" : withUnits(round(values[point], 7), units)} at\n${shown.picture.where(point)}`;
 }
 
 // Shows a message in place of the map, or else the map.
@@ -230,7 +234,7 @@ async function showVariable(name, signal) {
   document.title = `${name} · gribzarr`;
   $("title").textContent = array.attributes.long_name ?? name;
   const sizes = array.dimension_names.map((name, at) => `${name} ${count(array.shape[at])}`).join(" × ");
-  $("subtitle").textContent = [name, array.attributes.units, sizes].filter(Boolean).join("  ·  ");
+  $("subtitle").textContent = [name, withUnits("", array.attributes.units), sizes].filter(Boolean).join(" · ");
   $("extent").textContent = shown.picture.extent;
   $("selectors").replaceChildren(...shown.axes.map(selector));
   $("attributes").replaceChildren(...Object.entries(array.attributes).flatMap(([key, value]) => [make("dt", {}, key), make("dd", {}, String(value))]));
