@@ -13,6 +13,7 @@ import pytest
 import xarray as xr
 import zarr
 from fixtures import command, message, reference, write
+from servers import RangeServer
 from serving import archive
 
 import gribzarr
@@ -110,6 +111,13 @@ def test_any_layout_keeps_every_value(small, tmp_path, seed):
     shards = {name: length * pick(1, 1 + seed % 3) for name, length in chunks.items()}
     texts = [",".join(f"{name}={n}" for name, n in it.items()) for it in (chunks, shards)]
     convert(small[0], tmp_path, "--chunks", texts[0], "--shards", texts[1], "--threads", pick(1, 5))
+    np.testing.assert_array_equal(zarr.open_array(tmp_path / "t")[...], small[1])
+
+
+@pytest.mark.parametrize("preset", ["maps", "time-series"])
+def test_remote_sources(small, tmp_path, preset):
+    with RangeServer(small[0]) as origin:
+        convert(*(f"{origin.url}/{path.name}" for path in small[0].iterdir()), tmp_path, "--preset", preset)
     np.testing.assert_array_equal(zarr.open_array(tmp_path / "t")[...], small[1])
 
 

@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from fixtures import command, message, ramp, reference, write
+from servers import RangeServer
 from serving import archive, serving
 
 import gribzarr
@@ -114,6 +115,16 @@ def test_gdal_puts_each_value_where_eccodes_does(tmp_path, view, grid):
         np.testing.assert_allclose([rows % 1, columns % 1], 0.5, atol=1e-3)
         values = raster.read(1)[rows.astype(int), columns.astype(int)]
     np.testing.assert_array_equal(values, reference(field))
+
+
+def test_remote_sources_and_one_that_goes(tmp_path):
+    # Too large for the scan to have fetched, and so cached, all of it.
+    fields = [message(ramp(7, (700, 1000)), step=step) for step in (0, 6)]
+    source = write(tmp_path / "t.grib2", *fields)
+    with RangeServer(tmp_path) as origin, serving(f"{origin.url}/t.grib2") as server:
+        assert ask(server, "/t/c/0/0/0/0/0").body == reference(fields[0]).tobytes()
+        source.unlink()
+        assert ask(server, "/t/c/0/1/0/0/0").status == 500, "the origin's 404 must not pass through"
 
 
 def test_head_and_ranges(server):
