@@ -86,7 +86,7 @@ pub(crate) fn unpack_scaled(
 #[inline(always)]
 pub(crate) fn unpack_with<S: Simd>(simd: S, bytes: &[u8], bit: usize, width: u32, out: &mut [u32]) {
     if width > MAX_VECTOR_WIDTH {
-        return unpack_singly(bytes, bit, width, out);
+        return unpack_wide(simd, bytes, bit, width, out);
     }
     let (pattern, mut at, mut spare) = (Pattern::new(simd, bit, width), bit / 8, [0; WINDOW]);
     let (vectors, rest) = out.as_chunks_mut::<LANES>();
@@ -97,6 +97,30 @@ pub(crate) fn unpack_with<S: Simd>(simd: S, bytes: &[u8], bit: usize, width: u32
     if !rest.is_empty() {
         rest.copy_from_slice(&pattern.unpack(window(bytes, at, &mut spare)).as_slice()[..rest.len()]);
     }
+}
+
+/// [`unpack_with`] for values that may lie in five bytes: the last comes from a second shuffle.
+#[inline(always)]
+fn unpack_wide<S: Simd>(simd: S, bytes: &[u8], bit: usize, width: u32, out: &mut [u32]) {
+    let bit_of = |lane: usize| bit % 8 + lane * width as usize;
+    let [a, b, c, d] = [0, 4, 8, 12].map(|lane| (bit_of(lane) / 8).min(WINDOW - 16));
+    let bits = Vector::from_fn(simd, |lane| (bit_of(lane) - bit_of(lane / 4 * 4) / 8 * 8) as u32);
+    let (shuffle, shifts) = (((bits >> 3) * EACH_BYTE + BIG_ENDIAN).to_bytes(), bits & 7);
+    let (vectors, rest) = out.as_chunks_mut::<LANES>();
+    let (mut at, mut spare) = (bit / 8, [0; WINDOW]);
+    for vector in vectors {
+        let mut top = Vector::splat(simd, 0);
+        for byte in 0..2 {
+            let window = window(bytes, at + byte, &mut spare);
+            let low = block(simd, window, a).combine(block(simd, window, b));
+            let blocks = low.combine(block(simd, window, c).combine(block(simd, window, d)));
+            top |=
+                Vector::from_bytes(blocks.swizzle_dyn_within_blocks(shuffle)) << shifts >> (8 * byte as u32);
+        }
+        (top >> (u32::BITS - width)).store_array(vector);
+        at += 2 * width as usize;
+    }
+    unpack_singly(bytes, 8 * at + bit % 8, width, rest);
 }
 
 /// [`unpack`] with no vectors, for wide or few values.

@@ -6,7 +6,7 @@ use fearless_simd::{f32x16, i16x16, i32x16, mask32x16};
 use super::Sample;
 use super::bits::{self, MAX_VECTOR_WIDTH, Pattern, WINDOW};
 use super::simd::{LANES, dispatch, register_bytes};
-use super::sink::{MISSING, Offsets, Packed};
+use super::sink::{BLOCK, MISSING, Offsets, Packed};
 use crate::grib::Headers;
 use crate::{Error, Result};
 
@@ -115,28 +115,38 @@ impl Scaler {
     }
 
     pub(super) fn unsigned<T: Sample>(&self, integers: &[u32], out: &mut [T]) {
-        if self.signed::<T, false>(bytemuck::cast_slice(integers), out) < 0 {
-            out.iter_mut().zip(integers).for_each(|(out, &integer)| *out = self.one(f64::from(integer)));
+        let integers = &integers[..out.len()];
+        let seen = dispatch!(simd => integers.iter().fold(0, |seen, integer| seen | integer));
+        if i32::try_from(seen).is_ok() {
+            return self.signed_within::<T, false>(seen, bytemuck::cast_slice(integers), out);
         }
+        dispatch!(simd => {
+            let scaler = *self;
+            out.iter_mut().zip(integers).for_each(|(out, &integer)| *out = scaler.one(f64::from(integer)));
+        });
     }
 
-    /// With `GAPS`, [`MISSING`] is missing. Returns the bits that any other integer has set.
-    pub(super) fn signed<T: Sample, const GAPS: bool>(&self, integers: &[i32], out: &mut [T]) -> i32 {
-        let (integers, bits_of) =
-            (&integers[..out.len()], |integer| if GAPS && integer == MISSING { 0 } else { integer });
-        let seen = dispatch!(simd => integers.iter().fold(0, |seen, &integer| seen | bits_of(integer)));
+    /// With `GAPS`, [`MISSING`] is missing.
+    pub(super) fn signed<T: Sample, const GAPS: bool>(&self, integers: &[i32], out: &mut [T]) {
+        let integers = &integers[..out.len()];
+        let magnitude = |integer: i32| if GAPS && integer == MISSING { 0 } else { integer.unsigned_abs() };
+        let seen = dispatch!(simd => integers.iter().fold(0, |seen, &integer| seen | magnitude(integer)));
+        self.signed_within::<T, GAPS>(seen, integers, out);
+    }
+
+    /// [`Self::signed`] for integers of up to `magnitude`.
+    fn signed_within<T: Sample, const GAPS: bool>(&self, magnitude: u32, integers: &[i32], out: &mut [T]) {
         if out.len() < LANES {
             out.iter_mut().zip(integers).for_each(|(out, &integer)| *out = self.one_signed(integer, GAPS));
-            return seen;
+            return;
         }
-        by_quickest_way!(self, seen as u32, simd, WAY => {
+        by_quickest_way!(self, magnitude, simd, WAY => {
             let scaler = *self;
             for_each_vector(integers, out, #[inline(always)] |integers, out| {
                 let integers = i32x16::load_array_ref(simd, integers);
                 scaler.vector::<_, T, WAY>(integers, GAPS.then_some(integers.simd_eq(MISSING)), out);
             });
         });
-        seen
     }
 
     pub(super) fn offsets<T: Sample>(&self, offsets: Offsets<'_>, out: &mut [T]) {
@@ -166,7 +176,15 @@ impl Scaler {
 
     /// Unpacks and scales in one pass, so that the arithmetic overlaps the stores.
     pub(super) fn packed<T: Sample>(&self, packed: Packed<'_>, out: &mut [T]) {
-        let vectorised = if packed.width > MAX_VECTOR_WIDTH { 0 } else { out.len() / LANES * LANES };
+        if packed.width > MAX_VECTOR_WIDTH {
+            let mut block = [0; BLOCK];
+            for (start, out) in (0..).step_by(BLOCK).zip(out.chunks_mut(BLOCK)) {
+                bits::unpack(packed.bytes, packed.skip(start).bit, packed.width, &mut block[..out.len()]);
+                self.unsigned(&block, out);
+            }
+            return;
+        }
+        let vectorised = out.len() / LANES * LANES;
         let (vectors, rest) = out.split_at_mut(vectorised);
         if !vectors.is_empty() {
             by_quickest_way!(self, bits::ones(packed.width), simd, WAY => {
@@ -239,6 +257,8 @@ impl Scaler {
 fn for_each_vector<I, T>(input: &[I], out: &mut [T], mut convert: impl FnMut(&[I; LANES], &mut [T; LANES])) {
     for (input, out) in input.as_chunks().0.iter().zip(out.as_chunks_mut().0) {
         convert(input, out);
+        // Or else the compiler vectorises across rounds, with AVX-512's slow gathers and scatters.
+        std::hint::black_box(());
     }
     if let Some((input, out)) = input.last_chunk().zip(out.last_chunk_mut()) {
         convert(input, out);

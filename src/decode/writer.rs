@@ -175,7 +175,7 @@ impl<T: Sample> Sink for Writer<'_, T> {
 
     fn signed(&mut self, first: usize, values: &[i32]) {
         let scaler = self.scaler;
-        self.take(first, values.len(), &mut |at, out| _ = scaler.signed::<T, false>(&values[at..], out));
+        self.take(first, values.len(), &mut |at, out| scaler.signed::<T, false>(&values[at..], out));
     }
 
     fn reals(&mut self, first: usize, values: &[f64]) {
@@ -196,7 +196,7 @@ impl<T: Sample> Sink for Writer<'_, T> {
 
     fn signed_or_missing(&mut self, first: usize, values: &[i32]) {
         let scaler = self.scaler;
-        self.take(first, values.len(), &mut |at, out| _ = scaler.signed::<T, true>(&values[at..], out));
+        self.take(first, values.len(), &mut |at, out| scaler.signed::<T, true>(&values[at..], out));
     }
 
     fn offsets(&mut self, first: usize, offsets: Offsets<'_>) {
