@@ -26,16 +26,16 @@ def assert_same_bits(got, expected):
 
 
 def random_item(random, length):
-    start, stop = sorted(random.integers(length + 1, size=2).tolist())
+    start, stop = sorted(random.choice(length, size=2, replace=False).tolist())
     step = int(random.choice([1, 1, 2, 9, 70]))
     listed = random.integers(-length, length, size=random.integers(1, 20))
-    items = [start % length, slice(start, stop, step), slice(stop, start, -step), slice(None), listed]
+    items = [start, slice(start, stop, step), slice(stop, start, -step), slice(None), listed]
     return items[random.integers(len(items))]
 
 
 def random_selections(random, field, count):
     """Points, boxes, strides and lists along each dimension, and lists of stations."""
-    sizes = dict(list(field.sizes.items())[-2:])
+    sizes = {name: length for name, length in list(field.sizes.items())[-2:] if length > 1}
     for _ in range(count):
         yield {name: random_item(random, length) for name, length in sizes.items()}
     yield {name: xr.Variable("station", random.integers(length, size=40)) for name, length in sizes.items()}

@@ -307,6 +307,53 @@ fn data_that_is_cut_short_is_an_error() {
 }
 
 #[test]
+fn data_that_disagrees_with_the_number_of_values_is_an_error() {
+    let row = |columns| PointOrder { rows: 1, columns, ..PointOrder::default() };
+    for seed in 0..40 {
+        let mut random = Rng::with_seed(seed);
+        let mut case = Case::new(&mut random, encode::complex, row(5000), None);
+        let count = if random.bool() { 4999u32 } else { 5001 };
+        case.representation[5..9].copy_from_slice(&count.to_be_bytes());
+        case.order = row(count as usize);
+        let error = case.field().and_then(|field| {
+            field.decode(&case.file.as_slice(), &Request::default(), &mut vec![0f32; count as usize])
+        });
+        assert_eq!(error.unwrap_err().kind(), ErrorKind::Damaged, "seed {seed}");
+
+        let mut case = Case::new(&mut random, encode::ccsds, row(5000), None);
+        case.file.resize(case.file.len() + 3_000_000, 0);
+        case.check_whole::<f32>(&Request::default(), seed);
+        case.file.push(1);
+        assert_eq!(case.read::<f32>(&Request::default()).unwrap_err().kind(), ErrorKind::Damaged);
+    }
+}
+
+#[test]
+fn reduced_grids_undo_alternating_rows() {
+    for seed in 0..60 {
+        let mut random = Rng::with_seed(seed);
+        let lengths: Vec<u32> = (0..40).map(|_| random.u32(..300)).collect();
+        let order =
+            PointOrder { rows: 1, columns: lengths.iter().sum::<u32>() as usize, ..PointOrder::default() };
+        let kept = random.bool().then(|| encode::patches(&mut random, order.columns));
+        let mut case = Case::new(&mut random, ENCODERS[seed as usize % 3], order, kept.as_deref());
+        let mut start = 0;
+        for pair in lengths.chunks(2) {
+            start += (pair[0] + pair[1]) as usize;
+            case.expected[start - pair[1] as usize..start].reverse();
+        }
+        (case.order.alternating, case.order.line_lengths) = (true, Some(lengths.into()));
+        case.check_whole::<f32>(&Request::default(), seed);
+        let (cutout, positions) = case.cutout(&mut random);
+        case.check::<f32>(
+            &Request { cutout: Some(&cutout), ..Request::default() },
+            positions.into_iter(),
+            seed,
+        );
+    }
+}
+
+#[test]
 fn damage_anywhere_never_panics_and_reads_alike_at_every_level() {
     for_random_cases(4000..5500, |mut case, random, seed| {
         for _ in 0..4 {
