@@ -106,7 +106,8 @@ def main() -> None:
         f"gribzarr {own:.2f} s, cfgrib + to_zarr {peer:.2f} s, ratio {peer / own:.1f}",
         flush=True,
     )
-    np.testing.assert_array_equal(model[0], zarr.open_array(theirs / "t")[...])
+    if not np.array_equal(model[0], zarr.open_array(theirs / "t")[...]):
+        sys.exit("the two stores differ")
 
 
 if __name__ == "__main__":
