@@ -10,7 +10,10 @@ use crate::{Error, Result};
 /// Steps that any codestream may take to describe its structure.
 const BASE_ALLOWANCE: usize = 1 << 22;
 /// Further steps for each sample and each byte.
-const ALLOWANCE_PER_UNIT: usize = 64;
+const ALLOWANCE_PER_SAMPLE: usize = 4;
+const ALLOWANCE_PER_BYTE: usize = 64;
+/// The code-blocks that a codestream may have beyond one for each of its bits; empty ones take none.
+const MAX_EMPTY_BLOCKS: usize = 1 << 21;
 /// The steps that one resolution of one tile counts for, by the memory that it takes.
 const RESOLUTION_COST: usize = 256;
 
@@ -71,6 +74,7 @@ pub(super) struct Layout<'a> {
     pub(super) tiles: Vec<Tile>,
     pub(super) blocks: Vec<Block>,
     pub(super) chunks: Vec<Chunk<'a>>,
+    max_blocks: usize,
 }
 
 impl<'a> Layout<'a> {
@@ -84,9 +88,12 @@ impl<'a> Layout<'a> {
                 "has {width} by {height} samples, but the field has {count} values"
             )));
         }
-        let mut allowance = Allowance(BASE_ALLOWANCE + ALLOWANCE_PER_UNIT * (count + data.len()));
+        let mut allowance =
+            Allowance(BASE_ALLOWANCE + ALLOWANCE_PER_SAMPLE * count + ALLOWANCE_PER_BYTE * data.len());
         let (precision, signed) = (size.precision, size.signed);
-        let mut layout = Self { image, precision, signed, tiles: vec![], blocks: vec![], chunks: vec![] };
+        let max_blocks = MAX_EMPTY_BLOCKS + 8 * data.len();
+        let mut layout =
+            Self { image, precision, signed, tiles: vec![], blocks: vec![], chunks: vec![], max_blocks };
         for (index, parts) in tiles.iter().enumerate() {
             let parameters = Parameters::new(&parts.segments, &segments)?;
             allowance
@@ -143,6 +150,9 @@ impl<'a> Layout<'a> {
         let step = (relative_step * range as f64) as f32;
 
         let (grid, first_block) = (area.cells(block_size), self.blocks.len());
+        if first_block + grid.area() > self.max_blocks {
+            return Err(Error::limit("the JPEG2000 data has far more code-blocks than its size can use"));
+        }
         self.blocks.reserve(grid.area());
         for cell in grid.points() {
             self.blocks.push(Block::new(

@@ -2,8 +2,8 @@ use std::ops::Range;
 
 use super::image;
 use super::layout::Layout;
-use crate::Result;
 use crate::decode::simd::at_every_level;
+use crate::{ErrorKind, Result};
 
 const COUNT: usize = 600;
 
@@ -58,6 +58,17 @@ fn a_cut_anywhere_before_the_end_marker_is_an_error() {
             assert!(decode(&data[..length], 0..COUNT).is_err(), "{length} of {} bytes", data.len());
         }
     }
+}
+
+#[test]
+fn a_few_bytes_cannot_ask_for_millions_of_code_blocks() {
+    let (mut data, width) = (CODESTREAMS[1].0.to_vec(), 1_u32 << 28);
+    // The widths of the image and of its tile.
+    for at in [8, 24] {
+        data[at..at + 4].copy_from_slice(&width.to_be_bytes());
+    }
+    let error = Layout::parse(&data, width as usize).err().unwrap();
+    assert_eq!(error.kind(), ErrorKind::Limit);
 }
 
 #[test]
