@@ -17,6 +17,8 @@ from gribzarr._threads import off_loop
 from gribzarr.errors import UsageError
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from zarr.abc.store import ByteGetter
     from zarr.core.array_spec import ArraySpec
     from zarr.core.buffer import Buffer, NDBuffer
@@ -86,6 +88,15 @@ class GribzarrCodec(ArrayBytesCodec, ArrayBytesCodecPartialDecodeMixin):
     async def _decode_single(self, chunk_data: Buffer, chunk_spec: ArraySpec) -> NDBuffer:
         return await self._decode_message(chunk_data, (), chunk_spec)
 
+    async def decode_partial(
+        self, batch_info: Iterable[tuple[ByteGetter, Any, ArraySpec]]
+    ) -> Iterable[NDBuffer | None]:
+        batch = list(batch_info)
+        # zarr's batches hold one chunk by default, and a task of its own would cost more than a small field.
+        if len(batch) == 1:
+            return [await self._decode_partial_single(*batch[0])]
+        return await super().decode_partial(batch)
+
     async def _decode_partial_single(
         self, byte_getter: ByteGetter, selection: Any, chunk_spec: ArraySpec
     ) -> NDBuffer | None:
@@ -97,7 +108,7 @@ class GribzarrCodec(ArrayBytesCodec, ArrayBytesCodecPartialDecodeMixin):
         read = functools.partial(reader.read_chunk, key, on=_on(chunk_spec, byte_getter))
         return await off_loop(
             lambda: _select(read, selection, chunk_spec) if reader.contains(key) else None,
-            reader.is_quick(key),
+            reader.is_quick(key, selection),
         )
 
     async def _encode_single(self, chunk_data: NDBuffer, chunk_spec: ArraySpec) -> NoReturn:

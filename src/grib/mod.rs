@@ -70,7 +70,7 @@ pub fn fields_of_message(bytes: &[u8]) -> Result<Vec<Headers<'_>>> {
             fields.push(layout.headers(|range| bytes.get(range.start as usize..range.end as usize))?);
             // When ecCodes splits a message, it counts a few stray bytes after the end marker.
             let rest = bytes.get(layout.data.end as usize..walk.message_end() as usize);
-            if rest.is_some_and(|rest| rest.len() < 16 && rest.starts_with(END_MARKER)) {
+            if rest.is_some_and(|rest| rest.len() < 1 << 10 && rest.starts_with(END_MARKER)) {
                 break;
             }
         }

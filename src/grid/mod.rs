@@ -25,6 +25,10 @@ pub use earth::Place;
 pub use order::{Direction, PointOrder};
 pub use parse::winds_follow_grid;
 
+use std::cell::Cell;
+use std::rc::Rc;
+
+use crate::grib::Headers;
 use crate::{Error, Result};
 use earth::Earth;
 use geometry::Geometry;
@@ -55,6 +59,22 @@ impl Grid {
         check_points(
             (grid.points() as u64).saturating_mul(grid.definition.matrix_cells().unwrap_or(1) as u64),
         )?;
+        Ok(grid)
+    }
+
+    /// The grid of a field. Each thread keeps its last, since fields come in runs on one grid.
+    pub fn of(headers: &Headers<'_>) -> Result<Rc<Self>> {
+        thread_local!(static LAST: Cell<Option<(GridDefinition, Rc<Grid>)>> = const { Cell::new(None) });
+        let mut last = LAST.take().filter(|(definition, _)| definition.matches(headers));
+        let grid = if let Some((_, grid)) = &last {
+            Rc::clone(grid)
+        } else {
+            let definition = GridDefinition::of(headers)?;
+            let grid = Rc::new(Self::new(&definition)?);
+            last = Some((definition, Rc::clone(&grid)));
+            grid
+        };
+        LAST.set(last);
         Ok(grid)
     }
 

@@ -8,7 +8,7 @@ use super::row::fingerprint;
 use super::{FileRecord, Index, Row, seek};
 use crate::decode::{Cutout, Field, Request, Sample, Selection};
 use crate::grib::{Headers, Parsed};
-use crate::grid::{Direction, Grid, GridDefinition, PointOrder};
+use crate::grid::{Direction, Grid, PointOrder};
 use crate::source::{self, Entry, Held, Medium, Pieces, Source};
 use crate::{Error, ErrorKind, Result, parallel};
 
@@ -117,7 +117,6 @@ impl Index {
 pub struct Fetcher {
     pieces: Pieces,
     opened: Option<Opened>,
-    grid: Option<(GridDefinition, Grid)>,
 }
 
 /// A field whose file is open.
@@ -125,7 +124,6 @@ struct Session<'a> {
     row: &'a Row,
     opened: &'a Opened,
     pieces: &'a mut Pieces,
-    grid: &'a mut Option<(GridDefinition, Grid)>,
 }
 
 impl Fetcher {
@@ -141,7 +139,7 @@ impl Fetcher {
         };
         let opened = &*self.opened.insert(opened);
         self.pieces.clear();
-        let session = Session { row: &field.row, opened, pieces: &mut self.pieces, grid: &mut self.grid };
+        let session = Session { row: &field.row, opened, pieces: &mut self.pieces };
         work(session)
             .map_err(|error| error.in_file(opened.source.name()).at(field.row.extent.message_offset()))
     }
@@ -195,13 +193,11 @@ impl Fetcher {
             let stored = record.as_ref().and_then(|record| seek::parse(record, session.row));
             let (packed, cutout) = match &stored {
                 // Stored headers save a round trip, but cannot vouch for a file that may have changed.
-                Some((Some(headers), _)) if session.opened.is_original && !want.whole => {
-                    plan(headers, session.grid, want)?
-                }
+                Some((Some(headers), _)) if session.opened.is_original && !want.whole => plan(headers, want)?,
                 _ => {
                     let whole = want.whole || want.selection.is_none();
                     session.fetch_headers(whole || session.row.length() <= 2 * cost)?;
-                    plan(&session.row.headers(session.pieces)?, session.grid, want)?
+                    plan(&session.row.headers(session.pieces)?, want)?
                 }
             };
             let seek_points = stored.map_or(&[][..], |(_, points)| points);
@@ -228,17 +224,8 @@ impl Fetcher {
     }
 }
 
-fn plan(
-    headers: &Headers<'_>,
-    last_grid: &mut Option<(GridDefinition, Grid)>,
-    want: &Want<'_>,
-) -> Result<(Field, Option<Arc<Cutout>>)> {
-    let known = match last_grid.take().filter(|(definition, _)| definition.matches(headers)) {
-        Some(known) => known,
-        None => GridDefinition::of(headers)
-            .and_then(|definition| Ok((definition.clone(), Grid::new(&definition)?)))?,
-    };
-    let order = last_grid.insert(known).1.point_order(want.facing);
+fn plan(headers: &Headers<'_>, want: &Want<'_>) -> Result<(Field, Option<Arc<Cutout>>)> {
+    let order = Grid::of(headers)?.point_order(want.facing);
     let cutout = want.cutout(&order)?;
     Ok((Field::new(headers, order)?, cutout))
 }

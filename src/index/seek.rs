@@ -10,7 +10,7 @@ use super::store::{Writes, open_file};
 use super::{Batch, Fetcher, FieldRef, Index, Row, damaged};
 use crate::decode::Field;
 use crate::grib::{Headers, Octets};
-use crate::grid::{Grid, GridDefinition};
+use crate::grid::Grid;
 use crate::parallel::{self, Monitor};
 use crate::source::Held;
 use crate::{ErrorKind, Result};
@@ -61,7 +61,7 @@ pub(super) fn add(index: &Index, batch: &mut Batch, monitor: &dyn Monitor) -> Re
 
 /// Empty if the field gains nothing from seek points, or is too small to afford them.
 fn record(headers: &Headers<'_>, held: &dyn Held, row: &Row) -> Result<Vec<u8>> {
-    let order = Grid::new(&GridDefinition::of(headers)?)?.point_order(None);
+    let order = Grid::of(headers)?.point_order(None);
     let points = match Field::new(headers, order).and_then(|field| field.seek_points(held)) {
         // Such a field raises when it is read; it should not stop the others from being indexed.
         Err(error) if matches!(error.kind(), ErrorKind::Damaged | ErrorKind::Unsupported) => Vec::new(),

@@ -1,6 +1,6 @@
 //! `NumPy`'s arrays and indices, and Python's buffers, as Rust's.
 
-use numpy::{PyArrayDyn, PyArrayMethods, PyReadonlyArray1, PyUntypedArrayMethods};
+use numpy::{PyArrayDescr, PyArrayDyn, PyArrayMethods, PyReadonlyArray1, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyInt, PySlice, PyTuple};
@@ -9,6 +9,14 @@ use crate::Error;
 use crate::dataset::DataType;
 use crate::read::{Pick, Picks};
 
+fn dtype(py: Python<'_>, data_type: DataType) -> Bound<'_, PyArrayDescr> {
+    match data_type {
+        DataType::Float32 => numpy::dtype::<f32>(py),
+        DataType::Float64 => numpy::dtype::<f64>(py),
+        DataType::Int64 => numpy::dtype::<i64>(py),
+    }
+}
+
 /// A new array whose elements are not yet set.
 pub(super) fn empty<'py>(
     py: Python<'py>,
@@ -16,12 +24,17 @@ pub(super) fn empty<'py>(
     data_type: DataType,
 ) -> PyResult<Bound<'py, PyAny>> {
     static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    let dtype = match data_type {
-        DataType::Float32 => numpy::dtype::<f32>(py),
-        DataType::Float64 => numpy::dtype::<f64>(py),
-        DataType::Int64 => numpy::dtype::<i64>(py),
-    };
-    EMPTY.import(py, "numpy", "empty")?.call1((PyTuple::new(py, shape)?, dtype))
+    EMPTY.import(py, "numpy", "empty")?.call1((PyTuple::new(py, shape)?, dtype(py, data_type)))
+}
+
+/// A new array of zeros, whose memory the system provides only when it is touched.
+pub(super) fn zeros<'py>(
+    py: Python<'py>,
+    shape: &[usize],
+    data_type: DataType,
+) -> PyResult<Bound<'py, PyAny>> {
+    static ZEROS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    ZEROS.import(py, "numpy", "zeros")?.call1((PyTuple::new(py, shape)?, dtype(py, data_type)))
 }
 
 /// Lends out an array's elements, which must be of type `T` and in row-major order.

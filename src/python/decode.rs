@@ -3,7 +3,7 @@
 use numpy::PyArrayDyn;
 use pyo3::prelude::*;
 
-use super::arrays::{empty, picks, with_bytes, with_elements};
+use super::arrays::{empty, picks, with_bytes, with_elements, zeros};
 use super::cuda::{Job, On};
 use crate::dataset::{CodecConfig, DataType};
 use crate::decode::Sample;
@@ -53,6 +53,9 @@ fn fill_new<'py>(
     let data_type = float_type(dtype)?;
     if let Some(out) = Job::Message(message, picks).fill_new(py, shape, data_type, on)? {
         return Ok(out);
+    }
+    if message.is_zero() {
+        return zeros(py, shape, data_type);
     }
     let out = empty(py, shape, data_type)?;
     fill_either(message, picks, &out)?;

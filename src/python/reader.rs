@@ -204,8 +204,14 @@ impl Reader {
     }
 
     /// Whether the key's value takes less time to read than a thread takes to wake.
-    fn is_quick(&self, key: &str) -> bool {
-        self.inner.is_quick(key)
+    ///
+    /// With `selection`, only that part of a chunk is to be read.
+    #[pyo3(signature = (key, selection = None))]
+    fn is_quick(&self, key: &str, selection: Option<Vec<Bound<'_, PyAny>>>) -> bool {
+        let array = key.split_once('/').and_then(|(name, _)| self.inner.dataset().array(name));
+        let picks =
+            selection.zip(array).and_then(|(selection, array)| picks(&selection, false, &array.chunks).ok());
+        self.inner.is_quick(key, picks.as_ref().map(|(picks, _)| picks))
     }
 
     /// The names of the arrays.

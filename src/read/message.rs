@@ -80,6 +80,11 @@ impl<'a> Message<'a> {
         &self.shape
     }
 
+    /// Whether every value is +0.0, so that zeroed memory holds the field already.
+    pub fn is_zero(&self) -> bool {
+        self.field.is_zero() && !self.config.sentinels.contains(&0.0)
+    }
+
     /// Decodes what `picks` select along the grid's dimensions.
     pub fn decode<T: Sample>(&self, picks: &Picks, out: &mut [T]) -> Result<()> {
         picks.check(&self.shape, out.len())?;
@@ -123,7 +128,7 @@ fn check(headers: &Headers<'_>, config: &CodecConfig) -> Result<(Field, PointOrd
         }
         (order, config.shape.clone().unwrap_or_default())
     } else {
-        let grid = Grid::new(&GridDefinition::of(headers)?)?;
+        let grid = Grid::of(headers)?;
         (
             grid.point_order(config.direction),
             grid.dimensions().into_iter().map(|(_, length)| length).collect(),

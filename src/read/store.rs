@@ -57,14 +57,23 @@ impl Reader {
     }
 
     /// Whether a key's value takes less time to read than a thread takes to wake.
-    pub fn is_quick(&self, key: &str) -> bool {
+    ///
+    /// With `picks`, only that part of a chunk is to be read.
+    pub fn is_quick(&self, key: &str, picks: Option<&Picks>) -> bool {
         const FEW_VALUES: usize = 1 << 15;
+        /// About what is decoded after a seek point, to reach one value.
+        const VALUES_FOR_A_SEEK: usize = 1 << 13;
         let Some(Node::Chunk(array, chunk)) = self.dataset.node(key) else { return true };
-        let is_plain =
-            |field: FieldRef| field.file.compression == Compression::None && !is_remote(&field.file.path);
-        array.chunks.iter().product::<usize>() <= FEW_VALUES
+        let is_small = array.chunks.iter().product::<usize>() <= FEW_VALUES;
+        let is_pinpoint = picks
+            .is_some_and(|picks| picks.shape().iter().product::<usize>() <= FEW_VALUES / VALUES_FOR_A_SEEK);
+        let is_at_hand = |field: FieldRef| {
+            let is_plain = field.file.compression == Compression::None && !is_remote(&field.file.path);
+            is_plain && (is_small || !field.row.seek.is_empty())
+        };
+        (is_small || is_pinpoint)
             && !self.index.base().is_some_and(is_remote)
-            && self.chunk_field(array, &chunk).is_ok_and(|field| field.is_none_or(is_plain))
+            && self.chunk_field(array, &chunk).is_ok_and(|field| field.is_none_or(is_at_hand))
     }
 
     /// Whether a key has a value. It reads no GRIB.
