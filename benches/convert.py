@@ -100,6 +100,10 @@ def main() -> None:
     line += ["--compression", asked.compression, "--preset", asked.preset]
     own = best_time(lambda: subprocess.run(line, check=True, capture_output=True), ours, asked.repeats)
     model = zarr.open_array(ours / "t")
+    # xarray loads its plug-ins at the first call, which is start-up and not work.
+    xr.open_dataset(source, engine="cfgrib", indexpath="").isel(step=[0]).chunk().to_zarr(
+        {}, consolidated=False
+    )
     peer = best_time(lambda: with_cfgrib(source, theirs, model), theirs, asked.repeats)
     print(
         f"{asked.packing}, {asked.preset}, {asked.compression}, {model.nbytes / 1e6:.0f} MB of values: "

@@ -1,6 +1,6 @@
 //! How much of a variable is converted at once, so that the memory budget holds.
 //!
-//! A *slab* is the fields that share output files. Slabs that fit are converted side by side. A larger
+//! A *slab* is the fields that allowance output files. Slabs that fit are converted side by side. A larger
 //! one is converted in *bands*: the same part of each of its fields.
 
 use super::layout::{Layout, volume};
@@ -64,13 +64,13 @@ impl Schedule {
         let is_large = bytes(&band) >= LARGE_SLAB as f64 && volume(&band[..load.leading]) >= load.threads;
         let fitting = (budget / (bytes(&band) + alone)) as usize;
         let slabs = if is_large { 1 } else { fitting.min(load.threads).min(load.slabs).max(1) };
-        let share = budget / slabs as f64 - alone;
+        let allowance = budget / slabs as f64 - alone;
         // More threads get what the whole slab leaves, or else a third of what the least band does.
-        let extra = (share - bytes(&band)).max((share - bytes(&least)) / 3.0);
+        let extra = (allowance - bytes(&band)).max((allowance - bytes(&least)) / 3.0);
         let threads = (load.threads / slabs).min(1 + (extra / per_thread) as usize);
         let extra = extra - (threads - 1) as f64 * per_thread;
         let files = if layout.is_sharded() { threads.min(1 + (extra / per_file) as usize) } else { threads };
-        let room = share - (threads - 1) as f64 * per_thread - (files - 1) as f64 * per_file;
+        let room = allowance - (threads - 1) as f64 * per_thread - (files - 1) as f64 * per_file;
 
         for at in load.leading..band.len() {
             if bytes(&band) > room {
