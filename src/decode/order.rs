@@ -30,7 +30,6 @@ impl Line {
 pub(crate) struct Lines {
     pub(crate) order: PointOrder,
     pub(crate) points: usize,
-    pub(crate) outputs: usize,
     /// Where each line ends, if their lengths differ and that matters.
     ends: Vec<usize>,
 }
@@ -48,7 +47,7 @@ impl Lines {
                 return Err(Error::damaged(format!("the rows of the grid do not add up to {points} points")));
             }
         }
-        Ok(Self { order, points, outputs: points, ends })
+        Ok(Self { order, points, ends })
     }
 
     /// Whether lines differ in length.

@@ -122,6 +122,8 @@ impl<'a, const N: usize> Table<'a, N> {
         let (room, total) = (room.min(rows.len()), rows.last().map_or(0, &cost));
         if room < 2 {
             return Vec::new();
+        } else if room == rows.len() {
+            return Self::pack(rows);
         }
         let share = |n: usize| (total as u128 * n as u128 / room as u128) as usize;
         let mut kept: Vec<_> =

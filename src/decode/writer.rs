@@ -41,7 +41,9 @@ struct Output<'a, T> {
 
 impl<T: Sample> Output<'_, T> {
     /// Has `fill` write `points` piece by piece, in rising order, and straight into place if it can.
-    fn write(&mut self, mut points: Range<usize>, fill: Fill<'_, T>) {
+    ///
+    /// If it is `uniform`, it writes one value throughout.
+    fn write(&mut self, mut points: Range<usize>, uniform: bool, fill: Fill<'_, T>) {
         while !points.is_empty() {
             let mut part = points.start..points.end.min(points.start + BLOCK);
             match self.target {
@@ -59,7 +61,7 @@ impl<T: Sample> Output<'_, T> {
                         _ => at_least(&mut self.scratch, part.len()),
                     };
                     fill(part.start, values);
-                    if line.reversed {
+                    if line.reversed && !uniform {
                         dispatch!(simd => values.reverse());
                     }
                     if line.step != 1 {
@@ -131,12 +133,12 @@ impl<'a, T: Sample> Writer<'a, T> {
                 self.span = Some(span.clone());
                 return;
             }
-            self.output.write(span.stored.clone(), &mut |_, out| fill_with(T::NAN, out));
+            self.output.write(span.stored.clone(), true, &mut |_, out| fill_with(T::NAN, out));
         }
     }
 
     /// Writes what is wanted of `count` coded values. `convert` counts from the first of them.
-    fn take(&mut self, first: usize, count: usize, convert: Fill<'_, T>) {
+    fn take(&mut self, first: usize, count: usize, uniform: bool, convert: Fill<'_, T>) {
         let (end, sentinels) = (first.saturating_add(count), self.sentinels);
         let mut finished = |coded: usize, out: &mut [T]| {
             convert(coded - first, out);
@@ -151,13 +153,14 @@ impl<'a, T: Sample> Writer<'a, T> {
                 finished(coded, &mut dense[..count]);
                 span.stored.start = bitmap.skip(span.stored.clone(), count);
                 let mut used = 0;
-                self.output.write(stored..span.stored.start, &mut |point, out| {
+                self.output.write(stored..span.stored.start, false, &mut |point, out| {
                     used += bitmap.expand(point, &dense[used..], out);
                 });
             } else {
                 span.stored.start += count;
-                self.output
-                    .write(stored..stored + count, &mut |point, out| finished(coded + point - stored, out));
+                self.output.write(stored..stored + count, uniform, &mut |point, out| {
+                    finished(coded + point - stored, out)
+                });
             }
             span.coded.start += count;
             if span.coded.is_empty() {
@@ -170,16 +173,16 @@ impl<'a, T: Sample> Writer<'a, T> {
 impl<T: Sample> Sink for Writer<'_, T> {
     fn integers(&mut self, first: usize, values: &[u32]) {
         let scaler = self.scaler;
-        self.take(first, values.len(), &mut |at, out| scaler.unsigned(&values[at..], out));
+        self.take(first, values.len(), false, &mut |at, out| scaler.unsigned(&values[at..], out));
     }
 
     fn signed(&mut self, first: usize, values: &[i32]) {
         let scaler = self.scaler;
-        self.take(first, values.len(), &mut |at, out| scaler.signed::<T, false>(&values[at..], out));
+        self.take(first, values.len(), false, &mut |at, out| scaler.signed::<T, false>(&values[at..], out));
     }
 
     fn reals(&mut self, first: usize, values: &[f64]) {
-        self.take(first, values.len(), &mut |at, out| {
+        self.take(first, values.len(), false, &mut |at, out| {
             dispatch!(simd => for (out, &value) in out.iter_mut().zip(&values[at..]) {
                 *out = T::from_f64(value);
             });
@@ -190,24 +193,24 @@ impl<T: Sample> Sink for Writer<'_, T> {
         let mut value = [T::from_f64(value)];
         let sentinels = std::mem::take(&mut self.sentinels);
         mask_sentinels(sentinels, &mut value);
-        self.take(first, count, &mut |_, out| fill_with(value[0], out));
+        self.take(first, count, true, &mut |_, out| fill_with(value[0], out));
         self.sentinels = sentinels;
     }
 
     fn signed_or_missing(&mut self, first: usize, values: &[i32]) {
         let scaler = self.scaler;
-        self.take(first, values.len(), &mut |at, out| scaler.signed::<T, true>(&values[at..], out));
+        self.take(first, values.len(), false, &mut |at, out| scaler.signed::<T, true>(&values[at..], out));
     }
 
     fn offsets(&mut self, first: usize, offsets: Offsets<'_>) {
         let (scaler, values) = (self.scaler, offsets.values);
-        self.take(first, values.len(), &mut |at, out| {
+        self.take(first, values.len(), false, &mut |at, out| {
             scaler.offsets(Offsets { values: &values[at..], ..offsets }, out);
         });
     }
 
     fn packed(&mut self, first: usize, count: usize, values: Packed<'_>) {
         let scaler = self.scaler;
-        self.take(first, count, &mut |at, out| scaler.packed(values.skip(at), out));
+        self.take(first, count, false, &mut |at, out| scaler.packed(values.skip(at), out));
     }
 }

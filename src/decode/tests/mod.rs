@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 use self::encode::{Bits, Encoded};
 use super::scale::{Scale, Scaler, power};
-use super::seek::Shares;
+use super::seek::{Shares, Table};
 use super::simd::at_every_level;
 use super::sink::Offsets;
 use super::{Cutout, Field, Request, Sample, Selection};
@@ -266,6 +266,18 @@ fn a_point_with_seek_points_takes_a_small_part_of_the_field() {
         measured += 1;
     }
     assert!(measured > 12);
+}
+
+#[test]
+fn a_table_keeps_every_row_that_fits_and_always_the_last() {
+    let rows: Vec<_> = (1..=50).map(|row| [row, row * row * row]).collect();
+    for budget in [30, 100, 1000] {
+        let bytes = Table::pack_within(&rows, budget, |&[_, cost]| cost);
+        let table = Table::<2>::open(&bytes);
+        assert!(bytes.len() <= budget);
+        assert_eq!(table.last(), rows.last().copied());
+        assert_eq!(table.rows_up_to(50) == rows.len(), budget == 1000);
+    }
 }
 
 #[test]

@@ -103,12 +103,12 @@ impl Ccsds {
 
     /// The bit at which each interval starts, and then the bit after the last. All data must be held.
     ///
-    /// It reads the seek points if they have every interval, and otherwise passes over the blocks.
+    /// It passes over the blocks of each interval whose end the seek points do not give.
     pub(crate) fn interval_starts(&self, job: &Job<'_>) -> Result<Vec<usize>> {
         let points = Points::open(job.seek_points);
         let mut starts = vec![0];
         for interval in 0..job.count.div_ceil(self.interval_values()) {
-            let known = points.get(interval).filter(|&[next, bit]| {
+            let known = points.at_or_before(interval + 1).filter(|&[next, bit]| {
                 next == interval + 1 && (starts[interval]..=8 * job.length()).contains(&bit)
             });
             starts.push(match known {
