@@ -159,7 +159,7 @@ impl<'a, T: Sample> Writer<'a, T> {
             } else {
                 span.stored.start += count;
                 self.output.write(stored..stored + count, uniform, &mut |point, out| {
-                    finished(coded + point - stored, out)
+                    finished(coded + point - stored, out);
                 });
             }
             span.coded.start += count;
