@@ -1,8 +1,8 @@
 //! Read collections of GRIB files as one Zarr store.
 //!
-//! Each module uses only those listed before it: [`source`] (bytes), [`grib`] (messages),
-//! [`grid`] and [`product`] (what headers say), [`tables`] (names), [`inventory`] (filters),
-//! [`decode`] (values) and [`geo`] (interpolation).
+//! [`collection::open`] gives a [`read::Reader`] for an index or for GRIB files, and
+//! [`collection::Indexing`] writes an index. With the `zarr` feature, the `zarr` module makes a reader a
+//! store for zarrs. `docs/architecture.md` maps the other modules.
 
 #[cfg(feature = "cli")]
 pub mod cli;

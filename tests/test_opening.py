@@ -46,6 +46,19 @@ def test_values_with_and_without_dask(open_dataset, index, chunks):
         assert_array_equal(ds.t, EXPECTED, strict=True)
 
 
+def test_engine_chunks_hold_many_fields_and_decode_only_those_selected(tmp_path):
+    sound = message(ramp(0, (40, 40)), packing="grid_png")
+    corrupt = message(ramp(1, (40, 40)), packing="grid_png", step=3)
+    path = write(tmp_path / "a", sound, corrupt[:-60] + bytes(40) + corrupt[-20:])
+    with warnings.catch_warnings(action="error"):
+        assert open_by_engine(path, chunks={"step": 1}).t.data.npartitions == 2
+    t = open_by_engine(path, chunks={}).t
+    assert t.data.npartitions == 1
+    assert_array_equal(t.isel(step=0).values.ravel(), reference(sound))
+    with pytest.raises(gribzarr.DamagedError):
+        t.load()
+
+
 def test_every_way_gives_one_dataset(index):
     first = open_by_url(index).load()
     for other in (open_by_store(index), open_by_engine(index), open_by_engine(index.parent / "grib")):

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 # Large enough to hide Dask's cost for each task, and small enough that the allocator reuses the memory.
 _CHUNK_BYTES = 16 << 20
+# A task asks for all its fields at once, and a network needs many requests in flight.
+_REMOTE_CHUNK_BYTES = 128 << 20
 _CF_OPTIONS = ("mask_and_scale", "decode_times", "concat_characters", "decode_coords", "decode_timedelta")
 
 
@@ -55,11 +57,11 @@ class GribzarrArray(BackendArray):
         return self.reader.token(), self.name
 
 
-def _throughput_chunks(shape: list[int], chunks: list[int], item_size: int) -> list[int]:
-    """Whole fields, as many as fit a task, taken along the innermost dimensions first."""
+def _throughput_chunks(shape: list[int], chunks: list[int], values: int) -> list[int]:
+    """Whole fields, as many as hold `values`, taken along the innermost dimensions first."""
     grown = list(chunks)
     for axis in reversed(range(len(shape))):
-        room = _CHUNK_BYTES // (math.prod(grown) * item_size)
+        room = values // math.prod(grown)
         pieces = math.ceil(shape[axis] / (grown[axis] * max(room, 1)))
         grown[axis] = math.ceil(shape[axis] / pieces)
     return grown
@@ -69,7 +71,10 @@ def _variable(reader: Reader, name: str, metadata: dict[str, Any], device: str |
     dimensions, shape, dtype = metadata["dimension_names"], metadata["shape"], metadata["data_type"]
     chunks = metadata["chunk_grid"]["configuration"]["chunk_shape"]
     array = GribzarrArray(reader, name, tuple(shape), dtype, reader.grid_rank(name) == 2, device)
-    preferred = dict(zip(dimensions, _throughput_chunks(shape, chunks, array.dtype.itemsize), strict=True))
+    values = (_REMOTE_CHUNK_BYTES if reader.is_remote else _CHUNK_BYTES) // array.dtype.itemsize
+    sizes = zip(dimensions, _throughput_chunks(shape, chunks, values), shape, strict=True)
+    # xarray takes a dimension that is left out whole, and does not warn if the user divides it.
+    preferred = {dimension: size for dimension, size, length in sizes if size < length}
     lazy = indexing.LazilyIndexedArray(array)
     return xr.Variable(dimensions, lazy, metadata["attributes"], {"preferred_chunks": preferred})
 
@@ -99,7 +104,10 @@ class GribzarrEngine(BackendEntrypoint):
         )
         names = [name for name, it in decoded.items() if name in coordinates or it.dims == (name,)]
         labels = xr.Coordinates({name: decoded.pop(name) for name in names}, indexes={})
-        return xr.Dataset(decoded, labels, attributes)
+        dataset = xr.Dataset(decoded, labels, attributes)
+        # Or xarray would record the URL as typed, with any login in it.
+        dataset.encoding["source"] = reader.source
+        return dataset
 
     def open_groups_as_dict(self, filename_or_obj: Any, **options: Any) -> dict[str, xr.Dataset]:
         return {"/": self.open_dataset(filename_or_obj, **options)}

@@ -122,6 +122,12 @@ impl Index {
         self.base.as_deref()
     }
 
+    /// Whether reading its fields may cross a network.
+    pub fn is_remote(&self) -> bool {
+        let paths = self.snapshot.parts.iter().flat_map(|part| [&*part.paths.0, &*part.paths.1]);
+        self.base().into_iter().chain(paths).any(source::is_remote)
+    }
+
     /// Whether it is stored nowhere.
     pub fn is_in_memory(&self) -> bool {
         self.parts.folder.medium() == Medium::Memory

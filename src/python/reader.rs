@@ -194,6 +194,24 @@ impl Reader {
         self.inner.index().base().filter(|_| !self.inner.index().is_in_memory())
     }
 
+    /// The stored index, or else the first of its files, without credentials.
+    #[getter]
+    fn source(&self) -> PyResult<String> {
+        let index = self.inner.index();
+        if let Some(base) = index.base() {
+            return Ok(base.into());
+        }
+        let files =
+            (!index.snapshot().parts.is_empty()).then(|| index.files(0)).transpose()?.unwrap_or_default();
+        Ok(files.first().map(|file| index.location_of(file)).unwrap_or_default())
+    }
+
+    /// Whether reading its fields may cross a network.
+    #[getter]
+    fn is_remote(&self) -> bool {
+        self.inner.index().is_remote()
+    }
+
     /// The value of a key of the Zarr store.
     fn get(&self, py: Python<'_>, key: &str) -> PyResult<Option<Vec<u8>>> {
         Ok(py.detach(|| self.inner.get(key))?)
