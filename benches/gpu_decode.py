@@ -14,9 +14,10 @@ import tempfile
 import time
 from pathlib import Path
 
-import gribzarr
 import numpy as np
 import xarray as xr
+
+import gribzarr
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from gpu.support import DRIVER, Neighbour, assert_same_bits, at_step

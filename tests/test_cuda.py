@@ -7,12 +7,13 @@ import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-import gribzarr
 import numpy as np
 import pytest
 import xarray as xr
 from gpu import ptx
 from gpu.support import assert_same_bits, at_step, emulated, field, gpu, library, samples, settled
+
+import gribzarr
 
 __all__ = ["field", "gpu", "library", "samples"]
 

@@ -7,12 +7,12 @@ import subprocess
 import sys
 import types
 
-import gribzarr
 import numpy as np
 import pytest
+import zarr
 from gpu.support import Neighbour, assert_same_bits, emulated, field, gpu, library, samples, settled
 
-import zarr
+import gribzarr
 
 __all__ = ["field", "gpu", "library", "samples"]
 

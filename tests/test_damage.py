@@ -8,13 +8,14 @@ import subprocess
 import sys
 import warnings
 
-import gribzarr
 import numpy as np
 import pytest
 import xarray as xr
 from fixtures import command, reference
 from numpy.testing import assert_array_equal
 from packed import PACKINGS, encode, key_of, weather
+
+import gribzarr
 
 SHAPE = (24, 31)
 COMPRESSORS = {"gz": gzip.compress, "bz2": bz2.compress}

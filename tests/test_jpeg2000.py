@@ -10,11 +10,12 @@ import sys
 import deep_jpeg2000
 import eccodes
 import fixtures
-import gribzarr
 import numpy as np
 import openjpeg
 import pytest
 import xarray as xr
+
+import gribzarr
 from gribzarr.errors import GribzarrError
 
 SOT, SOD, EOC = b"\xff\x90", b"\xff\x93", b"\xff\xd9"

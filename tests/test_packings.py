@@ -5,13 +5,14 @@ import re
 import zlib
 
 import eccodes
-import gribzarr
 import numpy as np
 import pytest
 import xarray as xr
 from fixtures import reference
 from numpy.testing import assert_allclose, assert_array_equal
 from packed import PACKINGS, encode, finish, key_of, weather
+
+import gribzarr
 
 SHAPE = (61, 83)
 # The last bit of `exp` and `pow` differs between maths libraries.

@@ -7,10 +7,11 @@ import tempfile
 from pathlib import Path
 
 import eccodes
-import gribzarr
 import pyarrow as pa
 import pyarrow.parquet as pq
 from seeds import write
+
+import gribzarr
 
 SEPARATOR = b"=piece="
 COLLECTIONS = [

@@ -12,9 +12,10 @@ import shutil
 import struct
 from pathlib import Path
 
-import gribzarr
 import numpy as np
 import pytest
+
+import gribzarr
 
 from . import emulator
 from .ptx import wheel
