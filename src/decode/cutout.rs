@@ -164,11 +164,6 @@ impl Cutout {
         })
     }
 
-    /// The stored points that it needs: sorted and disjoint.
-    pub fn spans(&self) -> &[Range<usize>] {
-        &self.spans
-    }
-
     /// This selection for a field in `order`, which may differ from the plan's in alternating only.
     pub(super) fn for_order(&self, order: &PointOrder) -> Result<&Self> {
         if *order == self.order {
