@@ -67,7 +67,9 @@ def _throughput_chunks(shape: list[int], chunks: list[int], values: int) -> list
     return grown
 
 
-def _variable(reader: Reader, name: str, metadata: dict[str, Any], device: str | None) -> xr.Variable:
+def _variable(
+    reader: Reader, name: str, metadata: dict[str, Any], device: str | None
+) -> xr.Variable[Any, Any, Any]:
     dimensions, shape, dtype = metadata["dimension_names"], metadata["shape"], metadata["data_type"]
     chunks = metadata["chunk_grid"]["configuration"]["chunk_shape"]
     array = GribzarrArray(reader, name, tuple(shape), dtype, reader.grid_rank(name) == 2, device)
@@ -102,9 +104,9 @@ class GribzarrEngine(BackendEntrypoint):
         decoded, attributes, coordinates = xr.conventions.decode_cf_variables(
             variables, root["attributes"], drop_variables=drop_variables, **decoding
         )
-        names = [name for name, it in decoded.items() if name in coordinates or it.dims == (name,)]
-        labels = xr.Coordinates({name: decoded.pop(name) for name in names}, indexes={})
-        dataset = xr.Dataset(decoded, labels, attributes)
+        labels = {name: it for name, it in decoded.items() if name in coordinates or it.dims == (name,)}
+        data = {name: it for name, it in decoded.items() if name not in labels}
+        dataset = xr.Dataset(data, xr.Coordinates(labels, indexes={}), attributes)
         # Or xarray would record the URL as typed, with any login in it.
         dataset.encoding["source"] = reader.source
         return dataset

@@ -69,7 +69,8 @@ def take(read: Read, key: Sequence[Any], can_pair: bool) -> NDArray[Any]:
     if block > _WASTE * math.prod(shape) and len(lists) == len(key) and varying:
         return _take_in_groups(read, list(lists.values()), varying[0], shape, can_pair)
     gather = [item if isinstance(item, slice) else np.broadcast_to(item, shape) for item in gather]
-    return read(picks, paired)[tuple(gather)]
+    values: NDArray[Any] = read(picks, paired)[tuple(gather)]
+    return values
 
 
 def _take_in_groups(
@@ -79,5 +80,7 @@ def _take_in_groups(
     flat = [np.broadcast_to(indices, shape).ravel() for indices in key]
     order = np.argsort(flat[axis], kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(flat[axis][order])) + 1)
-    values = np.concatenate([take(read, [indices[group] for indices in flat], can_pair) for group in groups])
-    return values[np.argsort(order)].reshape(shape)
+    values: NDArray[Any] = np.concatenate(
+        [take(read, [indices[group] for indices in flat], can_pair) for group in groups]
+    )
+    return np.reshape(values[np.argsort(order)], shape)
