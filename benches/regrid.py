@@ -32,7 +32,7 @@ SOURCE = {
     **dict.fromkeys(("LaD", "Latin1", "Latin2"), 25_000_000),
     **dict.fromkeys(("Dx", "Dy"), 2_539_703),
 }
-TARGET = np.linspace(24, 50, 520), np.linspace(-124, -68, 1120)
+TARGET = np.linspace(24, 50, 520), np.linspace(-125, -70, 1120)
 
 
 def fields() -> xr.DataArray:
