@@ -80,7 +80,7 @@ def test_other_packings_are_decoded_on_the_cpu(gpu, samples):
         expected = gribzarr.decode(encoded)
         assert_same_bits(gribzarr.decode(encoded, device="cuda"), expected)
         assert_same_bits(gribzarr.decode(encoded, np.empty_like(expected), device="cuda"), expected)
-    assert not gpu or gpu.decoded == len(paths) == 5
+    assert not gpu or (len(paths), gpu.decoded) == (5, 6)
 
 
 @pytest.mark.parametrize("kind", ["simple", "complex", "ccsds"])
@@ -213,6 +213,18 @@ def test_indexing_a_device_array_equals_numpys(gpu, samples):
         values[1]
     with pytest.raises(ValueError, match="read-only"):
         values += 1
+
+
+@emulated
+def test_remote_fields_use_the_kernels(gpu, samples):
+    from servers import RangeServer
+
+    crop = {"latitude": slice(0, 30)}
+    with RangeServer(samples / "mixed") as server:
+        urls = [f"{server.url.rstrip('/')}/{path.name}" for path in samples.glob("mixed/*")]
+        values = engine(urls, device="cuda").t.isel(crop).data
+    assert_same_bits(values, engine(samples / "mixed").t.isel(crop).data)
+    assert (gpu.simple, gpu.complex, gpu.ccsds, gpu.decoded, gpu.absent) == (5, 5, 5, 5, 1)
 
 
 def test_stored_seek_points_serve_ccsds(gpu, samples, tmp_path):

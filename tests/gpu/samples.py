@@ -175,7 +175,8 @@ def write_samples(folder):
         write(folder / "kernels" / f"{name}.grib", encoded)
     for packing in ("grid_ieee", "grid_png", "grid_jpeg", "grid_second_order"):
         write(folder / "others" / f"{packing}.grib", message(weather(rng), packing=packing))
-    write(folder / "others" / "wide.grib", message(weather(rng), bits=40))
+    # Too wide for the kernels, and more than one piece to upload.
+    write(folder / "others" / "wide.grib", message(weather(rng, (500, 600)), bits=40))
 
     # One variable in every packing and scanning mode, with one field absent.
     kinds = itertools.cycle(itertools.product((0, 0x40, 0x80, 0xE0, 0x10), [*PACKINGS.values(), "grid_png"]))
