@@ -85,7 +85,8 @@ impl Devices {
         let mut devices = vec![Listed::new("cpu".into(), cpu())];
         match driver::device_count() {
             Ok(count) => {
-                devices.extend((0..count).map(|ordinal| Listed::new(format!("cuda:{ordinal}"), gpu(ordinal))));
+                devices
+                    .extend((0..count).map(|ordinal| Listed::new(format!("cuda:{ordinal}"), gpu(ordinal))));
             }
             Err(error) => devices.push(Listed::new("cuda".into(), Err(error))),
         }
