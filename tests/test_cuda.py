@@ -106,6 +106,23 @@ def test_damage_has_the_outcome_that_it_has_on_the_cpu(gpu, samples, kind):
     assert not gpu or kind == "simple" or gpu.doubts > 0
 
 
+def lengthened(encoded, extra):
+    """A GRIB2 message with more bytes at the end of its data."""
+    start = 16
+    while encoded[start + 4] != 7:
+        start += int.from_bytes(encoded[start : start + 4])
+    section = encoded[start + 4 : -4] + extra
+    body = encoded[16:start] + (4 + len(section)).to_bytes(4) + section + b"7777"
+    return encoded[:8] + (16 + len(body)).to_bytes(8) + body
+
+
+@pytest.mark.parametrize("kind", ["simple", "complex", "ccsds"])
+def test_data_after_the_last_value_has_the_outcome_that_it_has_on_the_cpu(gpu, samples, kind):
+    encoded = lengthened((samples / "kernels" / f"{kind}-decimal.grib").read_bytes(), b"\xff" * 20_000)
+    is_same = outcome(encoded, device="cuda") == outcome(encoded)
+    assert is_same
+
+
 def test_damage_in_a_batch_names_its_file_and_offset(gpu, samples, tmp_path):
     encoded = (samples / "kernels" / "complex-usual-2.grib").read_bytes()
     fields = [bytearray(at_step(encoded, step)) for step in range(5)]
@@ -237,11 +254,7 @@ def test_stored_seek_points_serve_ccsds(gpu, samples, tmp_path):
 @emulated
 def test_fields_share_launches_and_memory_is_bounded(gpu, samples, tmp_path, monkeypatch):
     # Fields of few points and a long section 7 fill the staging memory with little to emulate.
-    encoded = (samples / "kernels" / "simple-32-bits.grib").read_bytes()
-    start, spare = len(encoded) - 4 - 5 - 4 * 67 * 101, 1 << 20
-    section = encoded[start + 4 : -4] + bytes(spare)
-    body = encoded[16:start] + (4 + len(section)).to_bytes(4) + section + b"7777"
-    encoded = encoded[:8] + (16 + len(body)).to_bytes(8) + body
+    encoded = lengthened((samples / "kernels" / "simple-32-bits.grib").read_bytes(), bytes(1 << 20))
     (tmp_path / "a.grib").write_bytes(b"".join(at_step(encoded, step) for step in range(100)))
     before = settled(gpu)
     gpu.reset_counts()
