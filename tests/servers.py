@@ -26,6 +26,8 @@ class Request:
     file: pathlib.Path | None = None
     start: int = 0
     stop: int = 0
+    #: Sent in place of the file's bytes.
+    body: bytes | None = None
     #: Reset the connection after this many bytes of the body; -1 resets before the reply.
     reset_after: int | None = None
     #: Go silent after this many bytes of the body; -1 never replies.
@@ -39,6 +41,9 @@ class Request:
     def send_whole(self):
         self.status, self.start, self.stop = 200, 0, self.file.stat().st_size
         self.reply_headers.pop("Content-Range", None)
+
+    def send_body(self, body):
+        self.status, self.start, self.stop, self.reply_headers, self.body = 200, 0, len(body), {}, body
 
     def send_status(self, status, **headers):
         self.status, self.start, self.stop, self.reply_headers = status, 0, 0, headers
@@ -65,6 +70,13 @@ class RangeServer(http.server.ThreadingHTTPServer):
 
     def reset_counters(self):
         self.requests, self.bytes_sent, self.connections, self.most_in_flight = [], 0, 0, 0
+
+    def requests_for(self, ending):
+        return [request for request in self.requests if request.path.endswith(ending)]
+
+    def as_s3(self, **options):
+        """`storage_options` by which each folder is a bucket that cannot be listed."""
+        return {"endpoint_url": self.url, "key": "dummy-key", "secret": "dummy-secret", **options}
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
@@ -144,7 +156,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             for name, value in {"Content-Length": length, **request.reply_headers}.items():
                 self.send_header(name, value)
             self.end_headers()
-        if count > 0:
+        if count > 0 and request.body:
+            self.wfile.write(request.body)
+        elif count > 0:
             with request.file.open("rb") as file:
                 self.connection.sendfile(file, request.start, count)
         if request.stall_after is not None:

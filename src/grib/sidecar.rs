@@ -15,6 +15,7 @@ use crate::Result;
 use crate::source::{Held, Medium, Pieces, Source, Storage};
 
 type Rename = fn(&str) -> String;
+type MayDescribe<'a> = dyn Fn(&str, &Headers<'_>) -> bool + 'a;
 
 /// The names to try: first those of NOAA and ECMWF, then the rarer ones.
 const NAMES: [&[Rename]; 2] = [
@@ -40,8 +41,8 @@ fn stem(path: &str) -> &str {
 struct Listed {
     offset: u64,
     claim: Claim,
-    /// The digits of the reference time, `YYYYMMDDhh` or fewer.
-    date: String,
+    /// One for each field.
+    lines: Vec<String>,
     wanted: bool,
 }
 
@@ -58,25 +59,17 @@ struct EcmwfLine {
     offset: u64,
     #[serde(rename = "_length")]
     length: u64,
-    #[serde(default)]
-    date: serde_json::Value,
 }
 
 fn parse_line(line: &str, wanted: bool) -> Option<Listed> {
     if line.starts_with('{') {
-        let EcmwfLine { offset, length, date } = serde_json::from_str(line).ok()?;
-        return Some(Listed {
-            offset,
-            claim: Claim::Length(length),
-            date: date.as_str().unwrap_or_default().to_owned(),
-            wanted,
-        });
+        let EcmwfLine { offset, length } = serde_json::from_str(line).ok()?;
+        return Some(Listed { offset, claim: Claim::Length(length), lines: vec![line.to_owned()], wanted });
     }
     let mut columns = line.split(':');
     let number = columns.next()?.split('.').next()?.parse().ok()?;
     let offset = columns.next()?.parse().ok()?;
-    let date = columns.next()?.strip_prefix("d=").and_then(|date| date.get(..10)).unwrap_or_default();
-    Some(Listed { offset, claim: Claim::Number(number), date: date.to_owned(), wanted })
+    Some(Listed { offset, claim: Claim::Number(number), lines: vec![line.to_owned()], wanted })
 }
 
 /// The messages in file order, as far as the sidecar can be read and the file goes.
@@ -91,7 +84,10 @@ fn parse(sidecar: &[u8], size: u64, may_want: &dyn Fn(&str) -> bool) -> Vec<List
     listed.sort_by_key(|message| message.offset);
     listed.dedup_by(|field, message| {
         let same = field.offset == message.offset;
-        message.wanted |= same && field.wanted;
+        if same {
+            message.wanted |= field.wanted;
+            message.lines.append(&mut field.lines);
+        }
         same
     });
     listed.retain(|message| message.offset < size);
@@ -100,11 +96,13 @@ fn parse(sidecar: &[u8], size: u64, may_want: &dyn Fn(&str) -> bool) -> Vec<List
 
 /// [`scan`] of a remote file, led by its published sidecar if it has a sound one.
 ///
-/// Messages may be skipped if `may_want` refuses each of their sidecar lines.
+/// Messages may be skipped if `may_want` refuses each of their sidecar lines, provided that the
+/// lines of all messages that are read `may_describe` their fields.
 pub fn scan_with_sidecar(
     storage: &Storage,
     source: &dyn Source,
     may_want: &dyn Fn(&str) -> bool,
+    may_describe: &MayDescribe<'_>,
     visit: &mut dyn FnMut(Found<'_>) -> Result<()>,
 ) -> Result<()> {
     if source.medium() == Medium::Network && may_have_several_messages(source)? {
@@ -112,7 +110,7 @@ pub fn scan_with_sidecar(
             let sidecars = storage.neighbours(source, names)?;
             let mut listings = sidecars.iter().map(|sidecar| parse(sidecar, source.size(), may_want));
             if let Some(listed) = listings.find(|listed| !listed.is_empty()) {
-                return scan_listed(source, &listed, visit);
+                return scan_listed(source, &listed, may_describe, visit);
             }
         }
     }
@@ -131,6 +129,7 @@ fn may_have_several_messages(source: &dyn Source) -> Result<bool> {
 fn scan_listed(
     source: &dyn Source,
     listed: &[Listed],
+    may_describe: &MayDescribe<'_>,
     visit: &mut dyn FnMut(Found<'_>) -> Result<()>,
 ) -> Result<()> {
     let mut hints = Pieces::default();
@@ -140,7 +139,7 @@ fn scan_listed(
             (0..listed.len()).filter(|&at| listed[at].wanted || at == 0 || at + 1 == listed.len()).collect();
         prefetch(source, listed, &chosen, &mut hints)?;
         let mut reader = Reader::new(source, hints);
-        if agrees(&mut reader, listed, &chosen)? {
+        if agrees(&mut reader, listed, &chosen, may_describe)? {
             for (message, number) in listed.iter().zip(1..).filter(|(message, _)| message.wanted) {
                 reader.window.pieces.clear();
                 let end = reader.check(message.offset)??;
@@ -211,22 +210,27 @@ fn next_need(held: &Pieces, room: Range<u64>) -> Option<Range<u64>> {
     }
 }
 
-/// Whether each chosen message is sound without those skipped, of the listed date, and followed by the next.
-fn agrees(reader: &mut Reader<'_>, listed: &[Listed], chosen: &[usize]) -> Result<bool> {
+/// Whether each chosen message is sound without those skipped, as described, and followed by the next.
+fn agrees(
+    reader: &mut Reader<'_>,
+    listed: &[Listed],
+    chosen: &[usize],
+    may_describe: &MayDescribe<'_>,
+) -> Result<bool> {
     let size = reader.window.size;
     for &at in chosen {
         let (message, limit) = (&listed[at], limit(listed, at, size));
         reader.window.pieces.clear();
         reader.bitmap = None;
         let Ok(end) = reader.check(message.offset)? else { return Ok(false) };
-        let mut same_date = true;
+        let (mut lines, mut is_described) = (message.lines.iter(), true);
         reader.report(&(message.offset..end), 0, &mut |found| {
             if let Found::Field { headers, .. } = found {
-                same_date &= date_of(headers).is_none_or(|date| date.starts_with(&message.date));
+                is_described &= lines.next().is_some_and(|line| may_describe(line, headers));
             }
             Ok(())
         })?;
-        if !same_date || limit.checked_sub(end).is_none_or(|gap| gap > MAX_GAP) {
+        if !is_described || limit.checked_sub(end).is_none_or(|gap| gap > MAX_GAP) {
             return Ok(false);
         }
         let after = reader.window.bytes(end..limit + MAGIC.len() as u64)?;
@@ -236,10 +240,4 @@ fn agrees(reader: &mut Reader<'_>, listed: &[Listed], chosen: &[usize]) -> Resul
         }
     }
     Ok(true)
-}
-
-/// GRIB2's reference time as `YYYYMMDDhh`.
-fn date_of(headers: &Headers<'_>) -> Option<String> {
-    let &[century, year, month, day, hour] = headers.identification.slice(13, 5).ok()? else { return None };
-    Some(format!("{:04}{month:02}{day:02}{hour:02}", u16::from_be_bytes([century, year])))
 }

@@ -45,13 +45,13 @@ impl<'a> Window<'a> {
 
     /// Suits the reads to a file whose first `messages` messages take `bytes`.
     pub(super) fn adapt(&mut self, bytes: u64, messages: u64) {
-        let (short, longest) = match self.source.medium() {
-            Medium::Network => (SHORT_ON_NETWORK, LONGEST_READ),
-            Medium::Disk | Medium::Memory => (SHORT_ON_DISK, LONGEST_DISK_READ),
+        let (short, longest, growth) = match self.source.medium() {
+            Medium::Network => (SHORT_ON_NETWORK, LONGEST_READ, 4),
+            Medium::Disk | Medium::Memory => (SHORT_ON_DISK, LONGEST_DISK_READ, 1),
         };
-        // Reading ahead no further than the scan has come bounds the waste if long messages follow.
+        // Reading ahead in proportion to how far the scan has come bounds the waste if long messages follow.
         self.ahead = if bytes < short * messages {
-            bytes.clamp(SHORT_READ, longest)
+            (bytes * growth).clamp(SHORT_READ, longest)
         } else {
             look_ahead(bytes / messages.max(1))
         };

@@ -108,12 +108,19 @@ impl Collector<'_> {
                 // Sidecars know nothing of the names in a user's tables.
                 let filter = self.sieve.filter(|_| !self.has_user_tables).map(|(filter, _)| filter);
                 let may_want = |line: &str| filter.is_none_or(|filter| filter.may_accept(line));
+                let sieve = self.sieve;
+                let may_describe = |line: &str, headers: &Headers<'_>| {
+                    sieve.zip(product::parse(headers).ok()).is_some_and(|((_, tables), (series, timing))| {
+                        let Meaning { quantity, labels, .. } = &tables.meaning(&series);
+                        Row { timing, ..Row::default() }.listing(&series, quantity, labels).may_be(line)
+                    })
+                };
                 let mut visit = |found: Found<'_>| {
                     self.found(found);
                     stop.check()
                 };
                 if has_sidecar {
-                    grib::scan_with_sidecar(storage, &*plain, &may_want, &mut visit)?;
+                    grib::scan_with_sidecar(storage, &*plain, &may_want, &may_describe, &mut visit)?;
                 } else {
                     grib::scan(&*plain, &mut visit)?;
                 }

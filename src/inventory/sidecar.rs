@@ -7,10 +7,11 @@ use foldhash::HashMap;
 use regex::Regex;
 use serde_json::{Map, Value};
 
-use super::filter::{Filter, after, passes};
+use super::Listing;
+use super::filter::{Filter, Filters, after, passes};
 use super::times::{Steps, period};
 use super::typed::duration;
-use super::wording;
+use super::wording::{self, Wording};
 use crate::product::{Level, Series, Surface};
 use crate::tables::level::{ISOBARIC, Kind};
 use crate::tables::shifted;
@@ -33,12 +34,40 @@ struct Claims {
     time: Option<RangeInclusive<i64>>,
 }
 
+impl Claims {
+    fn of(line: &str) -> Self {
+        if line.starts_with('{') { ecmwf_claims(line) } else { noaa_claims(line) }.unwrap_or_default()
+    }
+}
+
+impl Listing<'_> {
+    /// False if a sidecar's line contradicts the field.
+    pub fn may_be(&self, sidecar_line: &str) -> bool {
+        let Claims { parameter, level, step, member, time } = Claims::of(sidecar_line.trim());
+        let is_at = |Level { first, .. }| {
+            let own = Wording::with(self.series, |wording| wording.level).map(|level| level.first);
+            own.is_none_or(|own| {
+                own.code == first.code && (first.value.is_none() || own.value == first.value)
+            })
+        };
+        let is_kept = |filters| Filter::new(&filters).is_ok_and(|filter| filter.accepts(self));
+        let is_named = |name| is_kept(Filters { variables: vec![name], ..Filters::default() });
+        let is_member =
+            |number: i64| is_kept(Filters { members: vec![number.to_string()], ..Filters::default() });
+        let names = parameter.and_then(|(vocabulary, word)| synonyms::of(vocabulary, &word));
+        step.is_none_or(|step| step == self.timing.step)
+            && time.zip(self.timing.reference).is_none_or(|(times, own)| times.contains(&own))
+            && level.is_none_or(is_at)
+            && member.is_none_or(is_member)
+            && names.is_none_or(|names| names.into_iter().any(is_named))
+    }
+}
+
 impl Filter {
     /// False only if no field that a sidecar's line describes can pass, under the built-in tables.
     pub fn may_accept(&self, sidecar_line: &str) -> bool {
         let line = sidecar_line.trim();
-        let claims = if line.starts_with('{') { ecmwf_claims(line) } else { noaa_claims(line) };
-        let Claims { parameter, level, step, member, time } = claims.unwrap_or_default();
+        let Claims { parameter, level, step, member, time } = Claims::of(line);
         let may_have_step =
             |steps: &Steps, step| !matches!(steps, Steps::Seconds(own) if !own.contains(step));
         step.is_none_or(|step| passes(&self.steps, |steps| may_have_step(steps, step)))
