@@ -15,7 +15,7 @@ mod tests;
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 pub use compression::{Compression, MAX_INFLATED_BYTES};
@@ -49,6 +49,10 @@ pub trait Source: Send + Sync {
     /// Where the bytes are, which decides how best to read them.
     fn medium(&self) -> Medium {
         Medium::Disk
+    }
+    /// How long a request over a network waits for its first byte.
+    fn latency(&self) -> Duration {
+        Duration::ZERO
     }
     /// Why the bytes stop early, for a compressed file that is cut short or corrupt.
     fn flaw(&self) -> Option<&Error> {

@@ -104,6 +104,11 @@ impl Storage {
         }
     }
 
+    /// Whether the index at `named_by` may refer to `location` at all.
+    pub fn permits(&self, location: &str, named_by: Option<&str>) -> bool {
+        self.access(location, named_by).is_ok()
+    }
+
     /// The present size and validator of a file, or `None` if it has gone.
     pub fn stat(&self, location: &str, named_by: Option<&str>) -> Result<Option<Entry>> {
         let access = self.access(location, named_by)?;

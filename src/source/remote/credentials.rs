@@ -63,7 +63,16 @@ pub(super) struct Settings {
 impl Settings {
     /// Without `trusted`, no credentials are kept.
     pub(super) fn new(service: Service, options: &Options, trusted: bool) -> Self {
-        let mut values = by_full_name(service, environment());
+        Self::with_environment(service, options, trusted, environment())
+    }
+
+    fn with_environment(
+        service: Service,
+        options: &Options,
+        trusted: bool,
+        environment: impl Iterator<Item = (String, String)>,
+    ) -> Self {
+        let mut values = by_full_name(service, environment);
         let given = by_full_name(service, options.store.iter().cloned());
         // What is given replaces the environment's as a whole, not key by key.
         if given.keys().any(|key| CREDENTIALS.contains(&key.as_str())) {
@@ -179,4 +188,27 @@ fn has_gcloud_login() -> bool {
     let file =
         |home| std::path::PathBuf::from(home).join(folder).join("application_default_credentials.json");
     std::env::var_os(home).is_some_and(|home| file(home).exists())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A client that is not anonymous and has no keys would ask a metadata service.
+    #[test]
+    fn requests_are_anonymous_unless_credentials_are_configured() {
+        let owned = |&(key, value): &(&str, &str)| (key.to_owned(), value.to_owned());
+        let anonymous = |service, given: &[_], environment: &[_]| {
+            let options = Options::new(&given.iter().map(owned).collect()).unwrap();
+            Settings::with_environment(service, &options, true, environment.iter().map(owned)).anonymous
+        };
+        let keys = [("aws_access_key_id", "a"), ("aws_secret_access_key", "b")];
+        assert!(anonymous(Service::S3, &[], &[]));
+        assert!(anonymous(Service::S3, &[("region", "eu-west-1")], &[("aws_access_key_id", "")]));
+        assert!(anonymous(Service::Azure, &[("account_name", "public")], &keys));
+        assert!(anonymous(Service::S3, &[("anon", "true")], &keys));
+        assert_eq!(anonymous(Service::Google, &[], &keys), !has_gcloud_login());
+        assert!(!anonymous(Service::S3, &[], &keys));
+        assert!(!anonymous(Service::S3, &[("anon", "false")], &[]));
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -135,6 +136,10 @@ impl Source for RemoteFile {
 
     fn medium(&self) -> Medium {
         Medium::Network
+    }
+
+    fn latency(&self) -> Duration {
+        self.transfer.target.server().latency()
     }
 }
 

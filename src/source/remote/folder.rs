@@ -12,12 +12,15 @@ use super::file::{RemoteFile, read_whole};
 use super::network::{self, Failure, block_on};
 use super::transfer::Transfer;
 use super::{Target, listing};
-use crate::source::{Folder, Medium, Source, check_name, version_of};
+use crate::source::pattern::has_wildcard;
+use crate::source::{Folder, INDEX_ROOT, Medium, Source, check_name, version_of};
 use crate::{Error, Result};
 
 /// Files that are read whole are roots and snapshots, which are far smaller than these.
 const LIKELY_FILE: usize = 1 << 20;
 const LARGEST_FILE: u64 = 1 << 30;
+const LARGEST_ROOT: usize = 4096;
+const GRIB_ENDINGS: [&str; 8] = ["grib", "grib1", "grib2", "grb", "grb1", "grb2", "gz", "bz2"];
 /// A read that spans requests can meet a writer.
 const READ_ATTEMPTS: usize = 3;
 const CONCURRENT_PUTS: usize = 16;
@@ -34,6 +37,43 @@ impl RemoteFolder {
     fn writable(&self) -> Result<Arc<Bucket>> {
         let cause = "an index on a web server is read-only; write it to a folder or bucket, and publish that";
         self.0.bucket().ok_or_else(|| Error::usage(cause).in_file(&self.0.address.location))
+    }
+
+    /// Reads the root of what may be no index at all, but a file, prefix or glob.
+    async fn probe(&self, root: &Target) -> Result<(Bytes, String), Failure> {
+        let (path, query) = self.0.address.split_query();
+        let name = path.trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
+        if path.contains('*') {
+            return Err(Failure::Absent);
+        }
+        if name.ends_with(".gribzarr") {
+            return read(root).await;
+        }
+        if let Some(bucket) = root.bucket() {
+            // Where a policy limits listing, an absent key is refused.
+            return match read(root).await {
+                Err(Failure::Refused(_)) if has_wildcard(path) || self.0.is_file().await => {
+                    Err(Failure::Absent)
+                }
+                Err(Failure::Refused(_)) if listing::lacks(&bucket, root.address.key()).await => {
+                    Err(Failure::Absent)
+                }
+                outcome => outcome,
+            };
+        }
+        if !query.is_empty() || name.split('.').skip(1).any(|ending| GRIB_ENDINGS.contains(&ending)) {
+            return Err(Failure::Absent);
+        }
+        // Below a file, web servers answer with any error, with a page, or with the file itself.
+        let mut hasty = Transfer::new(root.clone());
+        hasty.max_retries = 0;
+        match read_whole(&hasty, LARGEST_ROOT, LARGEST_ROOT as u64).await {
+            Ok(bytes) if bytes.starts_with(b"{") => Ok((bytes.clone(), version_of(&bytes))),
+            // Listing the location itself meets a real refusal again.
+            Ok(_) | Err(Failure::Absent | Failure::Refused(_)) => Err(Failure::Absent),
+            Err(_) if self.0.is_file().await => Err(Failure::Absent),
+            Err(_) => read(root).await,
+        }
     }
 
     /// Says whether the write's condition held.
@@ -81,7 +121,7 @@ impl Folder for RemoteFolder {
     fn get(&self, name: &str) -> Result<Option<(Bytes, String)>> {
         let file = self.child(name)?;
         block_on(async {
-            let mut outcome = read(&file).await;
+            let mut outcome = if name == INDEX_ROOT { self.probe(&file).await } else { read(&file).await };
             for _ in 1..READ_ATTEMPTS {
                 if matches!(outcome, Err(Failure::Changed)) {
                     outcome = read(&file).await;
@@ -90,8 +130,6 @@ impl Folder for RemoteFolder {
             match outcome {
                 Ok(found) => Ok(Some(found)),
                 Err(Failure::Absent) => Ok(None),
-                // Servers refuse in many ways what lies below a file.
-                Err(Failure::Refused(_) | Failure::Fatal(_)) if self.0.is_file().await => Ok(None),
                 Err(failure) => Err(file.error(failure)),
             }
         })

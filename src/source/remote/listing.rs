@@ -56,6 +56,11 @@ pub(super) async fn list(bucket: &Bucket, address: &Address) -> Result<Vec<Entry
     Ok(files.map(|object| entry(address, object)).collect())
 }
 
+/// Whether a listing shows that there is no such key.
+pub(super) async fn lacks(bucket: &Bucket, key: &str) -> bool {
+    pages(bucket, key.to_owned(), true).await.is_ok_and(|found| found.objects.is_empty())
+}
+
 /// Every object below the folder `key`.
 pub(super) async fn below(bucket: &Bucket, key: &str) -> Result<Vec<ObjectMeta>, Failure> {
     Ok(pages(bucket, if key.is_empty() { String::new() } else { format!("{key}/") }, false).await?.objects)

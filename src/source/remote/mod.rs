@@ -14,7 +14,6 @@ mod transfer;
 mod web;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use address::{Address, Secrets};
@@ -35,7 +34,7 @@ use crate::{Error, Result};
 
 const PAGE_CACHE_BYTES: usize = 32 << 20;
 const FIRST_PAGES_BYTES: usize = 16 << 20;
-const KNOWN_SERVERS: usize = 256;
+const KNOWN_BUCKETS: usize = 256;
 /// Each may hold a temporary file open.
 const WHOLE_FILES: usize = 64;
 const LIKELY_SIDECAR: usize = 256 << 10;
@@ -54,7 +53,6 @@ struct Caches {
     /// What a listing read, until the file is opened.
     first_pages: Cache<Arc<(String, String)>, Bytes>,
     buckets: Cache<(String, bool), Arc<Bucket>>,
-    honours_ranges: Cache<String, Arc<AtomicBool>>,
     wholes: Cache<String, WholeSlot>,
 }
 
@@ -63,8 +61,7 @@ impl Default for Caches {
         Self {
             pages: Cache::new(PAGE_CACHE_BYTES),
             first_pages: Cache::new(FIRST_PAGES_BYTES),
-            buckets: Cache::new(KNOWN_SERVERS),
-            honours_ranges: Cache::new(KNOWN_SERVERS),
+            buckets: Cache::new(KNOWN_BUCKETS),
             wholes: Cache::new(WHOLE_FILES),
         }
     }

@@ -1,7 +1,8 @@
 //! What all requests of a process share: the runtime, the connections, and a limit on how many fly.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, OnceLock};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -10,6 +11,7 @@ use reqwest::{Client, Proxy, redirect};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use super::cache::Cache;
 use super::options::Connections;
 use crate::source::lock;
 use crate::source::per_process::PerProcess;
@@ -21,17 +23,52 @@ const MAX_IO_THREADS: usize = 8;
 /// Shorter than the time after which S3 closes an idle connection.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
 
+const KNOWN_SERVERS: usize = 256;
+/// An object store's, which stands in until a server has answered.
+const USUAL_LATENCY: Duration = Duration::from_millis(30);
+
 static NETWORK: PerProcess<Network> = PerProcess::new();
 
 struct Network {
     runtime: OnceLock<Result<Runtime>>,
     clients: Mutex<HashMap<(Connections, bool), Client>>,
     requests: Semaphore,
+    servers: Cache<String, Arc<Server>>,
 }
 
 impl Default for Network {
     fn default() -> Self {
-        Self { runtime: OnceLock::new(), clients: Mutex::default(), requests: Semaphore::new(MAX_REQUESTS) }
+        Self {
+            runtime: OnceLock::new(),
+            clients: Mutex::default(),
+            requests: Semaphore::new(MAX_REQUESTS),
+            servers: Cache::new(KNOWN_SERVERS),
+        }
+    }
+}
+
+/// What replies have shown of a server or bucket.
+pub(super) struct Server {
+    pub(super) honours_ranges: AtomicBool,
+    /// The shortest wait for a reply, in microseconds: longer ones include queues and handshakes.
+    quickest: AtomicU64,
+}
+
+impl Server {
+    pub(super) fn at(root: &str) -> Arc<Self> {
+        let unknown = Self { honours_ranges: false.into(), quickest: u64::MAX.into() };
+        NETWORK.get().servers.keep(root.to_owned(), Arc::new(unknown), 1)
+    }
+
+    pub(super) fn note_wait(&self, wait: Duration) {
+        self.quickest.fetch_min(wait.as_micros() as u64, Relaxed);
+    }
+
+    pub(super) fn latency(&self) -> Duration {
+        match self.quickest.load(Relaxed) {
+            u64::MAX => USUAL_LATENCY,
+            quickest => Duration::from_micros(quickest),
+        }
     }
 }
 

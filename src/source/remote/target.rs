@@ -2,14 +2,13 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use bytes::Bytes;
 
 use super::address::{Address, Service};
 use super::bucket::{Bucket, key_of};
 use super::file::FIRST_PAGE;
-use super::network::{Failure, Reply};
+use super::network::{Failure, Reply, Server};
 use super::options::secret_header;
 use super::transfer::{MAX_WHOLE_BYTES, Transfer, WholeSlot};
 use super::web::Resource;
@@ -43,8 +42,8 @@ impl Target {
         })
     }
 
-    pub(super) fn honours_ranges(&self) -> Arc<AtomicBool> {
-        self.remote.local().honours_ranges.keep(self.address.root().to_owned(), Arc::default(), 1)
+    pub(super) fn server(&self) -> Arc<Server> {
+        Server::at(self.address.root())
     }
 
     pub(super) fn whole_slot(&self) -> WholeSlot {

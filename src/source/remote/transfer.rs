@@ -107,13 +107,14 @@ impl Transfer {
     /// One request for the rest of `buffer`, or none if the whole file is at hand.
     async fn attempt(&self, offset: u64, buffer: &mut [u8], filled: &mut usize) -> Result<(), Failure> {
         let range = offset + *filled as u64..offset + buffer.len() as u64;
-        let honours_ranges = self.target.honours_ranges();
-        let mut gate = self.gate(&honours_ranges).await;
+        let server = self.target.server();
+        let mut gate = self.gate(&server.honours_ranges).await;
         if self.whole.get().is_none() {
-            let turn = network::turn().await;
+            let (turn, asked) = (network::turn().await, Instant::now());
             let reply = self.target.get(&range, self.version.validator()).await?;
+            server.note_wait(asked.elapsed());
             self.version.check(reply.size, &reply.validator)?;
-            honours_ranges.store(reply.start.is_some(), Relaxed);
+            server.honours_ranges.store(reply.start.is_some(), Relaxed);
             if let Some(start) = reply.start {
                 drop(gate);
                 return self.receive_part(reply, start..range.start, buffer, filled).await;
