@@ -125,6 +125,11 @@ impl Plan {
 }
 
 impl Cutout {
+    /// The stored points to decode: sorted and disjoint.
+    pub fn spans(&self) -> &[Range<usize>] {
+        &self.spans
+    }
+
     /// Plans the selection; a position off the grid is an error.
     pub fn new(selection: &Selection, order: &PointOrder) -> Result<Self> {
         let lines = Lines::new(order.clone())?;

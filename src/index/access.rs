@@ -1,7 +1,11 @@
 //! From a row to its bytes and values, with the checks that it is still the field that was indexed.
 
+mod cost;
+
+use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use cost::{Cost, DISK_READ_COST};
 use foldhash::HashMap;
 
 use super::row::fingerprint;
@@ -12,11 +16,6 @@ use crate::grid::{Direction, Grid, PointOrder};
 use crate::source::{self, Entry, Held, Medium, Pieces, Source};
 use crate::{Error, ErrorKind, Result, parallel};
 
-/// Copying this many bytes costs about as much as a system call.
-const DISK_READ_COST: u64 = 8 << 10;
-/// What a link carries in one round trip. Requests in flight share it.
-const ROUND_TRIP_COST: u64 = 512 << 10;
-const LEAST_REQUEST_COST: u64 = 32 << 10;
 /// No sound field needs nearly this many rounds of reads.
 const MAX_ROUNDS: usize = 32;
 
@@ -57,15 +56,6 @@ impl Want<'_> {
         }
         Ok(cutouts.get(order).cloned())
     }
-
-    /// The bytes that are worth reading to save one request.
-    fn request_cost(&self, source: &dyn Source) -> u64 {
-        match source.medium() {
-            Medium::Network => (ROUND_TRIP_COST / self.fields.max(1) as u64).max(LEAST_REQUEST_COST),
-            Medium::Disk => DISK_READ_COST,
-            Medium::Memory => u64::MAX >> 2,
-        }
-    }
 }
 
 struct Opened {
@@ -96,8 +86,27 @@ impl Index {
         [here].into_iter().chain(original.map(|original| entry(original, &file.validator)))
     }
 
+    /// A file that is not beside an index that has moved may be where the index is not allowed to look.
+    fn explain(&self, file: &FileRecord, error: Error) -> Error {
+        let stat = |entry: &Entry| self.storage.stat(&entry.location, self.base());
+        match &self.entries_of(file).collect::<Vec<_>>()[..] {
+            [here, original]
+                if error.kind() == ErrorKind::SourceChanged && matches!(stat(here), Ok(None)) =>
+            {
+                let Err(refusal) = stat(original) else { return error };
+                let cause = format!("{} does not exist, and {}", here.location, refusal.cause());
+                Error::new(refusal.kind(), cause).in_file(&original.location)
+            }
+            _ => error,
+        }
+    }
+
     fn open_source(&self, file: &Arc<FileRecord>) -> Result<Opened> {
-        let entries: Vec<_> = self.entries_of(file).collect();
+        let mut entries: Vec<_> = self.entries_of(file).collect();
+        // Finding out which is there costs a round trip.
+        entries.pop_if(|last| {
+            last.location != self.location_of(file) && !self.storage.permits(&last.location, self.base())
+        });
         let is_there =
             |entry: &&Entry| matches!(self.storage.stat(&entry.location, self.base()), Ok(Some(_)));
         let entry = if entries.len() > 1 { entries.iter().find(is_there) } else { None };
@@ -140,8 +149,12 @@ impl Fetcher {
         let opened = &*self.opened.insert(opened);
         self.pieces.clear();
         let session = Session { row: &field.row, opened, pieces: &mut self.pieces };
-        work(session)
-            .map_err(|error| error.in_file(opened.source.name()).at(field.row.extent.message_offset()))
+        work(session).map_err(|error| {
+            index
+                .explain(&field.file, error)
+                .in_file(opened.source.name())
+                .at(field.row.extent.message_offset())
+        })
     }
 
     /// Gives `work` the field's checked headers, with all its bytes held if `whole`.
@@ -153,7 +166,7 @@ impl Fetcher {
         work: impl FnOnce(&Headers<'_>, &dyn Held) -> Result<T>,
     ) -> Result<T> {
         self.with_session(index, field, |mut session| {
-            session.fetch_headers(whole)?;
+            session.fetch_headers(whole, Vec::new())?;
             work(&session.row.headers(session.pieces)?, session.pieces)
         })
     }
@@ -189,18 +202,37 @@ impl Fetcher {
         let record = if want.selection.is_some() || want.whole { seek::read(index, field)? } else { None };
         self.with_session(index, field, |mut session| {
             let source = &*session.opened.source;
-            let cost = want.request_cost(source);
+            let cost = Cost::of(source, want.fields, session.row.length());
             let stored = record.as_ref().and_then(|record| seek::parse(record, session.row));
-            let (packed, cutout) = match &stored {
-                // Stored headers save a round trip, but cannot vouch for a file that may have changed.
-                Some((Some(headers), _)) if session.opened.is_original && !want.whole => plan(headers, want)?,
-                _ => {
-                    let whole = want.whole || want.selection.is_none();
-                    session.fetch_headers(whole || session.row.length() <= 2 * cost)?;
+            let (headers, seek_points) = stored.unwrap_or_default();
+            let planned = headers.filter(|_| !want.whole).map(|headers| plan(&headers, want));
+            let (packed, cutout) = match planned.transpose()? {
+                // Stored headers save a read, but cannot vouch for a file that may have changed.
+                Some(planned) if session.opened.is_original => planned,
+                planned => {
+                    // What the selection is likely to need comes in the same round trip as the headers.
+                    let likely = match &planned {
+                        _ if want.whole || source.medium() != Medium::Network => None,
+                        Some((packed, cutout)) => {
+                            let request = Request {
+                                cutout: cutout.as_deref(),
+                                seek_points,
+                                sentinels: &[],
+                                split: false,
+                            };
+                            Some(packed.missing_ranges(session.pieces, &request)?)
+                        }
+                        None if seek_points.is_empty() && want.selection.is_some() => {
+                            session.guess_ranges(index, want)
+                        }
+                        None => Some(Vec::new()),
+                    };
+                    let whole =
+                        want.whole || want.selection.is_none() || cost.prefers_whole(likely.is_some());
+                    session.fetch_headers(whole, cost.merge(likely.unwrap_or_default()))?;
                     plan(&session.row.headers(session.pieces)?, want)?
                 }
             };
-            let seek_points = stored.map_or(&[][..], |(_, points)| points);
             let request = Request {
                 cutout: cutout.as_deref(),
                 seek_points,
@@ -212,12 +244,7 @@ impl Fetcher {
                 if missing.is_empty() {
                     break;
                 }
-                // Seek points name small ranges at once, and fetching those together costs no round trip.
-                session.pieces.fetch(
-                    source,
-                    &missing,
-                    if seek_points.is_empty() { cost } else { cost.min(DISK_READ_COST) },
-                )?;
+                session.pieces.fetch(source, &cost.merge(missing), 0)?;
             }
             work(&packed, session.pieces, &request)
         })
@@ -241,13 +268,27 @@ impl Row {
 }
 
 impl Session<'_> {
-    fn fetch_headers(&mut self, whole: bool) -> Result<()> {
+    /// The bytes of the selection, if the field's length suggests that all its values have one width.
+    fn guess_ranges(&self, index: &Index, want: &Want<'_>) -> Option<Vec<Range<u64>>> {
+        let catalogue = &index.snapshot.catalogue;
+        let definition = catalogue.grids.get(catalogue.slots.get(self.row.slot as usize)?.grid as usize)?;
+        let order = Grid::new(definition).ok()?.point_order(want.facing);
+        cost::fixed_width_ranges(
+            &self.row.extent.own,
+            order.rows * order.columns,
+            want.cutout(&order).ok()??.spans(),
+        )
+    }
+
+    /// Fetches all of the field, or else its headers and `extra`.
+    fn fetch_headers(&mut self, whole: bool, mut extra: Vec<Range<u64>>) -> Result<()> {
         let (source, extent) = (&*self.opened.source, &self.row.extent);
         if whole {
             return self.pieces.fetch(source, &extent.ranges(), DISK_READ_COST);
         }
         for _ in 0..MAX_ROUNDS {
-            let Ok(Parsed::Needs(ranges)) = extent.headers(self.pieces) else { break };
+            let Ok(Parsed::Needs(mut ranges)) = extent.headers(self.pieces) else { break };
+            ranges.append(&mut extra);
             self.pieces.fetch(source, &ranges, DISK_READ_COST)?;
         }
         Ok(())
