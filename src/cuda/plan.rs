@@ -14,6 +14,8 @@ use crate::source::Held;
 const MAX_SIZE: usize = (1 << 28) - (1 << 16);
 /// The words of zeros after the data, which any read past its end gets.
 const DATA_PADDING: usize = 2;
+/// The bytes that a CCSDS coder may leave after the last value.
+const USUAL_TRAILER: usize = 16;
 /// The words of the kernels' widest load.
 const ALIGNMENT: usize = 4;
 
@@ -195,6 +197,11 @@ impl<'a> Plan<'a> {
             return None;
         }
         let (starts, block_size) = (code.interval_starts(job).ok()?, code.block_size as u32);
+        // The CPU decoder judges whether more than this after the last value is padding or damage.
+        let rest = job.whole().ok()?.get(starts.last()? / 8 + USUAL_TRAILER..).unwrap_or_default();
+        if rest.iter().any(|&byte| byte != 0) {
+            return None;
+        }
         let blocks = self.task.count.div_ceil(block_size);
         self.task.ccsds = task::Ccsds {
             option_width: code.option_width,
