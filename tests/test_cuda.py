@@ -103,7 +103,13 @@ def test_damage_has_the_outcome_that_it_has_on_the_cpu(gpu, samples, kind):
             assert is_same, (path.name, at)
             errors += isinstance(expected, tuple)
     assert errors > 10
-    assert not gpu or kind == "simple" or gpu.doubts > 0
+    assert not gpu or kind != "complex" or gpu.doubts > 0
+
+
+def test_the_kernels_catch_a_ccsds_sample_that_is_too_large(gpu, samples):
+    with pytest.raises(gribzarr.DamagedError, match="too large for its width"):
+        gribzarr.decode((samples / "too-large.grib").read_bytes(), device="cuda")
+    assert not gpu or gpu.doubts == 1
 
 
 def lengthened(encoded, extra):

@@ -177,6 +177,9 @@ def write_samples(folder):
         write(folder / "others" / f"{packing}.grib", message(weather(rng), packing=packing))
     # Too wide for the kernels, and more than one piece to upload.
     write(folder / "others" / "wide.grib", message(weather(rng, (500, 600)), bits=40))
+    # Samples of ten bits, in a field that says they have nine.
+    parts = dict(sections(encoded := ccsds_message(np.full(SHAPE, 600), 16, flags=0)))
+    write(folder / "too-large.grib", repack(encoded, 42, 9, parts[5][21:], parts[7][5:]))
 
     # One variable in every packing and scanning mode, with one field absent.
     kinds = itertools.cycle(itertools.product((0, 0x40, 0x80, 0xE0, 0x10), [*PACKINGS.values(), "grid_png"]))
