@@ -7,7 +7,7 @@ use crate::source::{Medium, Source};
 /// Copying this many bytes costs about as much as a system call.
 pub(super) const DISK_READ_COST: u64 = 8 << 10;
 /// What a fast link carries. Taking a slow one for fast fetches too much, but never more than the field.
-const BYTES_PER_MICROSECOND: u64 = 512;
+const BYTES_PER_MICROSECOND: u64 = 1024;
 const LEAST_REQUEST_COST: u64 = 32 << 10;
 /// How many requests for one field fly together, in a long read and in a short one.
 const REQUESTS_PER_FIELD: [usize; 2] = [6, 16];
