@@ -16,6 +16,7 @@ import chart
 import decoding
 import indexing
 import reading
+import remote
 import scale
 from harness import HEADING, Row
 
@@ -27,6 +28,7 @@ PARTS = {
     "fields": lambda given: reading.whole_fields(given.real, given.scratch),
     "small": lambda given: reading.small_fields(given.real, given.scratch),
     "cutouts": lambda given: reading.cutouts(given.real, given.scratch),
+    "remote": lambda given: remote.rows(given.real, given.scratch),
     "scale": lambda given: scale.rows(given.scratch),
 }
 

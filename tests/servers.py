@@ -98,9 +98,10 @@ class RangeServer(http.server.ThreadingHTTPServer):
         versions = {"ETag": tag, "Last-Modified": date}
         request.file = file
         request.reply_headers = {name: versions[name] for name in self.validators}
-        expected = request.headers.get("if-match", tag), request.headers.get("if-unmodified-since", date)
+        since = email.utils.parsedate_to_datetime(request.headers.get("if-unmodified-since", date))
+        has_changed = request.headers.get("if-match", tag) != tag or int(stat.st_mtime) > since.timestamp()
         wanted = re.fullmatch(r"bytes=(\d*)-(\d*)", request.headers.get("range", ""))
-        if self.preconditions and expected != (tag, date):
+        if self.preconditions and has_changed:
             request.send_status(412)
         elif not wanted:
             request.send_whole()
