@@ -141,6 +141,19 @@ def test_grid_of_one_shape_in_another_place(collect):
     assert_array_equal(ds.longitude_2.values, ds.longitude.values + 100)
 
 
+def test_one_centre_shares_a_grid_in_both_directions(open_dataset, tmp_path):
+    upward = {
+        "jScansPositively": 1,
+        "latitudeOfFirstGridPointInDegrees": 46,
+        "latitudeOfLastGridPointInDegrees": 50,
+    }
+    fields = message(1), message(2, **upward, step=3), message(3, **upward, **T2M, centre=7)
+    ds = open_dataset(write(tmp_path / "a", *fields))
+    assert_array_equal(ds.t[0, :, 0], [ramp(1), ramp(2)[::-1]])
+    assert_array_equal(ds.t2m[0, 0], ramp(3))
+    assert_array_equal(ds.latitude_2.values, ds.latitude.values[::-1])
+
+
 def test_hole_reads_as_nan(collect):
     ds = collect([(1, {"level": 850}), (2, {"level": 500}), (3, {"level": 850, "step": 3})])
     assert_array_equal(bases(ds.t[0]), [[1, 2], [3, np.nan]])

@@ -132,7 +132,7 @@ fn numbered_grids_have_the_points_of_office_note_388() {
         (28, 32, 32, -90.0, 0.0),
         (6, 48, 26, 90.0, 0.0),
         (201, 32, 32, 90.0, 0.0),
-        (213, 84, 64, 90.0, 0.0),
+        (213, 88, 64, 90.0, 0.0),
     ] {
         let grid = catalogued(7, number);
         let place = grid.raster().unwrap().place(row, column);

@@ -1,6 +1,6 @@
 //! The distinct quantities, grids and identities of an index, which rows refer to by number.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::damaged;
@@ -77,7 +77,8 @@ pub(super) struct Interner {
     /// Each identity with its slot, by the number that rows call `series`.
     pub(super) identities: Vec<(Identity, u32)>,
     geometries: Vec<Grid>,
-    grid_numbers: HashMap<GridDefinition, u32>,
+    grid_numbers: HashMap<(u16, GridDefinition), u32>,
+    centres_grids: HashSet<(u16, u32)>,
     identity_numbers: HashMap<Identity, u32>,
     quantity_numbers: HashMap<Vec<u8>, u32>,
     slot_numbers: HashMap<Vec<u8>, u32>,
@@ -89,10 +90,15 @@ impl Interner {
         identities: Vec<(Identity, u32)>,
         tables: Tables,
     ) -> Result<Self> {
+        let uses: HashSet<_> = identities.iter().map(|(it, _)| (it.series.centre, it.grid)).collect();
+        let definition_of = |&(centre, number): &(u16, u32)| {
+            Some(((centre, catalogue.grids.get(number as usize)?.clone()), number))
+        };
         Ok(Self {
             tables,
             geometries: catalogue.grids.iter().map(Grid::new).collect::<Result<_>>()?,
-            grid_numbers: catalogue.grids.iter().cloned().zip(0..).collect(),
+            grid_numbers: uses.iter().filter_map(definition_of).collect(),
+            centres_grids: uses,
             identity_numbers: identities.iter().map(|(identity, _)| identity.clone()).zip(0..).collect(),
             quantity_numbers: catalogue.quantities.iter().map(quantity_key).zip(0..).collect(),
             slot_numbers: catalogue.slots.iter().map(json_key).zip(0..).collect(),
@@ -100,23 +106,37 @@ impl Interner {
         })
     }
 
-    pub(super) fn grid(&mut self, catalogue: &mut Catalogue, definition: &GridDefinition) -> Result<u32> {
-        if let Some(&number) = self.grid_numbers.get(definition) {
+    /// The number of a centre's grid.
+    ///
+    /// One centre's fields share a grid whichever way they run. Another centre keeps its own direction.
+    pub(super) fn grid(
+        &mut self,
+        catalogue: &mut Catalogue,
+        centre: u16,
+        definition: &GridDefinition,
+    ) -> Result<u32> {
+        let key = (centre, definition.clone());
+        if let Some(&number) = self.grid_numbers.get(&key) {
             return Ok(number);
         }
         let grid = Grid::new(definition)?;
-        let number =
-            self.geometries.iter().position(|known| known.same_geometry(&grid)).unwrap_or_else(|| {
-                catalogue.grids.push(definition.clone());
-                self.geometries.push(grid);
-                self.geometries.len() - 1
-            });
+        let alike = (0..self.geometries.len()).filter(|&at| self.geometries[at].same_geometry(&grid));
+        let alike: Vec<_> = alike.collect();
+        let own = alike.iter().find(|&&at| self.centres_grids.contains(&(centre, at as u32)));
+        let known =
+            own.or_else(|| alike.iter().find(|&&at| self.geometries[at].direction() == grid.direction()));
+        let number = known.copied().unwrap_or_else(|| {
+            catalogue.grids.push(definition.clone());
+            self.geometries.push(grid);
+            self.geometries.len() - 1
+        });
         if number >= MAX_GRIDS {
             return Err(Error::limit(format!(
                 "the collection has over {MAX_GRIDS} grids; index it in pieces"
             )));
         }
-        self.grid_numbers.insert(definition.clone(), number as u32);
+        self.grid_numbers.insert(key, number as u32);
+        self.centres_grids.insert((centre, number as u32));
         Ok(number as u32)
     }
 

@@ -214,7 +214,8 @@ impl Update {
             let known = &mut numbers[row.series as usize];
             if known.is_none() {
                 let mut identity = identities[row.series as usize].clone();
-                identity.grid = self.interner.grid(catalogue, &grids[identity.grid as usize])?;
+                identity.grid =
+                    self.interner.grid(catalogue, identity.series.centre, &grids[identity.grid as usize])?;
                 *known = Some(self.interner.identity(catalogue, identity));
             }
             (row.series, row.slot) = known.unwrap_or_default();
