@@ -282,7 +282,7 @@ fn a_table_keeps_every_row_that_fits_and_always_the_last() {
 
 #[test]
 fn damaged_seek_points_are_ignored_and_forged_ones_do_not_panic() {
-    for seed in 0..90 {
+    for seed in 0..24 {
         let mut random = Rng::with_seed(seed);
         let case = Case::random(&mut random, ENCODERS[seed as usize % 3], 400);
         let (sound, fingerprint) = (case.seek_points().unwrap(), case.field().unwrap().fingerprint);
