@@ -10,7 +10,11 @@ from pathlib import Path
 import eccodes
 import gribberish
 from archives import find, handles, hourly_copies
+from gribberish.virtualizarr import GribberishParser
 from harness import Row, best_time
+from kerchunk.grib2 import scan_grib
+from obspec_utils.registry import ObjectStoreRegistry
+from obstore.store import LocalStore
 from reading import SMALL_FIELD, large_archive
 
 import gribzarr
@@ -19,9 +23,18 @@ COPIES = 200
 IDENTITY = ("paramId", "typeOfLevel", "level", "dataDate", "dataTime", "step")
 
 
-def by_gribberish(path: Path) -> object:
-    """What its VirtualiZarr parser calls. It builds no manifest and writes nothing."""
+def by_gribberish_parser(path: Path) -> object:
+    """Its VirtualiZarr parser, which makes references in memory."""
+    return GribberishParser()(path.as_uri(), ObjectStoreRegistry({"file://": LocalStore()}))
+
+
+def by_gribberish_headers(path: Path) -> object:
+    """Only the first step of that parser, which makes no references."""
     return gribberish.parse_grib_dataset(path.read_bytes(), encode_coords=True)
+
+
+def by_kerchunk(path: Path) -> object:
+    return scan_grib(str(path))
 
 
 def by_eccodes(path: Path) -> object:
@@ -39,12 +52,17 @@ def rows(real: Path, scratch: Path) -> Iterator[Row]:
     def index() -> gribzarr.Index:
         return gribzarr.index(scratch / "nam", tempfile.mkdtemp(dir=outputs))
 
-    made, peers = index(), {"gribberish": by_gribberish, "ecCodes": by_eccodes}
+    made, ours = index(), best_time(index, most=10)
     fields = len(made.fields())
     assert fields == COPIES * len(by_eccodes(paths[0]))
-    peer = min(peers, key=lambda name: best_time(lambda: peers[name](paths[0]), 0.2))
-    theirs = best_time(lambda: [peers[peer](path) for path in paths])
-    yield Row(f"Index {fields:,} NAM fields to disk", best_time(index, most=10), peer, theirs, "100x")
+    references = {"gribberish's parser": by_gribberish_parser, "kerchunk": by_kerchunk}
+    headers = {"gribberish": by_gribberish_headers, "ecCodes": by_eccodes}
+    for work, peers, target in [
+        (f"Index {fields:,} NAM fields to disk", references, "100x"),
+        ("The same, while the peer only reads headers", headers, ""),
+    ]:
+        peer, scan = min(peers.items(), key=lambda it: best_time(lambda: it[1](paths[0]), 0.2))
+        yield Row(work, ours, peer, best_time(lambda scan=scan: [scan(path) for path in paths]), target)
     if sys.platform == "linux":
         large = large_archive(real, scratch, "HRRR").paths
         before = bytes_read()

@@ -12,13 +12,12 @@ import tempfile
 import warnings
 from pathlib import Path
 
-import chart
 import decoding
 import indexing
 import reading
 import remote
 import scale
-from harness import HEADING, Row
+from harness import HEADING
 
 import gribzarr
 
@@ -37,17 +36,13 @@ def run(given: argparse.Namespace) -> None:
     packages = ("gribzarr", "eccodes", "cfgrib", "gribberish", "kerchunk", "icechunk", "xarray", "zarr")
     print(", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages))
     print(f"{os.cpu_count()} cores, {gribzarr.instruction_set()}")
-    rows: list[Row] = []
     for name in given.only or PARTS:
         print(f"\n{name}\n\n{HEADING}")
         try:
             for row in PARTS[name](given):
                 print(row, flush=True)
-                rows.append(row)
         except FileNotFoundError as error:
             print(f"Skipped: {error}")
-    if given.chart:
-        chart.draw(rows, given.chart)
 
 
 def main() -> None:
@@ -61,7 +56,6 @@ def main() -> None:
     parser.add_argument(
         "--scratch", type=Path, help="keep the archives (5 GB) in this folder, for another run"
     )
-    parser.add_argument("--chart", type=Path, help="draw the ratios into this picture")
     given = parser.parse_args()
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as temporary:
