@@ -139,7 +139,9 @@ def test_number_of_threads(index):
 
 
 ENDLESS_READ = """
-import sys, xarray
+import signal, sys, xarray
+# A shell's background jobs start with the signal ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 field = xarray.open_dataset(sys.argv[1], engine="gribzarr").t
 many = field.isel(time=[0] * 30_000, latitude=-1, longitude=-1).variable
 print("reading", flush=True)
