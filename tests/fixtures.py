@@ -124,6 +124,6 @@ def forecast(folder, runs=(0, 6), steps=(0, 3, 6), levels=(500, 850), **keys):
 def command(*arguments, check=True, **options):
     """Runs the `gribzarr` command. With `check`, it must succeed."""
     line = [sys.executable, "-m", "gribzarr", *map(str, arguments)]
-    done = subprocess.run(line, capture_output=True, text=True, **options)
+    done = subprocess.run(line, capture_output=True, encoding="utf-8", **options)
     assert not check or done.returncode == 0, done.stderr
     return done

@@ -185,7 +185,9 @@ def run_python(code, library=None, visible="0,1", **controls):
         code = f"from gpu import emulator\ncontrols = emulator.load({str(library)!r})\n{settings}{code}"
     code = f"import sys\nsys.path.append({os.path.dirname(__file__)!r})\n{code}"
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": visible}
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env=environment)
+    done = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, encoding="utf-8", env=environment
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout
 

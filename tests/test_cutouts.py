@@ -82,7 +82,7 @@ def test_any_selection_in_every_packing(packing, seek_points, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "flags", itertools.product([0, 1], repeat=4), ids=lambda flags: "".join(map(str, flags))
+    "flags", list(itertools.product([0, 1], repeat=4)), ids=lambda flags: "".join(map(str, flags))
 )
 def test_any_selection_in_every_scanning_mode(flags, tmp_path):
     """One variable holds every packing, in one scanning mode."""

@@ -199,7 +199,7 @@ def test_four_billion_points_are_refused_at_once(tmp_path):
 
     line = [sys.executable, "-c", UNDER_A_MEMORY_CAP, tmp_path / "huge.grib"]
     environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1", "GRIBZARR_THREADS": "2"}
-    refusals = subprocess.check_output(line, text=True, env=environment).splitlines()
+    refusals = subprocess.check_output(line, encoding="utf-8", env=environment).splitlines()
     assert len(refusals) == 2
     assert all(float(text.split()[0]) < 1 and "4000000000" in text for text in refusals)
 

@@ -158,7 +158,7 @@ owners()
         ("", "gribberish kerchunk"),
         ("gribzarr.register_foreign_codecs()", "gribzarr gribzarr"),
     ]:
-        printed = subprocess.check_output([sys.executable, "-c", script % call], text=True)
+        printed = subprocess.check_output([sys.executable, "-c", script % call], encoding="utf-8")
         assert printed.splitlines() == ["gribzarr", owners]
 
 

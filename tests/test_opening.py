@@ -35,7 +35,7 @@ def index(tmp_path_factory):
 
 def python(code, *arguments):
     line = [sys.executable, "-W", "error::UserWarning", "-c", code, *map(str, arguments)]
-    return subprocess.run(line, capture_output=True, text=True, check=True).stdout.strip()
+    return subprocess.run(line, capture_output=True, encoding="utf-8", check=True).stdout.strip()
 
 
 @pytest.mark.parametrize("chunks", [None, {}])
