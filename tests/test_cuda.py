@@ -144,7 +144,7 @@ def test_damage_in_a_batch_names_its_file_and_offset(gpu, samples, tmp_path):
 def test_real_files(gpu, corpus):
     """The first message of each real file of modest size; with GRIBZARR_CUDA_ALL=1, every field of all."""
     takes_all = bool(os.environ.get("GRIBZARR_CUDA_ALL"))
-    for line in (corpus / "catalog.tsv").read_text().splitlines()[1:]:
+    for line in (corpus / "catalog.tsv").read_text("utf-8").splitlines()[1:]:
         name, _, kind, *columns = line.split("\t")
         if kind != "grib" or not (takes_all or float(columns[10] or 0) <= 100_000):
             continue

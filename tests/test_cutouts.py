@@ -185,7 +185,7 @@ def test_a_position_off_the_grid_is_an_index_error(tmp_path, open_dataset):
 
 def test_cutouts_of_real_fields(corpus, tmp_path):
     random = np.random.default_rng(0)
-    rows = csv.DictReader((corpus / "catalog.tsv").read_text().splitlines(), delimiter="\t")
+    rows = csv.DictReader((corpus / "catalog.tsv").read_text("utf-8").splitlines(), delimiter="\t")
     folders = ("ncep-hrrr/", "ncep-nbm/nbm-multi", "ncep-ndfd/ds.m", "ecmwf-open-data/", "packed-by-tools/")
     paths = [
         corpus / row["path"] for row in rows if row["kind"] == "grib" and row["path"].startswith(folders)
