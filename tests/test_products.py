@@ -321,6 +321,30 @@ def test_seasonal_means_share_a_lead_axis_whatever_the_months_length(dataset):
     assert ds.valid_time.values[1, 0] == np.datetime64("2026-03-01")
 
 
+MONTHS = [(0, 31), (31, 59), (59, 90)]
+
+
+@pytest.mark.parametrize("statistic", ["avg", "accum"])
+def test_statistics_of_calendar_months_in_hours_have_lead_months(statistic, dataset):
+    ds = dataset(*({"stepType": statistic, "stepRange": f"{24 * a}-{24 * b}"} for a, b in MONTHS))
+    assert (len(ds), ds.lead_month.values.tolist()) == (1, [1, 2, 3])
+
+
+def test_grib1_means_of_calendar_months_in_days_have_lead_months(dataset):
+    ds = dataset(*({"P1": a, "P2": b} for a, b in MONTHS), edition=1, unitOfTimeRange=2, timeRangeIndicator=3)
+    assert (len(ds), ds.lead_month.values.tolist()) == (1, [1, 2, 3])
+
+
+@pytest.mark.parametrize("statistic", ["avg", "accum"])
+def test_a_running_statistic_that_spans_a_month_by_chance_stays_whole(statistic, dataset):
+    ds = dataset(*({"stepType": statistic, "stepRange": f"0-{hours}"} for hours in (720, 744, 768)))
+    assert (len(ds), ds.step.dt.days.values.tolist()) == (1, [30, 31, 32])
+
+
+def test_fields_with_no_day_keep_their_years_apart(dataset):
+    assert len(dataset({"yearOfCentury": 1}, {"yearOfCentury": 2}, edition=1, day=0)) == 1
+
+
 def test_era5_wins_over_era5t_which_stays_reachable(dataset):
     ds = dataset(
         {"experimentVersionNumber": "0005"},

@@ -11,6 +11,7 @@ const YEAR: i64 = 365 * DAY;
 const EPOCH: Date = Date::constant(1970, 1, 1);
 /// Earlier years are placeholders, such as ICON's year 1.
 const FIRST_REAL_YEAR: i64 = 1000;
+const LAST_REAL_YEAR: i64 = 9999;
 
 /// A date and time as coded, which may be no real one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -53,7 +54,7 @@ impl Stamp {
 
     /// The digits `YYYYMMDDhhmm` of a placeholder that still says something, as a climatology's day does.
     pub(crate) fn nominal(self) -> Option<i64> {
-        let year = if self.year < FIRST_REAL_YEAR { self.year.max(0) } else { 0 };
+        let year = if self.year <= LAST_REAL_YEAR { self.year.max(0) } else { 0 };
         let plain = year <= 1 && self.month <= 1 && self.day <= 1 && self.hour == 0 && self.minute == 0;
         let day = if self.day == u8::MAX { 0 } else { self.day };
         let digits = [self.month, day, self.hour, self.minute].map(i64::from);
@@ -74,6 +75,15 @@ impl Stamp {
     /// The lead of the calendar month of `target`, where the first whole month from `self` is 1.
     pub(crate) fn lead_month(self, target: Self) -> Option<i32> {
         (target.months() - self.months() + i64::from(self.starts_month())).try_into().ok()
+    }
+
+    /// As [`Self::lead_month`], if the `window` that ends `step` seconds on is one calendar month.
+    pub(crate) fn lead_of_whole_month(self, step: i64, window: i64) -> Option<i32> {
+        let end = self.seconds().filter(|_| (28 * DAY..=31 * DAY).contains(&window))? + step;
+        let start = datetime(end - window);
+        let month = Self { year: start.year().into(), month: start.month() as u8, day: 1, ..Self::default() };
+        let is_whole = (month.seconds()?, month.plus_months(1).seconds()?) == (end - window, end);
+        self.lead_month(month).filter(|_| is_whole)
     }
 
     fn months(self) -> i64 {

@@ -58,6 +58,7 @@ pub(super) fn parse(headers: &Headers<'_>) -> Result<(Series, Timing)> {
 
     let mut timing = timing(pds, periods)?;
     timing.reference = stamp.seconds();
+    timing.lead_month = timing.lead_month.or_else(|| stamp.lead_of_whole_month(timing.step, timing.window));
     if timing.reference.is_none() {
         series.nominal_date = stamp.nominal();
     }
