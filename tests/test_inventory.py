@@ -7,6 +7,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from fixtures import command, forecast, message, multi_field, ramp, write
 from servers import RangeServer
 
@@ -132,6 +133,8 @@ CHOICES = [
     ({"match": ":(TMP|TMAX):2 m"}, [1, 16]),
     ({"match": "acc fcst", "steps": "f009"}, [13, 14]),
     ({"match": re.compile(r"ens mean$")}, [19]),
+    ({"match": re.compile(r"ENS MEAN$", re.IGNORECASE)}, [19]),
+    ({"steps": xr.DataArray(np.array([6, 24], "m8[h]").astype("m8[s]"))}, [1, 15]),
 ]
 
 
@@ -139,6 +142,16 @@ CHOICES = [
 def test_filters_choose_alike_when_indexing_and_after(medley, filters, numbers):
     assert list(gribzarr.index(medley).fields(**filters).message) == numbers
     assert list(gribzarr.index(medley, **filters).fields().message) == numbers
+
+
+def test_entire_atmosphere_takes_both_of_its_codes(tmp_path):
+    path = write(tmp_path / "a", ncep(1, 3, [(200, 0)]), ncep(6, 1, [(10, 0)]), ncep(0, 0))
+    assert list(gribzarr.index(path, levels="entire atmosphere").fields().message) == [1, 2]
+
+
+def test_a_variable_keeps_the_full_name_that_chose_it(tmp_path):
+    path = write(tmp_path / "a", ncep(0, 0), ncep(0, 0, [(100, 50000)]))
+    assert list(xr.open_dataset(path, engine="gribzarr", variables="t_surface")) == ["t_surface"]
 
 
 def test_a_sidecar_hides_no_wanted_field(medley):
@@ -175,6 +188,7 @@ def test_times(tmp_path, times, hours):
     [
         (["--times", "01/02/2026"], 2, "year first"),
         (["--match", "TMP("], 2, "not a regular expression"),
+        (["--steps", "0:48:6"], 2, "is not a step"),
         (["--levels", "7"], 1, "no field passes"),
     ],
 )

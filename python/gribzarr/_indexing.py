@@ -15,12 +15,12 @@ Read: TypeAlias = Callable[[Sequence[Item], bool], NDArray[Any]]
 
 # Reading a block and gathering from it is the quick way, until the block is this much larger than the result.
 _WASTE = 4
-_BASIC = (slice, int)
+_BASIC = {slice, int}
 
 
 def outer_item(item: Any) -> Item:
     """An integer, slice or list of indices as Rust takes it."""
-    if isinstance(item, _BASIC):
+    if isinstance(item, slice | int):
         return item
     return np.asarray(item, dtype=np.int64) if np.ndim(item) else int(item)
 
@@ -40,7 +40,9 @@ def _vary_together(rows: NDArray[Any], columns: NDArray[Any]) -> bool:
 
 def take(read: Read, key: Sequence[Any], can_pair: bool) -> NDArray[Any]:
     """What `array[key]` gives, for one item on each dimension. `can_pair` if the last two are a grid's."""
-    if all(isinstance(item, _BASIC) or not np.ndim(item) for item in key):
+    if _BASIC.issuperset(map(type, key)):
+        return read(key, False)
+    if all(isinstance(item, slice) or not np.ndim(item) for item in key):
         return read([outer_item(item) for item in key], False)
     lists = {
         axis: np.flatnonzero(item) if np.asarray(item).dtype == bool else np.asarray(item, dtype=np.int64)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import json
 import os
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -22,6 +23,7 @@ Collection: TypeAlias = "Sources | Index | GribzarrStore"
 
 PROTOCOL = "gribzarr://"
 _LISTS = {"variables", "levels", "steps", "members", "times", "tables", "allow"}
+_REGEX_FLAGS = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x"}
 _KEPT_READERS = 8
 _reopened: collections.OrderedDict[str, Reader] = collections.OrderedDict()
 
@@ -53,19 +55,24 @@ def _pairs(options: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 def _option(name: str, value: Any) -> Any:
     if name in _LISTS:
+        if hasattr(value, "dims"):  # a coordinate of a dataset
+            value = value.values.ravel()
         single = isinstance(value, str) or not isinstance(value, Iterable) or getattr(value, "ndim", 1) == 0
         texts = [_text(item) for item in ([value] if single else value)]
         if not texts and name not in ("tables", "allow"):
             raise UsageError(f"{name} is empty, which would keep nothing; leave it out to keep all")
         return texts
     if name == "storage_options":
+        if not isinstance(value, Mapping):
+            raise TypeError(f"storage_options is a dict, not {type(value).__name__}")
         return list(_pairs(value))
     if name == "dtype":
         import numpy as np
 
         return np.dtype(value).name
-    if name == "match":
-        return getattr(value, "pattern", value)
+    if name == "match" and isinstance(value, re.Pattern):
+        flags = "".join(letter for flag, letter in _REGEX_FLAGS.items() if value.flags & flag)
+        return f"(?{flags}){value.pattern}" if flags else value.pattern
     if name == "time_axis":
         return str(value).strip().lower()
     return str(value) if name == "round_time" else value

@@ -63,6 +63,8 @@ struct Namer<'a> {
     quantities: &'a [Quantity],
     families: &'a [Family],
     spaces: [Namespace; 2],
+    /// The names that the index was filtered by.
+    asked_for: &'a [String],
 }
 
 /// The names already given, and new ones for the rest. `taken` holds those and the coordinates'.
@@ -73,8 +75,8 @@ pub(super) fn name_variables(
     taken: Namespace,
 ) -> Names {
     let mut names = snapshot.names.clone();
-    let mut naming =
-        Namer { quantities: &snapshot.catalogue.quantities, families, spaces: [taken.clone(), taken] };
+    let (quantities, asked_for) = (&snapshot.catalogue.quantities, &snapshot.settings.filters.variables);
+    let mut naming = Namer { quantities, families, spaces: [taken.clone(), taken], asked_for };
     let mut unnamed = Vec::new();
     for (at, family) in families.iter().enumerate() {
         let Some(given) = names.get(&family_key(family)) else {
@@ -111,7 +113,10 @@ impl<'a> Namer<'a> {
 
     fn name_family(&mut self, family: usize) -> [String; 2] {
         let quantity = self.quantity(family);
+        let mut typed =
+            self.asked_for.iter().flat_map(|list| list.split(|it: char| !it.is_alphanumeric() && it != '_'));
         let short = match self.spaces[SHORT].holders.get(&quantity.base) {
+            _ if typed.any(|name| name.eq_ignore_ascii_case(&quantity.full)) => &quantity.full,
             None => &quantity.base,
             // The full name would not say how the two differ.
             Some(&Some(holder)) if self.quantity(holder).full == quantity.full => &quantity.base,

@@ -1,5 +1,6 @@
 //! The terms of the filter on levels.
 
+use super::filter::after;
 use super::typed::{Ends, number_and_unit};
 use super::wording;
 use crate::product::{Level, Series};
@@ -69,7 +70,8 @@ impl Levels {
         match *self {
             Self::Named(ref name) => {
                 name.eq_ignore_ascii_case(&type_of_level(series, level))
-                    || name.eq_ignore_ascii_case(&wording::level(series, level))
+                    // NCEP has two levels named "entire atmosphere", one with a remark in brackets.
+                    || after(&wording::level(series, level), name).is_some_and(|rest| rest.is_empty() || rest.starts_with(" ("))
             }
             Self::Valued { low, high, units } => {
                 let range = low - low.abs() * TOLERANCE..=high + high.abs() * TOLERANCE;

@@ -20,6 +20,14 @@ pub(super) enum Steps {
 
 impl Steps {
     pub(super) fn parse(text: &str) -> Option<Self> {
+        // `0:48:6` is a slice far more often than 48 minutes and 6 seconds, and a clock has two digits.
+        if text
+            .split(':')
+            .skip(1)
+            .any(|part| !part.bytes().take(2).map(|it| it.is_ascii_digit()).eq([true; 2]))
+        {
+            return None;
+        }
         let ends = Ends::of(if matches!(text, "anl" | "analysis") { "0" } else { text }, true);
         // In `0-90min`, the unit is that of both ends.
         let unit = [ends.last, ends.first].into_iter().find_map(number_and_unit).unwrap_or_default().1;
