@@ -1,5 +1,7 @@
 //! Indexing and opening a collection: the entry points that every front end shares.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,7 +10,7 @@ use crate::index::{Changes, Index, LocalScanner, Problem, Scanner, Settings, Upd
 use crate::inventory::{Filter, Filters};
 use crate::parallel::{self, Monitor};
 use crate::read::{Reader, check_rounding};
-use crate::source::{self, Entry, Storage};
+use crate::source::{self, Compression, Entry, INDEX_ROOT, Pattern, Storage};
 use crate::{Error, ErrorKind, Options, Result, grib};
 
 /// How often an update starts again because another writer published first.
@@ -47,13 +49,16 @@ impl Indexing<'_> {
         }
         Filter::new(&self.options.filters)?;
         self.options.view.rounding()?;
-        let storage = Arc::new(self.options.storage()?);
+        let mut storage = self.options.storage()?;
+        if self.output.is_some_and(source::is_remote) {
+            storage.allow_sources(self.sources)?;
+        }
+        let storage = Arc::new(storage);
         if let [only] = self.sources
             && let Some(index) = Index::open(&storage.locate(only)?, &storage)?
         {
             if self.output.is_some() {
-                let cause = "this is an index; name GRIB files as sources, and the index as the output";
-                return Err(Error::usage(cause).in_file(storage.locate(only)?));
+                return Err(index_as_source(&storage.locate(only)?));
             }
             return Ok((lay_out(index, self.options, self.monitor)?, Changes::default()));
         }
@@ -73,15 +78,9 @@ impl Indexing<'_> {
     /// `None` if another writer published first.
     fn attempt(&self, mut update: Update, storage: &Storage) -> Result<Option<(Reader, Changes)>> {
         update.configure(self.settings(&update, storage)?)?;
-        for pattern in self.remove {
-            let (matches, before) = (storage.matcher(pattern)?, update.changes().removed);
-            update.remove(&matches)?;
-            if update.changes().removed == before {
-                return Err(Error::new(ErrorKind::NotFound, "the index has no such file")
-                    .in_file(storage.locate(pattern)?));
-            }
-        }
-        let entries = if self.sources.is_empty() { Vec::new() } else { storage.list(self.sources)? };
+        update.follow_move()?;
+        self.take_out(&mut update, storage)?;
+        let entries = self.list(update.index().base(), storage)?;
         let entries = update.outdated(entries)?;
         if !self.scan(&mut update, &entries, storage)? {
             return Ok(None);
@@ -98,6 +97,40 @@ impl Indexing<'_> {
         }
         let changes = update.changes();
         Ok(Some((Reader::of(update.finish(), dataset), changes)))
+    }
+
+    /// Removes files in one pass, and then those of each glob.
+    fn take_out(&self, update: &mut Update, storage: &Storage) -> Result<()> {
+        let named = self.remove.iter().map(|typed| storage.locate(typed)).collect::<Result<BTreeSet<_>>>()?;
+        let unmatched = RefCell::new(named.clone());
+        if !named.is_empty() {
+            update.remove(&|location| {
+                let matches = source::enclosing(location).filter(|&place| named.contains(place));
+                matches.inspect(|&place| _ = unmatched.borrow_mut().remove(place)).count() > 0
+            })?;
+        }
+        for name in unmatched.into_inner() {
+            let before = update.changes().removed;
+            if let Some(glob) = Pattern::if_glob(&name) {
+                update.remove(&|location| glob.matches(location))?;
+            }
+            if update.changes().removed == before {
+                return Err(Error::new(ErrorKind::NotFound, "the index has no such file").in_file(name));
+            }
+        }
+        Ok(())
+    }
+
+    /// The files of the sources, but for those of the output, which a shell's glob may take in.
+    fn list(&self, output: Option<&str>, storage: &Storage) -> Result<Vec<Entry>> {
+        let mut entries = if self.sources.is_empty() { Vec::new() } else { storage.list(self.sources)? };
+        entries.retain(|entry| entry.location.rsplit_once('/').map(|(folder, _)| folder) != output);
+        let other =
+            entries.iter().find_map(|entry| entry.location.strip_suffix(INDEX_ROOT)?.strip_suffix('/'));
+        match other {
+            Some(index) => Err(index_as_source(index)),
+            None => Ok(entries),
+        }
     }
 
     fn settings(&self, update: &Update, storage: &Storage) -> Result<Settings> {
@@ -177,7 +210,11 @@ impl Indexing<'_> {
 
     fn nothing_found(&self, update: &Update, entries: &[Entry], storage: &Storage) -> Error {
         let not_found = |cause: String| Error::new(ErrorKind::NotFound, cause);
-        if let Some(problem) = pending_problem(update) {
+        let other_file = match entries {
+            [only] => why_not_grib(only, storage).ok(),
+            _ => None,
+        };
+        if let Some(problem) = pending_problem(update).filter(|it| Some(&it.cause) != other_file.as_ref()) {
             return Error::damaged(format!("no field is intact: {}", problem.cause))
                 .in_file(problem.file)
                 .at(problem.offset);
@@ -190,10 +227,8 @@ impl Indexing<'_> {
             _ if is_filtered && has_grib => {
                 not_found("no field passes the filters; `gribzarr ls` shows what there is".into())
             }
-            [only] => match storage.open(only, None).and_then(|source| grib::why_no_fields(&*source)) {
-                Ok(cause) => not_found(cause).in_file(&only.location),
-                Err(error) => error,
-            },
+            [only] => not_found(other_file.unwrap_or_else(|| "the file holds no GRIB".into()))
+                .in_file(&only.location),
             [first, ..] => not_found(format!(
                 "none of the {} files is GRIB, {} among them",
                 entries.len(),
@@ -201,6 +236,16 @@ impl Indexing<'_> {
             )),
         }
     }
+}
+
+fn index_as_source(index: &str) -> Error {
+    let cause = "this is an index; open it alone, or name GRIB files as sources and the index as the output";
+    Error::usage(cause).in_file(index)
+}
+
+fn why_not_grib(entry: &Entry, storage: &Storage) -> Result<String> {
+    let stored = storage.open(entry, None)?;
+    grib::why_no_fields(&*Compression::detect(&*stored)?.inflate(stored)?)
 }
 
 fn pending_problem(update: &Update) -> Option<Problem> {
@@ -256,16 +301,21 @@ pub fn lay_out(mut index: Index, options: &Options, monitor: &dyn Monitor) -> Re
         return Err(Error::usage(cause).in_file(index.base().unwrap_or_default()));
     }
     if options.filters != Filters::default() && options.filters != settings.filters {
-        let mut update = Update::filtered(&index, &Filter::new(&options.filters)?, monitor)?;
-        if !update.has_fields() {
-            return Err(Error::new(ErrorKind::NotFound, "no field passes the filters")
-                .in_file(index.base().unwrap_or_default()));
-        }
-        update.publish()?;
-        index = update.finish();
+        index = filter(&index, &options.filters, monitor)?;
     }
     if options.strict {
         refuse_problems(index.problems()?.into_iter().next())?;
     }
     Reader::new(index, &options.view)
+}
+
+/// An index in memory of those fields of `whole` that pass the filters.
+pub fn filter(whole: &Index, filters: &Filters, monitor: &dyn Monitor) -> Result<Index> {
+    let mut update = Update::filtered(whole, filters, monitor)?;
+    if !update.has_fields() {
+        let error = Error::new(ErrorKind::NotFound, "no field passes the filters");
+        return Err(error.in_file(whole.base().unwrap_or_default()));
+    }
+    update.publish()?;
+    Ok(update.finish())
 }

@@ -1,5 +1,7 @@
 //! The one thread pool, and progress and cancellation for long work on it.
 
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, mpsc};
 use std::time::Duration;
@@ -103,6 +105,24 @@ impl Stop {
     }
 }
 
+/// Fails once the work that it watches over should end.
+pub type StopCheck = Rc<dyn Fn() -> Result<()>>;
+
+thread_local!(static STOP_CHECK: RefCell<Option<StopCheck>> = const { RefCell::new(None) });
+
+/// Runs `work` on this thread, so that its long waits give up once `check` fails.
+pub fn stoppable<T>(check: StopCheck, work: impl FnOnce() -> T) -> T {
+    let outer = STOP_CHECK.replace(Some(check));
+    let result = work();
+    STOP_CHECK.set(outer);
+    result
+}
+
+/// Fails if this thread's work has been stopped. A long wait calls it now and then.
+pub fn check_stop() -> Result<()> {
+    STOP_CHECK.with_borrow(Clone::clone).map_or(Ok(()), |check| check())
+}
+
 /// Runs `work` on each item, started in order, and stops at the first error.
 ///
 /// Each worker has one `S` of scratch state.
@@ -114,18 +134,20 @@ pub fn for_each<I, S: Default>(
 ) -> Result<()> {
     let total = items.len();
     let (queue, stop, done, failure) =
-        (Mutex::new(items), Stop::default(), AtomicU64::new(0), Mutex::new(None));
+        (Mutex::new(items), Arc::new(Stop::default()), AtomicU64::new(0), Mutex::new(None));
     let fail = |error: Error| {
         failure.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
         stop.0.store(true, Relaxed);
     };
     let worker = || {
-        let mut scratch = S::default();
-        while stop.check().is_ok() {
-            let Some(item) = queue.lock().unwrap_or_else(PoisonError::into_inner).next() else { break };
-            work(item, &mut scratch, &stop).unwrap_or_else(&fail);
-            done.fetch_add(1, Relaxed);
-        }
+        let (mut scratch, own) = (S::default(), Arc::clone(&stop));
+        stoppable(Rc::new(move || own.check()), || {
+            while stop.check().is_ok() {
+                let Some(item) = queue.lock().unwrap_or_else(PoisonError::into_inner).next() else { break };
+                work(item, &mut scratch, &stop).unwrap_or_else(&fail);
+                done.fetch_add(1, Relaxed);
+            }
+        });
     };
     let report = || monitor.tick(stage, done.load(Relaxed), total as u64).unwrap_or_else(&fail);
     run_workers(workers, total, &worker, &report)?;

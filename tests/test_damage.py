@@ -11,7 +11,7 @@ import warnings
 import numpy as np
 import pytest
 import xarray as xr
-from fixtures import command, reference
+from fixtures import command, reference, write
 from numpy.testing import assert_array_equal
 from packed import PACKINGS, encode, key_of, weather
 
@@ -137,6 +137,47 @@ def test_a_stored_index_keeps_its_problems(cut_file, tmp_path):
     command("index", cut_file, "-o", tmp_path / "cut.gribzarr")
     (problem,) = json.loads(command("info", tmp_path / "cut.gribzarr", "--json").stdout)["problems"]
     assert "cut short" in problem["cause"]
+
+
+@pytest.mark.parametrize("between", [b"", b"\n", bytes(512)], ids=["nothing", "newline", "zeros"])
+def test_whatever_follows_a_compressed_member_is_read(between, tmp_path):
+    messages = steps(2, 4)
+    parts = gzip.compress(messages[0]), bz2.compress(messages[1]), *messages[2:]
+    ds = xr.open_dataset(write(tmp_path / "joined", between.join(parts), between), engine="gribzarr")
+    assert_array_equal(ds.t.values.reshape(4, -1), [reference(message) for message in messages])
+
+
+@pytest.mark.parametrize("after", [0, 1])
+def test_a_compressed_member_among_plain_messages_is_a_problem(after, tmp_path):
+    first, second, third = (encode(np.zeros(SHAPE), 2, step=step) for step in range(3))
+    path = write(tmp_path / "joined", first, gzip.compress(second), third * after)
+    with pytest.warns(gribzarr.GribzarrWarning, match="compressed data follows"):
+        assert [problem.offset for problem in gribzarr.index(path).problems] == [len(first)]
+
+
+FAILED_DOWNLOADS = {
+    "a.grib2": (b"", "empty"),
+    "b.GRB.gz": (gzip.compress(b"<html>Not Found</html>"), "web page"),
+    "c.f003": (steps(2, 1)[0][40:], "start of a message is missing"),
+}
+BYSTANDERS = {"a.grib2.md5": b"0" * 32, "._a.grib2": bytes(99), "notes": b"", "table.csv": b"0.7777\n" * 20}
+
+
+@pytest.mark.parametrize("name", FAILED_DOWNLOADS)
+def test_a_failed_download_among_good_files_is_a_problem(name, tmp_path):
+    content, cause = FAILED_DOWNLOADS[name]
+    for file, held in {name: content, "good": steps(2, 1)[0], **BYSTANDERS}.items():
+        write(tmp_path / file, held)
+    with pytest.warns(gribzarr.GribzarrWarning, match=cause):
+        assert [problem.file for problem in gribzarr.index(tmp_path).problems] == [str(tmp_path / name)]
+    with pytest.raises(gribzarr.GribzarrError, match=cause):
+        gribzarr.index(tmp_path / name)
+
+
+def test_a_step_of_centuries_is_kept_and_named(tmp_path):
+    path = write(tmp_path / "a", encode(weather(SHAPE), 2, forecastTime=1 << 24))
+    with pytest.warns(gribzarr.GribzarrWarning, match="292 years"):
+        assert len(gribzarr.index(path).fields()) == 1
 
 
 def test_a_file_with_no_intact_field_is_an_error(tmp_path):

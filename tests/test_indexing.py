@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -185,3 +186,11 @@ def test_archive_and_index_move_together_or_apart(open_dataset, tmp_path):
     shutil.rmtree(tmp_path / "old")
     assert_array_equal(open_dataset(tmp_path / "new/index").t, expected)
     command("verify", tmp_path / "new/index")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_name_that_is_not_utf_8(tmp_path):
+    path = write(tmp_path / os.fsdecode(b"m\xe9t\xe9o.grib"), message(7))
+    assert held(path) == [7]
+    assert list(gribzarr.index(tmp_path).fields().source) == [str(path)]
+    assert ":TMP:500 mb:" in command("ls", path).stdout

@@ -243,3 +243,20 @@ def test_decode_asks_which_field():
     with pytest.raises(gribzarr.UsageError, match="2 fields"):
         gribzarr.decode(both)
     assert_array_equal(gribzarr.decode(both, field=1), ramp(2))
+
+
+def test_mfdataset_keeps_apart_files_of_other_kinds_of_field(tmp_path):
+    rain = {"paramId": 228228, "stepRange": "0-6"}
+    files = [
+        write(tmp_path / "a", message(1, typeOfLevel="tropopause")),
+        write(tmp_path / "b", message(2, typeOfLevel="surface", step=6), message(3, **rain)),
+    ]
+    options = {
+        "full_names": True,
+        "drop_variables": "window_start",
+        "join": "outer",
+        "compat": "no_conflicts",
+    }
+    joined = xr.open_mfdataset(files, engine="gribzarr", **options)
+    assert_array_equal(joined.t_tropopause[0, :, 0, 0], [1, np.nan])
+    assert_array_equal(joined.t_surface[0, :, 0, 0], [np.nan, 2])

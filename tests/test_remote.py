@@ -5,11 +5,12 @@ import gzip
 import multiprocessing
 import pickle
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import xarray as xr
-from fixtures import command, forecast, message, write
+from fixtures import command, forecast, message, ramp, write
 from servers import RangeServer
 
 import gribzarr
@@ -204,3 +205,42 @@ def test_a_remote_index_sends_credentials_elsewhere_only_where_allowed(site, tmp
         with pytest.raises(DeniedError, match=f'allow=."{site.url}"'):
             load(url, storage_options=options)
         xr.testing.assert_equal(load(url, storage_options=options, allow=site.url), site.expected)
+
+
+def test_a_published_index_holds_each_file_to_the_version_first_read(site):
+    path = write(site.folder / "archive/a #1 100%.grib2", message(ramp(1)))
+    gribzarr.index(path, site.folder / "archive/index")
+    field = xr.open_dataset(f"{site.url}/archive/index", engine="gribzarr", cache=False).t
+    np.testing.assert_array_equal(field.squeeze(), ramp(1))
+    write(path, message(ramp(1)[::-1]))
+    with pytest.raises(gribzarr.SourceChangedError):
+        field.load()
+
+
+def test_a_query_that_is_not_stored_cannot_replace_the_fields_of_another(site, tmp_path):
+    def choose(request):
+        request.path = f"/data/t00.f00{request.query[-1]}.grib2"
+        site.plan(request)
+
+    site.tamper = choose
+    gribzarr.index(f"{site.url}/get?which=forecast-step-0", tmp_path / "index")
+    with pytest.raises(UsageError, match="other fields under this URL"):
+        gribzarr.index(f"{site.url}/get?which=forecast-step-3", tmp_path / "index")
+    for step in (0, 3):
+        gribzarr.index(f"{site.url}/get?name=forecast-step-{step}", tmp_path / "named")
+    assert load(tmp_path / "named").sizes["step"] == 2
+
+
+def test_a_file_with_no_validator_is_scanned_again(site, tmp_path):
+    site.validators = ()
+    for value in (1, 2):
+        write(site.folder / "latest", message(value, step=value))
+        gribzarr.index(f"{site.url}/latest", tmp_path / "index")
+    np.testing.assert_array_equal(load(tmp_path / "index").t.squeeze(), ramp(2))
+
+
+@pytest.mark.parametrize("spell", [" {}".format, "simplecache::{}".format, Path])
+def test_a_misspelt_url_is_not_quoted(spell, site):
+    with pytest.raises(UsageError, match="give the URL alone") as refusal:
+        gribzarr.index(spell(site.url.replace("//", f"//me:{SECRET}@") + "/a"))
+    assert SECRET not in str(refusal.value)

@@ -178,3 +178,16 @@ def test_azure_by_a_connection_string(local):
         options = {"connection_string": f"AccountName=me;AccountKey={key};BlobEndpoint={server.url}"}
         xr.testing.assert_equal(load("az://gfs/06", storage_options=options), load(local / "gfs/06"))
     assert all(request.headers["authorization"].startswith("SharedKey me:") for request in server.requests)
+
+
+def test_an_index_in_another_place_may_read_the_sources_that_were_typed(s3, local, bucket):
+    other = Bucket(s3, local)
+    for name, sources in {"local": local, "far": f"{other.url}/gfs"}.items():
+        output = f"{bucket.url}/{name}.gribzarr"
+        index = gribzarr.index(sources, output, storage_options=bucket.options, seek_points=True)
+        xr.testing.assert_equal(load(index), load(local))
+
+
+def test_an_output_that_is_an_object_is_refused(bucket):
+    with pytest.raises(BadIndexError, match="not a gribzarr index"):
+        bucket.index("gfs", "gfs/00/t00.f000.grib2")

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from conftest import open_by_engine
-from fixtures import command, forecast, message, ramp, write
+from fixtures import command, forecast, message, ramp, reference, write
 from numpy.testing import assert_array_equal
 
 import gribzarr
@@ -167,3 +167,61 @@ def test_what_a_dead_writer_left_goes_after_the_grace_period(grib, index):
     gribzarr.index(forecast(grib, runs=[12]), index)
     assert (old.exists(), recent.exists(), note.exists()) == (False, True, True)
     assert ds.t.notnull().all()
+
+
+@pytest.mark.parametrize("kept", ["a.grib2", "z.grib2"])
+def test_a_renamed_file_is_read_under_its_new_name(kept, tmp_path):
+    download = write(tmp_path / "grib/m.part", message(7))
+    gribzarr.index(download.parent, tmp_path / "index")
+    download.rename(download.with_name(kept))
+    gribzarr.index(download.parent, tmp_path / "index")
+    assert_array_equal(open_by_engine(tmp_path / "index").t.squeeze(), ramp(7))
+    command("convert", tmp_path / "index", tmp_path / "copy.zarr")
+    assert_array_equal(xr.open_zarr(tmp_path / "copy.zarr").t.squeeze(), ramp(7))
+
+
+def test_an_index_that_moved_alone_can_be_updated(tmp_path, grib, index):
+    (tmp_path / "elsewhere").mkdir()
+    moved = index.rename(tmp_path / "elsewhere/index")
+    files = sorted(map(str, grib.iterdir()))
+    assert sorted(set(gribzarr.index(moved).fields().source)) == files
+    write(files[0], message(7))
+    updated = gribzarr.index(grib, moved)
+    assert updated.changes == {"added": 0, "changed": 1, "unchanged": 5, "removed": 0}
+    assert sorted(set(updated.fields().source)) == files
+    assert_array_equal(open_by_engine(moved).t.sel(isobaricInhPa=500)[0, 0], ramp(7))
+
+
+def test_many_files_are_removed_in_one_rewrite(tmp_path):
+    names = ["a1", "a[1]", *(f"b{number}" for number in range(40))]
+    paths = [write(tmp_path / "grib" / name, message(step=step)) for step, name in enumerate(names)]
+    gribzarr.index(paths, tmp_path / "index")
+    before = len(os.listdir(tmp_path / "index"))
+    assert list(gribzarr.index([], tmp_path / "index", remove=paths[1:]).fields().source) == [str(paths[0])]
+    assert len(os.listdir(tmp_path / "index")) < 2 * before
+
+
+def test_an_index_among_the_sources_is_refused_unless_it_is_the_output(grib, index):
+    with pytest.raises(gribzarr.UsageError, match="this is an index"):
+        open_by_engine([grib, index])
+    assert gribzarr.index([grib, index], index).changes["added"] == 0
+
+
+def test_seek_points_do_not_outlive_their_bitmap(tmp_path):
+    values = np.random.default_rng(0).uniform(0, 1, (400, 400))
+    values[:100] = np.nan
+    path = write(tmp_path / "a", message(values))
+    gribzarr.index(path, tmp_path / "index", seek_points=True)
+    write(path, message(values[::-1]))
+    os.utime(path, (0, 0))
+    point = open_by_engine(tmp_path / "index").t[..., 250, 7].item()
+    assert point == reference(path.read_bytes()).reshape(400, 400)[250, 7]
+
+
+def test_dask_tells_the_versions_of_a_store_apart(tmp_path):
+    write(tmp_path / "grib/a", message(1), message(1, step=1, level=850))
+    old = xr.open_zarr(gribzarr.open_store(gribzarr.index(tmp_path / "grib", tmp_path / "index")))
+    write(tmp_path / "grib/late", message(2, step=1))
+    new = xr.open_zarr(gribzarr.open_store(gribzarr.index(tmp_path / "grib", tmp_path / "index")))
+    both = xr.concat([old.t, new.t], "version").sel(isobaricInhPa=500)
+    assert_array_equal(both[:, 0, 1, 0, 0], [np.nan, 2])

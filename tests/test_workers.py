@@ -16,6 +16,7 @@ import xarray as xr
 from conftest import open_by_engine
 from fixtures import forecast, message, write
 from numpy.testing import assert_array_equal
+from servers import RangeServer
 
 import gribzarr
 
@@ -123,6 +124,15 @@ def test_failure_on_a_worker_is_raised(tmp_path):
         gribzarr.index(path, executor=executor)
 
 
+def test_a_filtered_store_pickles_small_too(index):
+    store = gribzarr.open_store(gribzarr.open_store(index, steps=[0, 6]), levels=850)
+    pickled = pickle.dumps(store)
+    assert len(pickled) < 2000
+    assert pickle.loads(pickled) == store
+    expected = open_by_engine(index).t[:, ::2, :1]
+    assert_array_equal(xr.open_zarr(pickle.loads(pickled)).t, expected)
+
+
 def test_number_of_threads(index):
     before, expected = gribzarr.threads(), open_by_engine(index).t.values
     try:
@@ -138,26 +148,41 @@ def test_number_of_threads(index):
     assert subprocess.check_output(code, env=os.environ | {"GRIBZARR_THREADS": "3"}).strip() == b"3"
 
 
-ENDLESS_READ = """
+ENDLESS_WORK = """
 import signal, sys, xarray
 # A shell's background jobs start with the signal ignored.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-field = xarray.open_dataset(sys.argv[1], engine="gribzarr").t
+options = dict(engine="gribzarr", storage_options=dict(timeout=600))
+field = xarray.open_dataset(sys.argv[1], **options).t
 many = field.isel(time=[0] * 30_000, latitude=-1, longitude=-1).variable
 print("reading", flush=True)
 try:
-    many.values
+    xarray.open_dataset(sys.argv[2], **options) if sys.argv[2:] else many.values
 except KeyboardInterrupt:
     print("stopped")
 """
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
-def test_interrupt_stops_a_long_read(tmp_path):
-    noise = np.random.default_rng(1).random((1000, 1000))
-    path = write(tmp_path / "a", message(noise, packing="grid_png"))
-    with subprocess.Popen([sys.executable, "-c", ENDLESS_READ, path], stdout=subprocess.PIPE) as reader:
+def interrupted(*arguments):
+    """What the work prints after Ctrl-C."""
+    with subprocess.Popen([sys.executable, "-c", ENDLESS_WORK, *arguments], stdout=subprocess.PIPE) as reader:
         assert reader.stdout.readline() == b"reading\n"
         time.sleep(0.3)
         reader.send_signal(signal.SIGINT)
-        assert reader.communicate(timeout=20)[0] == b"stopped\n"
+        return reader.communicate(timeout=20)[0]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
+def test_interrupt_stops_a_long_read(tmp_path):
+    noise = np.random.default_rng(1).random((1000, 1000))
+    assert interrupted(write(tmp_path / "a", message(noise, packing="grid_png"))) == b"stopped\n"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
+@pytest.mark.parametrize("work", ["reading", "opening"])
+def test_interrupt_stops_a_wait_for_a_silent_server(work, tmp_path):
+    write(tmp_path / "a", message(np.random.default_rng(1).random((99, 99))))
+    with RangeServer(tmp_path) as server:
+        gribzarr.index(f"{server.url}/a", tmp_path / "index")
+        server.tamper = lambda request: setattr(request, "stall_after", -1)
+        assert interrupted(tmp_path / "index", *[f"{server.url}/a"] * (work == "opening")) == b"stopped\n"

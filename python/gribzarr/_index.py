@@ -64,7 +64,8 @@ class Index:
         columns = self._reader.fields(options_json(filters))
         for name, dtype in (("time", "M8[s]"), ("step", "m8[s]"), ("window", "m8[s]")):
             columns[name] = columns[name].view(dtype)
-        return pd.DataFrame(columns)
+        # pandas' own strings cannot hold a name that is not UTF-8.
+        return pd.DataFrame(columns | {"source": pd.Series(columns["source"], dtype=object)})
 
     def keys(self, names: str | Iterable[str] | None = None, **filters: Any) -> pd.DataFrame:
         """Header keys by their ecCodes names, row for row with `fields`; all of them if none is named."""
@@ -93,6 +94,8 @@ def index(
             `mask_sentinels`. Filters: `variables`, `levels`, `steps`, `members`, `times`, `match`.
             Scanning: `strict`, `seek_points`, `tables`. Remote: `storage_options`, `allow`.
     """
+    if executor is not None and not hasattr(executor, "submit"):
+        raise TypeError("executor is a Dask client or an Executor; gribzarr.set_threads(n) sets the threads")
     folder = None if output is None else locations([output])[0]
     reader, changes = _core.Reader.index(
         locations(sources), folder, locations(remove), options_json(options), executor

@@ -18,7 +18,7 @@ pub use progress::Progress;
 use serde::Serialize;
 
 use crate::read::Reader;
-use crate::{Error, ErrorKind, Options, Result, collection, parallel};
+use crate::{Error, ErrorKind, Options, Result, collection, parallel, source};
 
 const FAILURE: u8 = 1;
 const MISUSE: u8 = 2;
@@ -68,7 +68,7 @@ impl Cli {
 
 /// Runs the command, whose name is the first argument, and gives its exit status.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let outcome = match Cli::try_parse_from(arguments) {
+    let outcome = match Cli::try_parse_from(arguments.into_iter().map(source::typed_text)) {
         Ok(cli) => cli.run(),
         Err(error) => {
             error.print().ok();

@@ -149,6 +149,13 @@ impl Field {
         Ok(Shares { bitmap: &ranks, packing: &packing }.seal(self.fingerprint))
     }
 
+    /// Whether other values would all but surely have another length, and so disown these seek points.
+    ///
+    /// Values of one width have the same length under any bitmap that keeps as many.
+    pub fn length_vouches_for(&self, seek_points: &[u8]) -> bool {
+        !Shares::open(seek_points, self.fingerprint).packing.is_empty()
+    }
+
     /// The number of coded values, checked against the bitmap, all of which must be held.
     pub(crate) fn coded_count(&self, held: &dyn Held) -> Result<usize> {
         let whole = 0..self.lines.points;

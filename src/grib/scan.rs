@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::sections::{END_MARKER, Layout, MAGIC, Walk, big_endian};
 use super::window::Window;
 use super::{Extent, Found};
-use crate::source::{Held, MAX_PREAMBLE_BYTES, Pieces, Source};
+use crate::source::{Compression, Held, MAX_PREAMBLE_BYTES, Pieces, Source, is_padding};
 use crate::{Error, ErrorKind, Result};
 
 /// A scan gives up on a file after this many damaged messages.
@@ -20,6 +20,7 @@ const EDGE: u64 = 512;
 /// Files with these names are not searched past their first bytes, which over a network would cost
 /// more than the scan of their GRIB.
 const SIDECARS: [&str; 3] = [".idx", ".index", ".inv"];
+const GRIB_ENDINGS: [&str; 7] = ["grib", "grib1", "grib2", "grb", "grb1", "grb2", "gb2"];
 const REMEDY: &str = "it is left out, so fetch or write the file again to recover it";
 
 /// Formats that may hold GRIB: where their signature lies, the signature, and their name.
@@ -50,8 +51,10 @@ pub(super) fn scan_with_hints(
 
 /// What a file is, if [`scan`] finds nothing in it, and what to do.
 pub fn why_no_fields(source: &dyn Source) -> Result<String> {
-    let mut window = Window::new(source);
-    let start = window.bytes(0..EDGE)?;
+    Ok(describe_other_file(Window::new(source).bytes(0..EDGE)?))
+}
+
+fn describe_other_file(start: &[u8]) -> String {
     let cause = match start.trim_ascii_start() {
         _ if start.is_empty() => "the file is empty",
         [b'C', b'D', b'F', 1 | 2 | 5, ..] | [0x89, b'H', b'D', b'F', ..] => {
@@ -65,7 +68,7 @@ pub fn why_no_fields(source: &dyn Source) -> Result<String> {
         }
         _ => "the file holds no GRIB message",
     };
-    Ok(container(start).unwrap_or_else(|| cause.to_owned()))
+    container(start).unwrap_or_else(|| cause.to_owned())
 }
 
 fn container(start: &[u8]) -> Option<String> {
@@ -168,7 +171,7 @@ impl Scanner<'_> {
 
     fn find(&mut self, from: u64) -> Result<Option<u64>> {
         let window = &mut self.reader.window;
-        if self.messages == 0 && SIDECARS.iter().any(|extension| window.source.name().ends_with(extension)) {
+        if self.messages == 0 && is_sidecar(window.source) {
             return window.find(from, 1);
         }
         if self.messages == 0 && window.size > MAX_PREAMBLE_BYTES {
@@ -202,19 +205,24 @@ impl Scanner<'_> {
         }
     }
 
-    /// Reports junk that is what remains of a message.
+    /// Reports junk that is what remains of a message, or may hide some.
     fn examine_junk(&mut self, junk: Range<u64>) -> Result<()> {
         // Shorter than any message: padding or a bulletin header, and not worth a read.
         if junk.end - junk.start < 48 {
             return Ok(());
         }
         let window = &mut self.reader.window;
-        if !ends_like_a_message(window.bytes(junk.end.saturating_sub(EDGE).max(junk.start)..junk.end)?) {
-            return Ok(());
-        }
-        // Other WMO and ECMWF formats end as GRIB does.
         let start = window.bytes(junk.start..junk.end.min(junk.start + EDGE))?;
-        if start.windows(4).any(|word| matches!(word, b"BUFR" | b"CREX" | b"BUDG" | b"TIDE" | b"DIAG")) {
+        if junk.start > 0 && is_compressed(start) {
+            self.reader.bitmap = None;
+            let cause = "compressed data follows plain messages; split the file here, or unpack its parts before joining them";
+            return self.damage(Error::unsupported(cause).at(junk.start));
+        }
+        // Text, and other WMO and ECMWF formats, may end as GRIB does.
+        let is_other_format = start.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())
+            || start.windows(4).any(|word| matches!(word, b"BUFR" | b"CREX" | b"BUDG" | b"TIDE" | b"DIAG"));
+        let end = junk.end.saturating_sub(EDGE).max(junk.start)..junk.end;
+        if is_other_format || !ends_like_a_message(window.bytes(end)?) {
             return Ok(());
         }
         self.reader.bitmap = None;
@@ -227,20 +235,38 @@ impl Scanner<'_> {
         if let Some(flaw) = source.flaw() {
             return self.tell(flaw.clone().at(end));
         }
-        let rest = self.reader.window.bytes(end..end + EDGE)?;
         if self.messages == 0 {
-            // An archive is a problem only where its name promises GRIB.
-            let name = source.name().rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
-            let cause = container(rest).filter(|_| name.contains(".grib") || name.contains(".grb"));
-            return cause.map_or(Ok(()), |cause| self.tell(Error::unsupported(cause)));
+            return self.examine_other_file();
         }
+        let rest = self.reader.window.bytes(end..end + EDGE)?;
         if rest.len() < 8 && rest.starts_with(MAGIC) {
             let cause = format!("the message is cut short after {} bytes", rest.len());
             return self.damage(Error::damaged(cause).at(end));
         }
         // Writing over a longer file leaves the end of an old message, but none of its headers.
         let leads_to_end = |(at, length): (u64, &[u8])| big_endian(length).abs_diff(size - at) <= 16;
-        if (end..).zip(rest.windows(3)).any(leads_to_end) { self.examine_junk(end..size) } else { Ok(()) }
+        let is_suspect = is_compressed(rest) || (end..).zip(rest.windows(3)).any(leads_to_end);
+        if is_suspect { self.examine_junk(end..size) } else { Ok(()) }
+    }
+
+    /// Reports a file with no message if it ends like one, or if its name promises GRIB.
+    fn examine_other_file(&mut self) -> Result<()> {
+        let (source, size) = (self.reader.window.source, self.reader.window.size);
+        let name = source.name().rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
+        // macOS and rsync leave hidden files with the names of real ones.
+        if is_sidecar(source) || name.starts_with('.') {
+            return Ok(());
+        }
+        self.examine_junk(0..size)?;
+        let start = self.reader.window.bytes(0..EDGE)?;
+        let mut endings = name.rsplit('.').skip_while(|ending| matches!(*ending, "gz" | "bz2"));
+        let promises_grib = endings.next().is_some_and(|ending| GRIB_ENDINGS.contains(&ending))
+            || (container(start).is_some() && endings.any(|ending| GRIB_ENDINGS.contains(&ending)));
+        if promises_grib && self.messages == 0 {
+            let cause = describe_other_file(start);
+            return self.tell(Error::unsupported(cause));
+        }
+        Ok(())
     }
 
     fn damage(&mut self, error: Error) -> Result<()> {
@@ -271,6 +297,14 @@ fn has_sound_start(start: &[u8]) -> bool {
 
 /// Whether `bytes` end with the end marker, but for padding or a bulletin's trailer.
 fn ends_like_a_message(bytes: &[u8]) -> bool {
-    let is_padding = |byte: &u8| matches!(byte, 0 | 3 | b'\r' | b'\n' | b' ');
-    bytes.iter().rposition(|byte| !is_padding(byte)).is_some_and(|last| bytes[..=last].ends_with(END_MARKER))
+    bytes.iter().rposition(|&byte| !is_padding(byte)).is_some_and(|last| bytes[..=last].ends_with(END_MARKER))
+}
+
+fn is_compressed(bytes: &[u8]) -> bool {
+    let first = bytes.iter().position(|&byte| !is_padding(byte));
+    first.is_some_and(|first| Compression::of(&bytes[first..]) != Compression::None)
+}
+
+fn is_sidecar(source: &dyn Source) -> bool {
+    SIDECARS.iter().any(|extension| source.name().ends_with(extension))
 }

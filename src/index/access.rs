@@ -13,7 +13,7 @@ use super::{FileRecord, Index, Row, seek};
 use crate::decode::{Cutout, Field, Request, Sample, Selection};
 use crate::grib::{Headers, Parsed};
 use crate::grid::{Direction, Grid, PointOrder};
-use crate::source::{self, Entry, Held, Medium, Pieces, Source};
+use crate::source::{Entry, Held, Medium, Pieces, Source};
 use crate::{Error, ErrorKind, Result, parallel};
 
 /// No sound field needs nearly this many rounds of reads.
@@ -73,34 +73,6 @@ fn changed(detail: &str) -> Error {
 }
 
 impl Index {
-    /// Where a file may be: beside the index, or else where it was if the index has moved alone.
-    pub fn entries_of(&self, file: &FileRecord) -> impl Iterator<Item = Entry> {
-        let location = self.location_of(file);
-        let home = self.snapshot.settings.home.as_deref().filter(|&home| Some(home) != self.base());
-        let original =
-            home.map(|home| source::resolve(home, &file.path)).filter(|original| *original != location);
-        let entry =
-            |location, validator: &str| Entry { location, size: file.size, validator: validator.into() };
-        // A copy on another server has a validator of its own.
-        let here = entry(location, if original.is_some() { "" } else { &file.validator });
-        [here].into_iter().chain(original.map(|original| entry(original, &file.validator)))
-    }
-
-    /// A file that is not beside an index that has moved may be where the index is not allowed to look.
-    fn explain(&self, file: &FileRecord, error: Error) -> Error {
-        let stat = |entry: &Entry| self.storage.stat(&entry.location, self.base());
-        match &self.entries_of(file).collect::<Vec<_>>()[..] {
-            [here, original]
-                if error.kind() == ErrorKind::SourceChanged && matches!(stat(here), Ok(None)) =>
-            {
-                let Err(refusal) = stat(original) else { return error };
-                let cause = format!("{} does not exist, and {}", here.location, refusal.cause());
-                Error::new(refusal.kind(), cause).in_file(&original.location)
-            }
-            _ => error,
-        }
-    }
-
     fn open_source(&self, file: &Arc<FileRecord>) -> Result<Opened> {
         let mut entries: Vec<_> = self.entries_of(file).collect();
         // Finding out which is there costs a round trip.
@@ -233,9 +205,10 @@ impl Fetcher {
                     plan(&session.row.headers(session.pieces)?, want)?
                 }
             };
+            let is_vouched_for = session.opened.is_original || packed.length_vouches_for(seek_points);
             let request = Request {
                 cutout: cutout.as_deref(),
-                seek_points,
+                seek_points: if is_vouched_for { seek_points } else { &[] },
                 sentinels: want.sentinels,
                 split: want.split,
             };

@@ -4,6 +4,7 @@ mod access;
 mod catalogue;
 mod file;
 mod part;
+mod places;
 mod repeats;
 mod row;
 mod scan;
@@ -27,11 +28,12 @@ use part::{PartReader, load_once};
 pub use row::Row;
 pub(crate) use row::{ABSENT, step_and_span};
 pub use scan::{LocalScanner, ScanTask, Scanned, Scanner};
+use serde::{Deserialize, Serialize};
 pub use snapshot::{FORMAT_VERSION, Names, Settings, Snapshot};
 pub use summary::{Holding, Stamp, Summary};
 pub use update::{Changes, Update};
 
-use crate::inventory::Listing;
+use crate::inventory::{Filters, Listing};
 use crate::parallel::Workers;
 use crate::source::{self, Folder, Medium, Storage};
 use crate::{Error, ErrorKind, Result};
@@ -64,6 +66,17 @@ pub struct Index {
     storage: Arc<Storage>,
     parts: PartReader,
     identities: OnceLock<Vec<(Identity, u32)>>,
+    /// What it was filtered from, if that is stored.
+    origin: Option<Origin>,
+}
+
+/// How to make an index again from one that is stored.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Origin {
+    /// The version of the stored index.
+    pub version: String,
+    /// What to keep of it, one after the other.
+    pub filters: Vec<Filters>,
 }
 
 impl Index {
@@ -89,7 +102,9 @@ impl Index {
 
     /// Opens this version once more.
     pub fn again(&self) -> Result<Self> {
-        Self::open_version(Arc::clone(&self.parts.folder), &self.name, self.base(), &self.storage)
+        let index =
+            Self::open_version(Arc::clone(&self.parts.folder), &self.name, self.base(), &self.storage)?;
+        Ok(Self { origin: self.origin.clone(), ..index })
     }
 
     fn empty(folder: Arc<dyn Folder>, base: Option<&str>, storage: &Arc<Storage>) -> Self {
@@ -100,6 +115,7 @@ impl Index {
             storage: Arc::clone(storage),
             parts: PartReader::new(folder),
             identities: OnceLock::new(),
+            origin: None,
         }
     }
 
@@ -133,14 +149,15 @@ impl Index {
         self.parts.folder.medium() == Medium::Memory
     }
 
+    /// How to make it again, unless nothing of it is stored.
+    pub fn origin(&self) -> Option<Origin> {
+        let own = || Origin { version: self.name.clone(), filters: Vec::new() };
+        if self.is_in_memory() { self.origin.clone() } else { Some(own()) }
+    }
+
     /// The way to its files.
     pub fn storage(&self) -> &Arc<Storage> {
         &self.storage
-    }
-
-    /// The absolute path or URL of a file.
-    pub fn location_of(&self, file: &FileRecord) -> String {
-        self.base().map_or_else(|| file.path.clone(), |base| source::resolve(base, &file.path))
     }
 
     /// The workers that suit reading these files.

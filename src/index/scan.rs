@@ -14,6 +14,9 @@ use crate::source::{self, Compression, Entry, Storage};
 use crate::tables::{Meaning, Tables};
 use crate::{Error, ErrorKind, Result, product};
 
+/// As many seconds as 64 bits hold in nanoseconds.
+const LONGEST_LIKELY_STEP: i64 = i64::MAX / 1_000_000_000;
+
 /// Some files to scan, and how.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ScanTask {
@@ -181,7 +184,8 @@ impl Collector<'_> {
             Err(error) if error.kind() == ErrorKind::Unsupported => Some(error.cause().to_owned()),
             Err(error) => return Err(error),
         };
-        if let Some(doubt) = doubt {
+        let far_off = || "its step is over 292 years, which xarray cannot show; it may be damaged".to_owned();
+        if let Some(doubt) = doubt.or_else(|| (timing.step.abs() > LONGEST_LIKELY_STEP).then(far_off)) {
             self.problem(ProblemKind::Doubt, row.extent.message_offset(), &doubt);
         }
         row.fingerprint = fingerprint(headers);

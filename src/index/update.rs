@@ -11,7 +11,7 @@ use super::scan::user_tables;
 use super::snapshot::{is_index_file, read_root, write_root};
 use super::store::Writes;
 use super::{Batch, FileRecord, Index, Names, Row, ScanTask, Scanned, Settings, Summary, repeats, seek};
-use crate::inventory::Filter;
+use crate::inventory::{Filter, Filters};
 use crate::parallel::Monitor;
 use crate::source::{self, Entry, Folder, Storage};
 use crate::{Error, ErrorKind, Result};
@@ -59,7 +59,7 @@ impl Update {
     pub fn begin(location: &str, storage: &Arc<Storage>) -> Result<Self> {
         let folder = storage.folder(location)?;
         let Some((name, version)) = read_root(&*folder).map_err(|error| error.in_file(location))? else {
-            let is_file = !source::is_remote(location) && std::path::Path::new(location).is_file();
+            let is_file = matches!(storage.stat(location, None), Ok(Some(file)) if file.size > 0 || !source::is_remote(location));
             if is_file || !folder.list()?.iter().all(|(name, _)| is_index_file(name)) {
                 let cause = "it exists and is not a gribzarr index; choose another output, or remove it";
                 return Err(Error::new(ErrorKind::Index, cause).in_file(location));
@@ -75,8 +75,13 @@ impl Update {
     }
 
     /// Starts an index in memory with the fields of `whole` that pass a filter.
-    pub fn filtered(whole: &Index, filter: &Filter, monitor: &dyn Monitor) -> Result<Self> {
+    pub fn filtered(whole: &Index, filters: &Filters, monitor: &dyn Monitor) -> Result<Self> {
+        let filter = Filter::new(filters)?;
         let mut index = Index::empty(source::folder_in_memory(), whole.base(), &whole.storage);
+        index.origin = whole.origin().map(|mut origin| {
+            origin.filters.push(filters.clone());
+            origin
+        });
         index.snapshot.settings = Settings { seek_points: false, ..whole.snapshot.settings.clone() };
         index.snapshot.names.clone_from(&whole.snapshot.names);
         index.snapshot.catalogue.clone_from(&whole.snapshot.catalogue);
@@ -158,6 +163,25 @@ impl Update {
         self.index.base().map_or_else(|| location.to_owned(), |base| source::relative_to(base, location))
     }
 
+    /// If the index has moved, stores the paths afresh from where it is now.
+    pub fn follow_move(&mut self) -> Result<()> {
+        let base = self.index.base.clone().filter(|base| !source::is_remote(base));
+        if base.is_none() || base == self.index.snapshot.settings.home {
+            return Ok(());
+        }
+        for part in 0..self.index.snapshot.parts.len() {
+            let files = self.index.files(part)?;
+            let paths: Vec<_> =
+                files.iter().map(|file| self.stored_path(&self.index.location_of(file))).collect();
+            if !files.iter().map(|file| &file.path).eq(&paths) {
+                let mut batch = self.index.load_part(part)?;
+                batch.files.iter_mut().zip(paths).for_each(|(file, path)| file.path = path);
+                self.write_part(&mut batch, Some(part))?;
+            }
+        }
+        self.configure(Settings { home: base, ..self.index.snapshot.settings.clone() })
+    }
+
     /// The parts whose range of paths takes in any of the sorted `paths`.
     fn parts_near(&self, paths: &[&str]) -> Vec<usize> {
         let is_near = |part: &super::PartInfo| {
@@ -178,7 +202,9 @@ impl Update {
             for file in self.index.files(part)?.iter() {
                 let Some(&at) = positions.get(file.path.as_str()) else { continue };
                 let entry: &Entry = &entries[at];
-                is_current[at] = entry.size == file.size && entry.validator == file.validator;
+                is_current[at] = entry.size == file.size
+                    && entry.validator == file.validator
+                    && !file.validator.is_empty();
                 if is_current[at] {
                     self.changes.unchanged += 1;
                 } else {
@@ -287,15 +313,25 @@ impl Update {
         Ok(())
     }
 
-    /// Takes out and gives the old rows of the files in `batch` that were scanned again.
-    fn supersede(&mut self, batch: &Batch) -> Result<Vec<Row>> {
+    /// Takes out and gives the old records of the files in `batch` that were scanned again.
+    fn supersede(&mut self, batch: &Batch) -> Result<Batch> {
         let mut paths: Vec<_> =
             batch.files.iter().map(|file| &*file.path).filter(|&path| self.stale.remove(path)).collect();
         paths.sort_unstable();
-        let mut old = Vec::new();
+        let mut old = Batch::default();
         let leaves = |file: &FileRecord| paths.binary_search(&&*file.path).is_ok();
-        self.take_out(&self.parts_near(&paths), &leaves, &mut |mut gone| old.append(&mut gone.rows))?;
+        self.take_out(&self.parts_near(&paths), &leaves, &mut |gone| old.append(gone))?;
         Ok(old)
+    }
+
+    /// Refuses to lose the fields of a URL whose new content may be that of another query.
+    fn check_replaceable(&self, file: &FileRecord) -> Result<()> {
+        let location = self.index.location_of(file);
+        if !self.index.storage.hides_query(&location) {
+            return Ok(());
+        }
+        let cause = "the index has other fields under this URL, since it never stores the parts of a query that may be credentials; download the files first, or remove the URL to replace its fields";
+        Err(Error::usage(cause).in_file(location))
     }
 
     /// Turns what has been scanned into a part.
@@ -306,10 +342,14 @@ impl Update {
         }
         let old = self.supersede(&batch)?;
         repeats::resolve(&self.index, &mut batch, monitor)?;
-        if !old.is_empty() {
+        if !old.rows.is_empty() {
             // A file that has only grown takes nothing from the summary.
             let new: HashSet<_> = batch.rows.iter().map(|row| (row.slot, row.timing, row.version)).collect();
-            self.has_lost_rows |= !old.iter().all(|row| new.contains(&(row.slot, row.timing, row.version)));
+            let lost = old.rows.iter().filter(|row| !new.contains(&(row.slot, row.timing, row.version)));
+            for file in lost.map(|row| row.file as usize).collect::<HashSet<_>>() {
+                self.check_replaceable(&old.files[file])?;
+                self.has_lost_rows = true;
+            }
         }
         self.index.snapshot.summary.add(&batch.rows)?;
         let times = batch.rows.iter().filter_map(|row| row.timing.reference);

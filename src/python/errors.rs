@@ -1,12 +1,13 @@
 //! Rust errors as Python exceptions, and Python's signals as Rust errors.
 
-use std::sync::{Mutex, PoisonError};
+use std::rc::Rc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 
 use crate::cli::Progress;
-use crate::parallel::Monitor;
+use crate::parallel::{self, Monitor};
 use crate::{Error, ErrorKind, Result};
 
 impl From<Error> for PyErr {
@@ -47,16 +48,27 @@ impl Watch {
         shows_progress: bool,
         work: impl FnOnce(&Self) -> Result<T> + Send,
     ) -> PyResult<T> {
-        let watch = Self { progress: shows_progress.then(Progress::new), raised: Mutex::new(None) };
-        let outcome = py.detach(|| work(&watch));
-        let raised = watch.raised.into_inner().unwrap_or_else(PoisonError::into_inner);
-        outcome.map_err(|error| raised.unwrap_or_else(|| error.into()))
+        let watch = Arc::new(Self { progress: shows_progress.then(Progress::new), raised: Mutex::new(None) });
+        let own = Arc::clone(&watch);
+        let outcome = py.detach(|| parallel::stoppable(Rc::new(move || own.listen()), || work(&watch)));
+        let raised = watch.raised().take();
+        raised.map_or_else(|| Ok(outcome?), Err)
+    }
+
+    fn raised(&self) -> MutexGuard<'_, Option<PyErr>> {
+        self.raised.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Fails from the first signal on, since Python tells of each only once.
+    fn listen(&self) -> Result<()> {
+        let has_raised = self.raised().is_some();
+        self.call(|py| if has_raised { Err(PyKeyboardInterrupt::new_err(())) } else { py.check_signals() })
     }
 
     /// Calls into Python. An exception stops the work, and [`Self::run`] raises it.
     pub(super) fn call<T>(&self, call: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
         Python::attach(call).map_err(|exception| {
-            self.raised.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(exception);
+            self.raised().get_or_insert(exception);
             Error::new(ErrorKind::Interrupted, "interrupted")
         })
     }
@@ -65,10 +77,6 @@ impl Watch {
 impl Monitor for Watch {
     fn tick(&self, stage: &str, done: u64, total: u64) -> Result<()> {
         self.progress.iter().try_for_each(|progress| progress.tick(stage, done, total))?;
-        #[expect(
-            clippy::redundant_closure_for_method_calls,
-            reason = "the method is not general over lifetimes"
-        )]
-        self.call(|py| py.check_signals())
+        self.listen()
     }
 }

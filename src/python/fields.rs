@@ -3,12 +3,13 @@
 use foldhash::HashMap;
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyString, PyTuple};
+use pyo3::types::{PyDict, PyList, PyTuple};
 
 use crate::Result;
 use crate::dataset::NOT_A_TIME;
 use crate::inventory::Filter;
 use crate::read::{Listed, Reader};
+use crate::source::to_path;
 
 /// A column of few distinct texts.
 #[derive(Default)]
@@ -25,8 +26,9 @@ impl Texts {
     }
 
     fn into_list(self, py: Python<'_>) -> PyResult<Bound<'_, PyList>> {
-        let texts: HashMap<_, _> =
-            self.numbers.iter().map(|(text, number)| (number, PyString::new(py, text))).collect();
+        // A name that is not UTF-8 becomes text as `os.listdir` gives it.
+        let text = |(text, number): (&String, _)| Ok((number, to_path(text).as_os_str().into_pyobject(py)?));
+        let texts = self.numbers.iter().map(text).collect::<PyResult<HashMap<_, _>>>()?;
         PyList::new(py, self.rows.iter().map(|number| &texts[number]))
     }
 }

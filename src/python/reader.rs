@@ -1,5 +1,6 @@
 //! An open collection, and the ways to get one: by indexing, by opening, and from a pickle.
 
+use std::ffi::OsString;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
@@ -13,9 +14,10 @@ use super::executor::ExecutorScanner;
 use super::fields::Columns;
 use crate::collection::{self, Indexing};
 use crate::dataset::{Array, DataType, Node};
-use crate::index::{Index, LocalScanner, Scanner};
+use crate::index::{Index, LocalScanner, Origin, Scanner};
 use crate::inventory::Filter;
 use crate::options::View;
+use crate::parallel::Unmonitored;
 use crate::read::{self, Pick, Picks};
 use crate::report::Overview;
 use crate::source::{self, Storage};
@@ -53,7 +55,7 @@ impl Keys {
 #[derive(Serialize, Deserialize)]
 struct Handle {
     base: Option<String>,
-    version: String,
+    origin: Origin,
     view: View,
     keys: Keys,
 }
@@ -67,6 +69,10 @@ pub(super) struct Reader {
 
 fn json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string(value).map_err(|error| Error::io("encode JSON", error))
+}
+
+fn texts(typed: Vec<OsString>) -> Vec<String> {
+    typed.into_iter().map(source::typed_text).collect()
 }
 
 impl Reader {
@@ -99,8 +105,8 @@ impl Reader {
 impl Reader {
     /// Opens a stored index, or else indexes GRIB sources in memory.
     #[staticmethod]
-    fn open(py: Python<'_>, sources: Vec<String>, options: &str) -> PyResult<Self> {
-        let options = Options::from_json(options)?;
+    fn open(py: Python<'_>, sources: Vec<OsString>, options: &str) -> PyResult<Self> {
+        let (sources, options) = (texts(sources), Options::from_json(options)?);
         let inner = Watch::run(py, true, |watch| collection::open(&sources, &options, watch))?;
         Ok(Self { inner: inner.into(), keys: Keys::new(&options, &sources)? })
     }
@@ -109,12 +115,13 @@ impl Reader {
     #[staticmethod]
     fn index(
         py: Python<'_>,
-        sources: Vec<String>,
-        output: Option<String>,
-        remove: Vec<String>,
+        sources: Vec<OsString>,
+        output: Option<OsString>,
+        remove: Vec<OsString>,
         options: &str,
         executor: Option<Py<PyAny>>,
     ) -> PyResult<(Self, String)> {
+        let (sources, output, remove) = (texts(sources), output.map(source::typed_text), texts(remove));
         let options = Options::from_json(options)?;
         let keys = Keys::new(&options, sources.iter().chain(&output))?;
         let (inner, changes) = Watch::run(py, true, |watch| {
@@ -131,7 +138,7 @@ impl Reader {
     #[staticmethod]
     fn reopen(py: Python<'_>, handle: &str, contents: Option<Vec<(String, Vec<u8>)>>) -> PyResult<Self> {
         Ok(py.detach(|| {
-            let Handle { base, version, view, keys } = serde_json::from_str(handle).map_err(|_| {
+            let Handle { base, origin, view, keys } = serde_json::from_str(handle).map_err(|_| {
                 Error::usage("this pickle is from another version of gribzarr; open the index again")
             })?;
             let storage = Arc::new(keys.storage()?);
@@ -144,7 +151,10 @@ impl Reader {
             } else {
                 storage.folder(base.as_deref().unwrap_or_default())?
             };
-            let index = Index::open_version(folder, &version, base.as_deref(), &storage)?;
+            let mut index = Index::open_version(folder, &origin.version, base.as_deref(), &storage)?;
+            for filters in &origin.filters {
+                index = collection::filter(&index, filters, &Unmonitored)?;
+            }
             Ok::<_, Error>(Self { inner: read::Reader::new(index, &view)?.into(), keys })
         })?)
     }
@@ -167,8 +177,9 @@ impl Reader {
     /// Names this version and layout. It may hold credentials.
     fn handle(&self) -> PyResult<String> {
         let (index, view) = (self.inner.index(), self.inner.dataset().view().clone());
-        let (base, version) = (index.base().map(str::to_owned), index.version().to_owned());
-        Ok(json(&Handle { base, version, view, keys: self.keys.clone() })?)
+        let origin =
+            index.origin().unwrap_or_else(|| Origin { version: index.version().into(), filters: Vec::new() });
+        Ok(json(&Handle { base: index.base().map(str::to_owned), origin, view, keys: self.keys.clone() })?)
     }
 
     /// Equal for readers of one dataset, and free of credentials.
@@ -180,8 +191,8 @@ impl Reader {
 
     fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyTuple>)> {
         let (py, reader) = (this.py(), this.get());
-        let contents =
-            reader.inner.index().is_in_memory().then(|| reader.inner.index().contents()).transpose()?;
+        let index = reader.inner.index();
+        let contents = index.origin().is_none().then(|| index.contents()).transpose()?;
         let contents = contents
             .as_ref()
             .map(|files| files.iter().map(|(name, bytes)| (name, &bytes[..])).collect::<Vec<_>>());

@@ -44,7 +44,10 @@ impl Reader {
                     let Some(([time, step], rank)) = variable.place(member, row) else { return };
                     if let (Some(time), Some(step)) = (time_places.get(&time), step_places.get(&step)) {
                         let best = &mut best[time * steps.count() + step];
-                        if best.as_ref().is_none_or(|(known, _)| rank < *known) {
+                        let wins = |(known, copy): &(Rank, PartRow)| {
+                            rank < *known || (rank == *known && self.gives_way(copy, (part, row.file)))
+                        };
+                        if best.as_ref().is_none_or(wins) {
                             *best = Some((rank, (part, row.clone())));
                         }
                     }
@@ -61,7 +64,13 @@ impl Reader {
         Ok(fields)
     }
 
-    /// Visits each position of a variable that has a field, with every copy of that field.
+    /// Whether to read a later file's copy of a field, since that may be the earlier file under a new name.
+    fn gives_way(&self, (part, row): &PartRow, later_file: (usize, u32)) -> bool {
+        let is_at_hand = |field: FieldRef| self.index.is_at_hand(&field.file);
+        (*part, row.file) != later_file && !self.index.field(*part, row.clone()).is_ok_and(is_at_hand)
+    }
+
+    /// Visits each position of a variable that has a field, with every copy of it, the one to read first.
     ///
     /// Positions are along the dimensions before the grid's, and come by label first and then by time.
     pub fn visit_placed(&self, variable: &Variable, visit: &mut VisitPlaced<'_>) -> Result<()> {
@@ -90,6 +99,11 @@ impl Reader {
                         .take_while(|rival| rival.1 == best)
                         .map(|(.., part, row)| (*part, row.clone())),
                 );
+                for later in 1..copies.len() {
+                    if self.gives_way(&copies[0], (copies[later].0, copies[later].1.file)) {
+                        copies.swap(0, later);
+                    }
+                }
                 visit(&position, &copies)?;
             }
         }

@@ -17,6 +17,18 @@ pub(super) fn split_root(location: &str) -> (&str, &str) {
     location.split_at(location[host..].find('/').map_or(location.len(), |slash| host + slash))
 }
 
+/// The location, and each folder that it is in, with and without its slash.
+pub(crate) fn enclosing(location: &str) -> impl Iterator<Item = &str> {
+    let folders =
+        location.rmatch_indices('/').flat_map(|(slash, _)| [&location[..=slash], &location[..slash]]);
+    std::iter::once(location).chain(folders)
+}
+
+/// Whether `location` is on a web server, where it is a URL with escapes and not a plain name.
+pub(crate) fn is_web(location: &str) -> bool {
+    matches!(scheme(location), Some("http" | "https"))
+}
+
 /// `name` inside `folder`.
 pub(super) fn join(folder: &str, name: &str) -> String {
     format!("{}/{name}", folder.strip_suffix('/').unwrap_or(folder))

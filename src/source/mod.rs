@@ -19,9 +19,11 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 pub use compression::{Compression, MAX_INFLATED_BYTES};
-pub(crate) use local::path::to_path;
+pub(crate) use local::path::{to_path, typed_text};
+pub(crate) use location::{enclosing, is_web};
 pub use location::{is_remote, relative_to, resolve};
 pub use memory::{folder_in_memory, in_memory};
+pub(crate) use pattern::Pattern;
 pub use pieces::{Held, Pieces};
 use serde::{Deserialize, Serialize};
 use storage::Access;
@@ -69,6 +71,11 @@ pub enum Medium {
     Memory,
     /// A read costs a round trip.
     Network,
+}
+
+/// Whether a byte is one of those that fill out records and end bulletins.
+pub(crate) fn is_padding(byte: u8) -> bool {
+    matches!(byte, 0 | 3 | b'\r' | b'\n' | b' ')
 }
 
 /// Fails unless `range` lies within `source`.

@@ -28,6 +28,10 @@ impl Remote {
         unavailable()
     }
 
+    pub(super) fn hides_query(&self, _: &str) -> bool {
+        false
+    }
+
     pub(super) fn list(&self, _: &[&str]) -> Result<Vec<Vec<Entry>>> {
         unavailable()
     }

@@ -12,7 +12,7 @@ pub(super) fn has_wildcard(text: &str) -> bool {
 }
 
 /// A glob over paths below some folder. As in a shell, a folder that matches brings all its files.
-pub(super) struct Pattern {
+pub(crate) struct Pattern {
     whole: GlobMatcher,
     /// One matcher for each level above the first `**`.
     levels: Vec<GlobMatcher>,
@@ -33,6 +33,11 @@ impl Pattern {
         Ok(Self { whole: matcher(glob).map_err(refuse)?, levels: levels.collect() })
     }
 
+    /// `None` if the text has no wildcard, or is no glob.
+    pub(crate) fn if_glob(text: &str) -> Option<Self> {
+        has_wildcard(text).then(|| Self::new(text).ok()).flatten()
+    }
+
     /// How many levels can be matched one at a time.
     #[cfg(feature = "remote")]
     pub(super) fn depth(&self) -> usize {
@@ -40,7 +45,7 @@ impl Pattern {
     }
 
     /// Whether the file at `path` is named.
-    pub(super) fn matches(&self, path: &str) -> bool {
+    pub(crate) fn matches(&self, path: &str) -> bool {
         self.whole.is_match(path) || path.match_indices('/').any(|(at, _)| self.whole.is_match(&path[..at]))
     }
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::local::{self, LocalFolder};
-use super::location::split_root;
-use super::pattern::{Pattern, has_wildcard};
+use super::location::{enclosing, split_root};
+use super::pattern::{WILDCARDS, has_wildcard};
 use super::remote::{self, Remote};
 use super::{Entry, Folder, Source, is_remote};
 use crate::{Error, ErrorKind, Result};
@@ -15,7 +15,7 @@ use crate::{Error, ErrorKind, Result};
 /// The user's credentials and permissions, and the way to every file.
 pub struct Storage {
     remote: Arc<Remote>,
-    allowed: Vec<String>,
+    allowed: HashSet<String>,
 }
 
 /// On whose word a file is opened.
@@ -36,12 +36,31 @@ impl Storage {
     /// `options` are `object_store`'s keys or their fsspec spellings. `allow` lists the path and URL
     /// prefixes that a remote index may refer to besides its own store.
     pub fn new(options: &BTreeMap<String, String>, allow: &[String]) -> Result<Self> {
-        let mut storage = Self { remote: Remote::new(options)?, allowed: Vec::new() };
+        let mut storage = Self { remote: Remote::new(options)?, allowed: HashSet::new() };
         for prefix in allow {
             let whole_scheme = is_remote(prefix) && prefix.ends_with("://");
-            storage.allowed.push(if whole_scheme { prefix.clone() } else { storage.locate(prefix)? });
+            storage.allowed.insert(if whole_scheme { prefix.clone() } else { storage.locate(prefix)? });
         }
         Ok(storage)
+    }
+
+    /// Lets a remote index refer to sources that the user has typed: to their stores, and below their paths.
+    pub(crate) fn allow_sources(&mut self, sources: &[String]) -> Result<()> {
+        for source in sources {
+            let location = self.locate(source)?;
+            let prefix = match location.split_once(WILDCARDS) {
+                _ if is_remote(&location) => split_root(&location).0,
+                Some((plain, _)) => &plain[..plain.rfind('/').unwrap_or_default()],
+                None => &location,
+            };
+            self.allowed.insert(prefix.to_owned());
+        }
+        Ok(())
+    }
+
+    /// Whether the URL of `location` was typed with a query that the location leaves out.
+    pub(crate) fn hides_query(&self, location: &str) -> bool {
+        self.remote.hides_query(location)
     }
 
     /// The absolute form of what a user typed, without credentials, which this `Storage` remembers.
@@ -79,15 +98,6 @@ impl Storage {
             entries.retain(|entry| seen.insert(entry.location.clone()));
         }
         Ok(entries)
-    }
-
-    /// A test of whether a typed file, folder or glob takes in a location, which need not exist any more.
-    pub fn matcher(&self, typed: &str) -> Result<impl Fn(&str) -> bool + use<>> {
-        let named = self.locate(typed)?;
-        let glob = has_wildcard(&named).then(|| Pattern::new(&named).ok()).flatten();
-        Ok(move |location: &str| {
-            is_within(location, &named) || glob.as_ref().is_some_and(|glob| glob.matches(location))
-        })
     }
 
     /// Opens a file that was listed, by the user or by the index at `named_by`.
@@ -152,11 +162,6 @@ impl Storage {
     }
 
     fn allows(&self, location: &str) -> bool {
-        self.allowed.iter().any(|prefix| is_within(location, prefix))
+        enclosing(location).any(|prefix| self.allowed.contains(prefix))
     }
-}
-
-fn is_within(location: &str, prefix: &str) -> bool {
-    let rest = location.strip_prefix(prefix);
-    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/') || prefix.ends_with('/'))
 }

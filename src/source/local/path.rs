@@ -1,5 +1,6 @@
 //! Between locations and the system's paths.
 
+use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
 use crate::source::location::scheme;
@@ -29,7 +30,7 @@ pub(crate) fn to_path(location: &str) -> PathBuf {
             _ => bytes.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes()),
         }
     }
-    <std::ffi::OsString as std::os::unix::ffi::OsStringExt>::from_vec(bytes).into()
+    <OsString as std::os::unix::ffi::OsStringExt>::from_vec(bytes).into()
 }
 
 #[cfg(not(unix))]
@@ -42,10 +43,22 @@ pub(crate) fn to_path(location: &str) -> PathBuf {
     location.into()
 }
 
+/// A typed argument as text, with the bytes that are not UTF-8 as a location has them.
+pub(crate) fn typed_text(typed: OsString) -> String {
+    typed.into_string().unwrap_or_else(|raw| to_location(raw.as_ref()))
+}
+
 /// The absolute form of a path, `~/path` or `file://` URL.
 ///
 /// Links to folders are resolved, so that paths relative to an index hold however it is reached.
 pub(in crate::source) fn locate(typed: &str) -> Result<String> {
+    // Errors quote a path, and this one may hold a password or a token.
+    let hides_url = typed.contains("http:/") || typed.contains("https:/");
+    if hides_url && scheme(typed).is_none() && !to_path(typed).exists() {
+        return Err(Error::usage(
+            "a source holds a URL but does not start with one; give the URL alone, as text and not as a Path",
+        ));
+    }
     let path =
         std::path::absolute(expand(typed)).map_err(|error| Error::usage(format!("{typed:?}: {error}")))?;
     let real = |folder: &Path| {

@@ -9,8 +9,9 @@ use crate::source::location::{self, join, split_root};
 use crate::{Error, Result};
 
 /// Query parameters that choose a file, by their names' starts, in lower case.
-const CHOOSING: [&str; 12] = [
+const CHOOSING: [&str; 13] = [
     "file",
+    "name",
     "dir",
     "path",
     "var_",
@@ -24,8 +25,10 @@ const CHOOSING: [&str; 12] = [
     "download",
 ];
 /// Parts of the names of query parameters that grant access.
-const GRANTING: [&str; 12] =
-    ["sig", "token", "key", "secret", "auth", "pass", "pwd", "cred", "session", "jwt", "code", "ticket"];
+const GRANTING: [&str; 15] = [
+    "sig", "token", "key", "secret", "auth", "pass", "pwd", "cred", "session", "jwt", "code", "ticket",
+    "hmac", "access", "appid",
+];
 /// A longer value of an unknown parameter is taken for a secret.
 const LONGEST_PLAIN_VALUE: usize = 10;
 

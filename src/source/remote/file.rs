@@ -43,7 +43,10 @@ impl RemoteFile {
         let mut transfer = Transfer::new(target);
         transfer.version.size = size.into();
         if !validator.is_empty() {
-            transfer.version.validator = validator.to_owned().into();
+            transfer.version.validator = Arc::new(validator.to_owned().into());
+        } else if !immutable {
+            let pinned = &transfer.target.remote.local().validators;
+            transfer.version.validator = pinned.keep(identity.0.clone(), Arc::default(), 1);
         }
         Self {
             transfer,

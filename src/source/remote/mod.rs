@@ -14,7 +14,7 @@ mod transfer;
 mod web;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use address::{Address, Secrets};
 use bucket::Bucket;
@@ -37,6 +37,7 @@ const FIRST_PAGES_BYTES: usize = 16 << 20;
 const KNOWN_BUCKETS: usize = 256;
 /// Each may hold a temporary file open.
 const WHOLE_FILES: usize = 64;
+const PINNED_FILES: usize = 1 << 16;
 const LIKELY_SIDECAR: usize = 256 << 10;
 const LARGEST_SIDECAR: u64 = 32 << 20;
 
@@ -54,6 +55,8 @@ struct Caches {
     first_pages: Cache<Arc<(String, String)>, Bytes>,
     buckets: Cache<(String, bool), Arc<Bucket>>,
     wholes: Cache<String, WholeSlot>,
+    /// The first validator seen of each file whose index has none for it.
+    validators: Cache<String, Arc<OnceLock<String>>>,
 }
 
 impl Default for Caches {
@@ -63,6 +66,7 @@ impl Default for Caches {
             first_pages: Cache::new(FIRST_PAGES_BYTES),
             buckets: Cache::new(KNOWN_BUCKETS),
             wholes: Cache::new(WHOLE_FILES),
+            validators: Cache::new(PINNED_FILES),
         }
     }
 }
@@ -98,12 +102,17 @@ impl Remote {
         Ok(address.location)
     }
 
+    pub(super) fn hides_query(&self, location: &str) -> bool {
+        let typed = self.typed.read().unwrap_or_else(PoisonError::into_inner);
+        typed.get(location).is_some_and(|secrets| secrets.query.is_some())
+    }
+
     fn target(self: &Arc<Self>, location: &str, access: Access<'_>) -> Result<Target> {
         let address = Address::parse(location)?.0;
         let typed = self.typed.read().unwrap_or_else(PoisonError::into_inner);
         // A query signs its own file, or else the folder or index that leads to it.
         let (path, root) = (address.split_query().0, address.root());
-        let folders = path.rmatch_indices('/').flat_map(|(slash, _)| [&path[..=slash], &path[..slash]]);
+        let folders = super::enclosing(path).skip(1);
         let index = access.named_by.filter(|index| super::location::split_root(index).0 == root);
         let owners = std::iter::once(address.location.as_str()).chain(folders).chain(index);
         let query = owners.filter_map(|owner| typed.get(owner)).find_map(|secrets| secrets.query.clone());

@@ -10,18 +10,23 @@ use futures::stream::BoxStream;
 use reqwest::{Client, Proxy, redirect};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::task::unconstrained;
+use tokio::time::timeout;
 
 use super::cache::Cache;
 use super::options::Connections;
 use crate::source::lock;
 use crate::source::per_process::PerProcess;
-use crate::{Error, Result};
+use crate::{Error, Result, parallel};
 
 /// Requests in flight at once, which stays well below the usual limit on open files.
 pub(super) const MAX_REQUESTS: usize = 128;
 const MAX_IO_THREADS: usize = 8;
 /// Shorter than the time after which S3 closes an idle connection.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// How often a wait looks whether it is still wanted.
+const STOP_INTERVAL: Duration = Duration::from_millis(100);
 
 const KNOWN_SERVERS: usize = 256;
 /// An object store's, which stands in until a server has answered.
@@ -84,8 +89,14 @@ pub(super) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
         built.map_err(|error| Error::io("start threads", error))
     };
     let _context = NETWORK.get().runtime.get_or_init(start).as_ref().map_err(Clone::clone)?.enter();
-    // Unlike the runtime's own `block_on`, this does not panic if the caller is itself a task.
-    futures::executor::block_on(tokio::task::unconstrained(work))
+    let mut work = std::pin::pin!(work);
+    loop {
+        // Unlike the runtime's own `block_on`, this does not panic if the caller is itself a task.
+        match futures::executor::block_on(unconstrained(timeout(STOP_INTERVAL, &mut work))) {
+            Ok(outcome) => return outcome,
+            Err(_) => parallel::check_stop()?,
+        }
+    }
 }
 
 /// Waits until another request may start.

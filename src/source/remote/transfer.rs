@@ -27,7 +27,7 @@ const SLOWEST_RATE: u64 = 1000;
 #[derive(Default)]
 pub(super) struct Version {
     pub(super) size: OnceLock<u64>,
-    pub(super) validator: OnceLock<String>,
+    pub(super) validator: Arc<OnceLock<String>>,
 }
 
 impl Version {

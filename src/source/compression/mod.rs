@@ -1,32 +1,24 @@
 //! Whole files compressed with gzip or bzip2, inflated in memory.
 
+mod cache;
+
 use std::io::{self, BufRead, Read};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
+use cache::cache;
 use serde::{Deserialize, Serialize};
 
 use super::memory::MemoryFile;
-use super::per_process::PerProcess;
-use super::{MAX_PREAMBLE_BYTES, Medium, Source, lock};
-use crate::{Error, Result};
+use super::{MAX_PREAMBLE_BYTES, Medium, Source, is_padding};
+use crate::{Error, ErrorKind, Result, parallel};
 
 /// The most that a compressed file may inflate to.
 pub const MAX_INFLATED_BYTES: u64 = 2 << 30;
-/// The cache keeps this much, or else the newest file, besides the files that are in use.
-const CACHED_BYTES: u64 = 256 << 20;
-const CACHED_FILES: usize = 64;
 /// How much is read, or inflated, at a time.
 const INPUT_STEP: u64 = 8 << 20;
 const OUTPUT_STEP: u64 = MAX_PREAMBLE_BYTES;
 const SIGNATURE: usize = 4;
-
-/// A file's name, size, validator and last bytes.
-type Key = (String, u64, String, [u8; 8]);
-type Slot = Arc<OnceLock<Result<Arc<MemoryFile>>>>;
-
-/// The most recently used file is last.
-static CACHE: PerProcess<Mutex<Vec<(Key, Slot)>>> = PerProcess::new();
 
 /// How a whole file is compressed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -51,7 +43,8 @@ impl Compression {
         Ok(Self::of(&signature))
     }
 
-    fn of(start: &[u8]) -> Self {
+    /// The compression whose signature `start` has.
+    pub(crate) fn of(start: &[u8]) -> Self {
         match start {
             [0x1f, 0x8b, 8, ..] => Self::Gzip,
             [b'B', b'Z', b'h', b'1'..=b'9', ..] => Self::Bzip2,
@@ -61,7 +54,7 @@ impl Compression {
 
     /// The plain bytes of `source`, inflated in memory. `None` gives `source` itself.
     ///
-    /// A small, bounded cache keeps a file from being inflated again for each of its fields.
+    /// A bounded cache keeps a file from being inflated again for each of its fields.
     pub fn inflate(self, source: Arc<dyn Source>) -> Result<Arc<dyn Source>> {
         if self == Self::None {
             return Ok(source);
@@ -74,33 +67,44 @@ impl Compression {
         // A server compares the validator itself, so a request is needed only to confirm a hit.
         let guarded = source.medium() == Medium::Network && !source.validator().is_empty();
         let last_bytes = if guarded { [0; 8] } else { checksum()? };
-        let slot =
-            slot_for((source.name().to_owned(), source.size(), source.validator().to_owned(), last_bytes));
+        let slot = cache().slot_for((
+            source.name().to_owned(),
+            source.size(),
+            source.validator().to_owned(),
+            last_bytes,
+        ));
         if guarded && slot.get().is_some() {
             checksum()?;
         }
         let inflated =
             slot.get_or_init(|| self.inflate_all(&*source, MAX_INFLATED_BYTES).map(Arc::new)).clone();
-        trim_cache();
-        Ok(inflated?)
+        cache().trim();
+        match inflated {
+            // It was another reader of the same file that gave up.
+            Err(error) if error.kind() == ErrorKind::Interrupted && parallel::check_stop().is_ok() => {
+                self.inflate(source)
+            }
+            inflated => Ok(inflated?),
+        }
     }
 
     pub(super) fn inflate_all(self, source: &dyn Source, limit: u64) -> Result<MemoryFile> {
         let mut input = Input { source, next: 0, unread: Bytes::new(), failure: None };
-        let (mut plain, mut flaw) = (Vec::new(), None);
-        // Anything but another member after the end is padding, as gzip itself takes it.
+        let (mut plain, mut flaw, mut next) = (Vec::new(), None, Some(self));
         loop {
             let sound = plain.len();
-            let outcome = match self {
-                Self::Bzip2 => drain(bzip2::bufread::BzDecoder::new(&mut input), &mut plain, limit),
-                _ => drain(flate2::bufread::GzDecoder::new(&mut input), &mut plain, limit),
+            let outcome = match next {
+                Some(Self::Bzip2) => drain(bzip2::bufread::BzDecoder::new(&mut input), &mut plain, limit),
+                Some(Self::Gzip) => drain(flate2::bufread::GzDecoder::new(&mut input), &mut plain, limit),
+                // Plain messages may have been appended, which gzip itself would drop.
+                _ => drain(&mut input, &mut plain, limit),
             };
-            let more = input.fill_buf().is_ok_and(|rest| matches!(rest, [0x1f | b'B', ..]));
+            next = input.next_member();
             if let Some(failure) = input.failure {
                 return Err(failure);
             }
             match outcome {
-                Ok(Drained::Member) if more => continue,
+                Ok(Drained::Member) if next.is_some() => continue,
                 Ok(Drained::Member | Drained::NotGrib) => {}
                 Ok(Drained::TooLarge) => {
                     let cause =
@@ -162,10 +166,24 @@ struct Input<'a> {
     failure: Option<Error>,
 }
 
+impl Input<'_> {
+    /// Passes over padding, and tells how what follows it is compressed, if anything does.
+    fn next_member(&mut self) -> Option<Compression> {
+        loop {
+            let rest = self.fill_buf().ok().filter(|rest| !rest.is_empty())?;
+            match rest.iter().take_while(|byte| is_padding(**byte)).count() {
+                0 => return Some(Compression::of(rest)),
+                padding => self.consume(padding),
+            }
+        }
+    }
+}
+
 impl BufRead for Input<'_> {
+    /// Gives at least a signature's length, short of the end.
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        if self.unread.is_empty() && self.next < self.source.size() && self.failure.is_none() {
-            let range = self.next..self.source.size().min(self.next + INPUT_STEP);
+        if self.unread.len() < SIGNATURE && self.next < self.source.size() && self.failure.is_none() {
+            let range = self.next - self.unread.len() as u64..self.source.size().min(self.next + INPUT_STEP);
             self.next = range.end;
             match self.source.read(&[range]) {
                 Ok(mut pieces) => self.unread = pieces.pop().unwrap_or_default(),
@@ -186,29 +204,4 @@ impl Read for Input<'_> {
         self.consume(length);
         Ok(length)
     }
-}
-
-fn slot_for(key: Key) -> Slot {
-    let mut cache = lock(CACHE.get());
-    let known = cache.iter().position(|(known, _)| *known == key);
-    let slot = known.map(|at| cache.remove(at).1).unwrap_or_default();
-    cache.push((key, Arc::clone(&slot)));
-    slot
-}
-
-fn trim_cache() {
-    let mut cache = lock(CACHE.get());
-    let size = |slot: &Slot| slot.get().and_then(|file| file.as_ref().ok()).map_or(0, |file| file.size());
-    let (mut bytes, mut files) = (cache.iter().map(|(_, slot)| size(slot)).sum::<u64>(), cache.len());
-    cache.retain(|(_, slot)| match slot.get() {
-        None => true,
-        Some(Err(_)) => false,
-        Some(Ok(file)) => {
-            let keep = Arc::strong_count(file) > 1 || (bytes <= CACHED_BYTES && files <= CACHED_FILES);
-            if !keep {
-                (bytes, files) = (bytes.saturating_sub(file.size()), files - 1);
-            }
-            keep
-        }
-    });
 }
