@@ -65,6 +65,18 @@ impl Level {
         }
     }
 
+    /// AVX2 in place of AVX-512, if its registers have this many bytes.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    pub(crate) fn narrowed_to(self, bytes: usize) -> Self {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(_) if bytes <= register_bytes::<fearless_simd::Avx2>() => {
+                Self::named("avx2").unwrap_or(self)
+            }
+            _ => self,
+        }
+    }
+
     /// The best level that is no better than `ceiling`, or else the baseline, with its name.
     fn at_most(ceiling: &str) -> Option<(&'static str, Self)> {
         let ceiling = ceiling.trim().to_ascii_lowercase();
@@ -113,9 +125,12 @@ pub(crate) fn at_every_level(mut test: impl FnMut()) {
 ///
 /// Only code that is `#[inline(always)]` into `body` gets the level's instructions.
 macro_rules! dispatch {
-    ($simd:ident => $body:expr) => {{
-        use $crate::decode::simd::{Level, level};
-        match level() {
+    ($simd:ident => $body:expr) => {
+        $crate::decode::simd::dispatch!(@at $crate::decode::simd::level(), $simd => $body)
+    };
+    (@at $level:expr, $simd:ident => $body:expr) => {{
+        use $crate::decode::simd::Level;
+        match $level {
             #[cfg(target_arch = "x86_64")]
             Level::Avx512($simd) => $crate::decode::simd::dispatch!(@run $simd, $body),
             #[cfg(target_arch = "x86_64")]

@@ -15,8 +15,8 @@ use crate::Result;
 use crate::decode::packing::jpeg2000::damaged;
 
 thread_local! {
-    /// The [`Scratch`] of the level that was last used. It stays under 4 MB and one batch's bytes.
-    static SCRATCH: Cell<Option<Box<dyn Any>>> = const { Cell::new(None) };
+    /// The [`Scratch`] of a narrow level and of the widest. Each stays under 4 MB and one batch's bytes.
+    static SCRATCH: [Cell<Option<Box<dyn Any>>>; 2] = const { [Cell::new(None), Cell::new(None)] };
 }
 
 struct Scratch<S: Simd> {
@@ -68,13 +68,15 @@ pub(super) fn decode<S: Simd>(
     shape: Shape,
     out: &mut [u8],
 ) -> Result<()> {
-    let kept = SCRATCH.take().and_then(|scratch| scratch.downcast::<Scratch<S>>().ok());
+    let place = usize::from(S::u8s::LEN == MAX_LANES);
+    let kept =
+        SCRATCH.with(|kept| kept[place].take()).and_then(|scratch| scratch.downcast::<Scratch<S>>().ok());
     let mut scratch =
         kept.unwrap_or_else(|| Box::new(Scratch { supply: Supply::new(simd), sheet: Sheet::new(simd) }));
     scratch.sheet.prepare(blocks, shape);
     scratch.run_passes(simd, blocks, chunks, shape)?;
     scratch.sheet.export(out);
-    SCRATCH.set(Some(scratch));
+    SCRATCH.with(|kept| kept[place].set(Some(scratch)));
     Ok(())
 }
 

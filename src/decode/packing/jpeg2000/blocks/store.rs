@@ -137,7 +137,9 @@ fn decode_batch(blocks: &[Block], chunks: &[Chunk<'_>], shape: Shape, out: &mut 
             || batch::decode(simd, blocks, chunks, shape, out),
         );
     }
-    dispatch!(simd => batch::decode(simd, blocks, chunks, shape, out))
+    // Lanes that stay idle only add to the latency of each decision.
+    let level = simd::level().narrowed_to(blocks.len());
+    dispatch!(@at level, simd => batch::decode(simd, blocks, chunks, shape, out))
 }
 
 fn lanes<S: Simd>(_: S) -> usize {
