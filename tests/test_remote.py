@@ -91,7 +91,7 @@ def test_many_requests_fly_over_connections_that_are_reused(tmp_path):
         array = xr.open_dataset(f"{server.url}/a.grib2", engine="gribzarr", cache=False).t
         assert len(server.requests_for(".grib2")) < 10, "short messages are read through"
         first = array.values
-        assert 16 <= server.most_in_flight <= 128
+        assert 16 <= server.most_in_flight <= 256
         assert server.connections < len(server.requests) / 2
         server.reset_counters()
         np.testing.assert_array_equal(array.values, first)

@@ -19,8 +19,8 @@ use crate::source::lock;
 use crate::source::per_process::PerProcess;
 use crate::{Error, Result, parallel};
 
-/// Requests in flight at once, which stays well below the usual limit on open files.
-pub(super) const MAX_REQUESTS: usize = 128;
+/// Requests in flight at once: a point of a complex field takes four, and 64 fields are read together.
+pub(super) const MAX_REQUESTS: usize = 256;
 const MAX_IO_THREADS: usize = 8;
 /// Shorter than the time after which S3 closes an idle connection.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
@@ -46,10 +46,19 @@ impl Default for Network {
         Self {
             runtime: OnceLock::new(),
             clients: Mutex::default(),
-            requests: Semaphore::new(MAX_REQUESTS),
+            requests: Semaphore::new(affordable_requests()),
             servers: Cache::new(KNOWN_SERVERS),
         }
     }
+}
+
+/// Each request takes a connection, and half of the limit on open files is left to the program.
+fn affordable_requests() -> usize {
+    #[cfg(unix)]
+    if let Some(files) = rustix::process::getrlimit(rustix::process::Resource::Nofile).current {
+        return (files / 2).clamp(1, MAX_REQUESTS as u64) as usize;
+    }
+    MAX_REQUESTS
 }
 
 /// What replies have shown of a server or bucket.
