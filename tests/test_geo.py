@@ -1,6 +1,7 @@
 """`at`, `crop` and `regrid` on every placed grid, against SciPy, healpy and functions of place."""
 
 import pickle
+import time
 
 import numpy as np
 import pandas as pd
@@ -218,6 +219,23 @@ def test_points_with_no_rows(grid):
     nearest = KDTree(vectors(latitude, longitude)).query(vectors(*places))[1]
     np.testing.assert_array_equal(gribzarr.at(field, *places), field[nearest])
     assert np.isnan(gribzarr.at(field, [0, -50, 37], [0, 190, 10])).all()
+
+
+def test_places_far_from_scattered_points_cost_no_more_than_those_among_them():
+    random = np.random.default_rng(3)
+    latitude, longitude = random.uniform(45, 55, 40_000), random.uniform(0, 15, 40_000)
+    coordinates = {"latitude": ("cell", latitude), "longitude": ("cell", longitude)}
+    field = xr.DataArray(np.arange(latitude.size), coordinates, "cell")
+    among = random.uniform(46, 54, 3000), random.uniform(1, 14, 3000)
+    far = random.uniform(-80, 30, 3000), random.uniform(0, 360, 3000)
+    nearest = KDTree(vectors(latitude, longitude)).query(vectors(*among))[1]
+    seconds = []
+    for places, expected in ((among, nearest), (far, np.nan)):
+        start = time.process_time()
+        result = gribzarr.at(field, *places)
+        seconds.append(time.process_time() - start)
+        np.testing.assert_array_equal(result, expected)
+    assert seconds[1] < 10 * seconds[0] + 0.05
 
 
 def test_stations_keep_their_shape_and_labels(grid):

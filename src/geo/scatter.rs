@@ -1,5 +1,7 @@
 //! Stencils among points that have no rows: a k-d tree of unit vectors, and triangles of near points.
 
+use std::array::from_fn;
+
 use super::locate::Method;
 use super::points::{Points, ROUNDING};
 use super::stencil::Stencil;
@@ -20,30 +22,33 @@ type Vector = [f64; 3];
 struct Node {
     vector: Vector,
     position: u32,
-    /// The axis on which it splits its part of the tree.
-    axis: u8,
 }
 
-/// Each part of the list has its splitting point in the middle.
-pub(super) struct Scatter(Vec<Node>);
+/// The least and the greatest coordinates of some points.
+type Extent = [Vector; 2];
+
+pub(super) struct Scatter {
+    /// Each part of the list has its splitting point in the middle.
+    nodes: Vec<Node>,
+    /// The whole list is part 1, and the halves of part `n` are `2n` and `2n + 1`.
+    extents: Vec<Extent>,
+}
 
 /// Points and their squared distances, nearest first.
 type Near = Vec<(f64, Node)>;
 
 impl Scatter {
     pub(super) fn new(points: &Points) -> Result<Self> {
-        let mut nodes = vec![Node { vector: [0.0; 3], position: 0, axis: 0 }; points.count()];
-        super::fill(&mut nodes, |at| Node {
-            vector: points.place(at).vector(),
-            position: at as u32,
-            axis: 0,
-        })?;
+        let mut nodes = vec![Node { vector: [0.0; 3], position: 0 }; points.count()];
+        super::fill(&mut nodes, |at| Node { vector: points.place(at).vector(), position: at as u32 })?;
         nodes.retain(|node| node.vector.iter().all(|part| part.is_finite()));
         parallel::install(|| {
             arrange(&mut nodes);
             Ok(())
         })?;
-        Ok(Self(nodes))
+        let mut extents = vec![Extent::default(); 2 * nodes.len().div_ceil(LEAF).next_power_of_two()];
+        measure(&nodes, 1, &mut extents);
+        Ok(Self { nodes, extents })
     }
 
     pub(super) fn stencil(&self, place: Place, method: Method) -> Option<Stencil> {
@@ -66,8 +71,34 @@ impl Scatter {
 
     fn near(&self, target: Vector, count: usize) -> Near {
         let mut near = Vec::with_capacity(count + 1);
-        search(&self.0, target, [0.0; 3], count, &mut near);
+        self.search((&self.nodes, 1), target, count, &mut near);
         near
+    }
+
+    fn search(&self, (nodes, part): (&[Node], usize), target: Vector, count: usize, near: &mut Near) {
+        let is_too_far =
+            |near: &Near, distance: f64| near.get(count - 1).is_some_and(|last| last.0 <= distance);
+        let offer = |near: &mut Near, node: &Node| {
+            let distance = squared_distance(node.vector, target);
+            if !is_too_far(near, distance) {
+                near.insert(near.partition_point(|known| known.0 <= distance), (distance, *node));
+                near.truncate(count);
+            }
+        };
+        let Some((below, middle, above)) = split(nodes) else {
+            return nodes.iter().for_each(|node| offer(near, node));
+        };
+        // The splitting plane says little of which half is nearer to a distant target; their extents do.
+        let [below, above] = [(below, 2 * part), (above, 2 * part + 1)]
+            .map(|half| (squared_gap(&self.extents[half.1], target), half));
+        let (nearer, further) = if below.0 < above.0 { (below, above) } else { (above, below) };
+        if !is_too_far(near, nearer.0) {
+            self.search(nearer.1, target, count, near);
+        }
+        offer(near, middle);
+        if !is_too_far(near, further.0) {
+            self.search(further.1, target, count, near);
+        }
     }
 }
 
@@ -81,37 +112,37 @@ fn arrange(nodes: &mut [Node]) {
     };
     let (_, axis) =
         (0..3).map(|axis| (spread(axis), axis)).max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default();
-    let (below, middle, above) =
+    let (below, _, above) =
         nodes.select_nth_unstable_by(nodes.len() / 2, |a, b| a.vector[axis].total_cmp(&b.vector[axis]));
-    middle.axis = axis as u8;
     rayon::join(|| arrange(below), || arrange(above));
 }
 
-/// `outside` is how far the target is from the box of `nodes`, on each axis.
-fn search(nodes: &[Node], target: Vector, mut outside: Vector, count: usize, near: &mut Near) {
-    let is_too_far = |near: &Near, distance: f64| near.get(count - 1).is_some_and(|last| last.0 <= distance);
-    let offer = |near: &mut Near, node: &Node| {
-        let distance = squared_distance(node.vector, target);
-        if !is_too_far(near, distance) {
-            near.insert(near.partition_point(|known| known.0 <= distance), (distance, *node));
-            near.truncate(count);
-        }
+/// The halves of a part and the point between them, unless it is a leaf.
+fn split(nodes: &[Node]) -> Option<(&[Node], &Node, &[Node])> {
+    let middle = nodes.len() / 2;
+    (nodes.len() > LEAF).then(|| (&nodes[..middle], &nodes[middle], &nodes[middle + 1..]))
+}
+
+/// Notes the extent of a part, and of each part within it.
+fn measure(nodes: &[Node], part: usize, extents: &mut [Extent]) -> Extent {
+    let join = |a: Extent, b: Extent| {
+        [from_fn(|axis| a[0][axis].min(b[0][axis])), from_fn(|axis| a[1][axis].max(b[1][axis]))]
     };
-    if is_too_far(near, dot(outside, outside)) {
-        return;
-    }
-    if nodes.len() <= LEAF {
-        return nodes.iter().for_each(|node| offer(near, node));
-    }
-    let (below, middle, above) =
-        (&nodes[..nodes.len() / 2], &nodes[nodes.len() / 2], &nodes[nodes.len() / 2 + 1..]);
-    let axis = usize::from(middle.axis);
-    let beyond = target[axis] - middle.vector[axis];
-    let (own, other) = if beyond < 0.0 { (below, above) } else { (above, below) };
-    search(own, target, outside, count, near);
-    offer(near, middle);
-    outside[axis] = beyond;
-    search(other, target, outside, count, near);
+    let extent = match split(nodes) {
+        Some((below, middle, above)) => {
+            let halves = join(measure(below, 2 * part, extents), measure(above, 2 * part + 1, extents));
+            join(halves, [middle.vector; 2])
+        }
+        None => nodes.iter().map(|node| [node.vector; 2]).reduce(join).unwrap_or_default(),
+    };
+    extents[part] = extent;
+    extent
+}
+
+/// No point in the extent is nearer to the target than this.
+fn squared_gap([least, greatest]: &Extent, target: Vector) -> f64 {
+    let gap = from_fn(|axis| (least[axis] - target[axis]).max(target[axis] - greatest[axis]).max(0.0));
+    dot(gap, gap)
 }
 
 /// Linear weights in the first triangle of the nearest points that holds the target.
