@@ -9,7 +9,7 @@ import pyproj
 import pytest
 import xarray as xr
 from fixtures import write
-from grids import GRIDS, LAMBERT, PROJECTED, apart, message, opened, points, vectors
+from grids import GRIDS, LAMBERT, PROJECTED, apart, gaussian, message, opened, points, vectors
 from scipy.interpolate import RegularGridInterpolator
 from scipy.spatial import KDTree
 
@@ -208,6 +208,37 @@ def test_what_was_sliced_away_is_off_the_grid(grid):
     row = grid("global").sel(latitude=60)
     np.testing.assert_array_equal(gribzarr.at(row, [61, 65], [3, 3]), [row[1], np.nan])
     assert gribzarr.crop(row, 0, 50, 9, 70).longitude.values.tolist() == [0, 3, 6, 9]
+
+
+@pytest.mark.parametrize("axis", ["latitude", "longitude"])
+def test_a_hole_in_an_axis_is_off_the_grid(axis):
+    marks = np.r_[0:10:2, 30:40:2, 70]
+    field = xr.DataArray(np.c_[marks, marks], {axis: marks, "other": [0, 1]})
+    field = field.rename(other="longitude" if axis == "latitude" else "latitude")
+    places = {"latitude": 0, "longitude": 0} | {axis: [7.5, 8, 8.9, 9.1, 20, 29.1, 30, 50, 70, 70.9, 71.1]}
+    nan = np.nan
+    np.testing.assert_array_equal(gribzarr.at(field, **places), [8, 8, 8, nan, nan, 30, 30, nan, 70, 70, nan])
+    np.testing.assert_array_equal(
+        gribzarr.at(field, **places, method="bilinear"), [7.5, 8, nan, nan, nan, nan, 30, nan, 70, nan, nan]
+    )
+
+
+@pytest.mark.parametrize(
+    "latitude",
+    [
+        np.linspace(-60, 60, 90).round(),
+        gaussian(48)[::7],
+        np.geomspace(0.01, 80, 12),
+        np.r_[-60:0:10, 0:5:0.25, 5:60:10],
+        np.sort(ANYWHERE[0][:40]),
+        np.array([0, 1, 20]),
+    ],
+    ids=["strided", "gaussian", "stretched", "nested", "random", "short"],
+)
+def test_uneven_axes_have_no_holes(latitude):
+    field = xr.DataArray(np.c_[latitude, latitude], {"latitude": latitude, "longitude": [0, 1]})
+    middles = (latitude[1:] + latitude[:-1]) / 2
+    np.testing.assert_allclose(gribzarr.at(field, middles, 0.5, "bilinear"), middles, atol=1e-5)
 
 
 def test_points_with_no_rows(grid):

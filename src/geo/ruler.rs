@@ -4,6 +4,8 @@ use crate::grid::rows::Row;
 
 /// A line goes right round the earth unless its widest gap is this many times any other.
 const WIDEST_STEP: f64 = 1.5;
+/// A hole is this many times the steps beside it. Above 2, so that strides of one and two may alternate.
+const HOLE: f64 = 2.5;
 
 /// The indices on either side of a coordinate, and how far it is towards the second.
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +24,15 @@ impl Bracket {
     }
 }
 
+/// A stretch that was cut out of a line.
+#[derive(Debug)]
+struct Hole {
+    /// The number of the mark before it.
+    after: usize,
+    /// The line's step beside it.
+    step: f64,
+}
+
 /// Coordinates in any order and at any spacing.
 #[derive(Debug)]
 pub(super) struct Ruler {
@@ -29,6 +40,7 @@ pub(super) struct Ruler {
     marks: Vec<f64>,
     indices: Vec<usize>,
     period: Option<f64>,
+    holes: Vec<Hole>,
     /// The steps at the two ends.
     end_steps: [f64; 2],
     /// Coordinates past the ends that count as on them.
@@ -46,9 +58,11 @@ impl Ruler {
         let is_closed = period.is_some_and(|period| cut_or_close(&mut sorted, period));
         let (marks, indices): (Vec<_>, Vec<_>) = sorted.into_iter().unzip();
         let last = marks.len() - 1;
-        let end_steps =
-            if last == 0 { [cell; 2] } else { [marks[1] - marks[0], marks[last] - marks[last - 1]] };
-        Self { caps: [marks[0], marks[last]], marks, indices, period, end_steps, is_closed }
+        let steps: Vec<_> = marks.windows(2).map(|pair| pair[1] - pair[0]).collect();
+        let holes = find_holes(&steps);
+        let step = |after: usize| hole_after(&holes, after).map_or(steps[after], |hole| hole.step);
+        let end_steps = if last == 0 { [cell; 2] } else { [step(0), step(last - 1)] };
+        Self { caps: [marks[0], marks[last]], marks, indices, period, holes, end_steps, is_closed }
     }
 
     /// Lets a line of latitudes that ends within about a step of a pole reach it.
@@ -62,7 +76,7 @@ impl Ruler {
         }
     }
 
-    /// `None` if `value` is more than `reach` steps past an end.
+    /// `None` if `value` is more than `reach` steps past an end or into a hole.
     pub(super) fn bracket(&self, value: f64, reach: f64) -> Option<Bracket> {
         let (low, high) =
             (self.caps[0] - reach * self.end_steps[0], self.caps[1] + reach * self.end_steps[1]);
@@ -75,9 +89,34 @@ impl Ruler {
         if above == 0 || above == self.marks.len() {
             return Some(Bracket::on(self.indices[above.saturating_sub(1)]));
         }
+        if let Some(hole) = hole_after(&self.holes, above - 1) {
+            let is_in_reach = |&edge: &usize| (value - self.marks[edge]).abs() <= reach * hole.step;
+            return [above - 1, above]
+                .into_iter()
+                .find(is_in_reach)
+                .map(|edge| Bracket::on(self.indices[edge]));
+        }
         let fraction = (value - self.marks[above - 1]) / (self.marks[above] - self.marks[above - 1]);
         Some(Bracket { ends: [self.indices[above - 1], self.indices[above]], fraction })
     }
+}
+
+/// The steps that are far wider than those beside them. A line that is uneven elsewhere too has no holes.
+fn find_holes(steps: &[f64]) -> Vec<Hole> {
+    let (mut holes, mut others) = (Vec::new(), Vec::new());
+    for (after, &width) in steps.iter().enumerate() {
+        let beside = [after.checked_sub(1), Some(after + 1)].into_iter().filter_map(|at| steps.get(at?));
+        match beside.copied().reduce(f64::max) {
+            Some(step) if width > HOLE * step => holes.push(Hole { after, step }),
+            _ => others.push(width),
+        }
+    }
+    let is_even = others.windows(2).all(|pair| pair[0].max(pair[1]) <= HOLE * pair[0].min(pair[1]));
+    if is_even && others.len() > holes.len() { holes } else { Vec::new() }
+}
+
+fn hole_after(holes: &[Hole], mark: usize) -> Option<&Hole> {
+    holes.binary_search_by_key(&mark, |hole| hole.after).ok().map(|at| &holes[at])
 }
 
 /// Closes a circle that has no gap, or else starts it after its gap. Returns whether it is closed.
