@@ -179,6 +179,11 @@ def test_missing_corners_are_weighed_out():
         ("lambert", lambda field: field[::-1, ::-1].T),
         ("lambert", lambda field: field.drop_vars(["x", "y"])[3:]),
         ("lambert", lambda field: field.assign_coords(x=(field.x / 1000).assign_attrs(units="km"))),
+        ("lambert", lambda field: field.assign_coords(x=field.x.values / 1000, y=field.y.values / 1000)),
+        ("lambert", lambda field: field.assign_coords(x=field.x - field.x[0].item()).chunk()),
+        ("lambert", lambda field: field.assign_coords(y=field.y.values[::-1])),
+        ("lambert", lambda field: field[:, 2:].assign_coords(x=field.x.values[:-2])),
+        ("rotated", lambda field: field.assign_coords(x=np.arange(field.x.size))),
         ("lambert", lambda field: field.rename(y="south_north", x="west_east")),
         ("staggered", lambda field: field[3:]),
         ("greenwich", lambda field: field.assign_coords(longitude=field.longitude % 360).sortby("longitude")),
@@ -200,6 +205,24 @@ def test_rearranged_and_saved_data_gives_the_same_values(grid, tmp_path, name, c
     change(field).to_netcdf(tmp_path / "a.nc")
     with xr.open_dataset(tmp_path / "a.nc") as saved:
         np.testing.assert_allclose(gribzarr.at(saved, *places, method).t, expected, rtol=1e-6)
+
+
+def test_relabelled_axes_are_cropped_and_regridded_by_their_points(grid):
+    field = grid("lambert")
+    relabelled = field.assign_coords(x=np.arange(field.x.size), y=[f"row {n}" for n in range(field.y.size)])
+    box = (-110, 33, -105, 38)
+    np.testing.assert_array_equal(gribzarr.crop(relabelled, *box), gribzarr.crop(field, *box))
+    np.testing.assert_array_equal(gribzarr.regrid(relabelled, field), field)
+    np.testing.assert_array_equal(gribzarr.regrid(field, relabelled), field)
+
+
+@pytest.mark.parametrize("name", [*PROJECTED, "space view", "rotated", "staggered"])
+def test_slices_are_still_placed_by_their_axes(grid, name):
+    from gribzarr._geo_frames import frames
+
+    field = grid(name)
+    for part in (field, field[1:, ::-2].T, field[3], field[:0]):
+        assert [frame.kind for frame in frames(part.to_dataset())] == ["axes"]
 
 
 def test_what_was_sliced_away_is_off_the_grid(grid):

@@ -93,8 +93,19 @@ class Frame:
         if self._is_whole(dataset):
             return Layout("whole", self.definition)
         sizes = dict(zip(self.dims, self.shape(dataset), strict=True))
-        places = (floats(it.compute().set_dims(sizes)) for it in coordinates)  # type: ignore[no-untyped-call]
-        return Layout("list", self.definition, *places)
+        return Layout("list", self.definition, *(_at_each_point(it, sizes) for it in coordinates))
+
+    def fits(self, dataset: xr.Dataset, on_earth: tuple[Hashable, ...]) -> bool:
+        """Whether the axes put a few points at these latitudes and longitudes, as relabelled ones do not."""
+        if any(dataset.variables[name].dtype.kind not in "fiu" for name in self.placing):
+            return False
+        axes = self.layout(dataset)
+        if _are_own_axes(axes):
+            return True
+        few, positions = _few_points(self.shape(dataset))
+        picks, sizes = (dict(zip(self.dims, it, strict=True)) for it in (few, positions.shape))
+        picked = (dataset.variables[name].isel(picks, missing_dims="ignore") for name in on_earth)
+        return axes.points().has(positions.ravel().tolist(), *(_at_each_point(it, sizes) for it in picked))
 
     def _is_whole(self, dataset: xr.Dataset) -> bool:
         """Whether a list is as the file has it; a sample saves computing millions of places."""
@@ -111,16 +122,41 @@ class Frame:
         return Layout("whole", self.definition).points().has(sample.tolist(), *map(floats, picked))
 
 
+def _at_each_point(coordinate: Variable, sizes: dict[Hashable, int]) -> NDArray[np.float64]:
+    return floats(coordinate.compute().set_dims(sizes))  # type: ignore[no-untyped-call]
+
+
+def _few_points(shape: tuple[int, ...]) -> tuple[list[slice], NDArray[np.intp]]:
+    """About the ends and middle of each side: as slices, which Dask pushes into a read, and as positions."""
+    few = [slice(None, None, max(1, (size - 1) // 2)) for size in shape]
+    indices = np.ix_(*(np.arange(size)[part] for size, part in zip(shape, few, strict=True)))
+    return few, np.asarray(np.ravel_multi_index(indices, shape))
+
+
+@lru_cache(maxsize=64)
+def _are_own_axes(axes: Layout) -> bool:
+    """Whether they are as the file has them, which saves reading any latitudes and longitudes."""
+    shape = (axes.y.size, axes.x.size)
+    if shape != tuple(size for _, size in describe(axes.definition)["dimensions"]):
+        return False
+    positions = _few_points(shape)[1].ravel().tolist()
+    return axes.points().has(positions, *Layout("whole", axes.definition).points().places(positions))
+
+
 def frames(dataset: xr.Dataset, *, or_point: bool = False) -> dict[Frame, list[Hashable]]:
     """Each grid with the variables that span it. A dataset of coordinates alone has its first grid.
 
     With `or_point`, one latitude and longitude count as a grid of no dimensions.
     """
     found: dict[Frame, list[Hashable]] = {}
+    known: dict[tuple[Hashable, ...], Frame | None] = {}
     for name in dataset.data_vars:
         variable = dataset.variables[name]
         mapping = variable.attrs.get("grid_mapping", variable.encoding.get("grid_mapping"))
-        if frame := _frame(dataset, name, variable.dims, mapping, or_point):
+        key = (mapping, *variable.dims)
+        if key not in known:
+            known[key] = _frame(dataset, name, variable.dims, mapping, or_point)
+        if frame := known[key]:
             found.setdefault(frame, []).append(name)
     if not found and (frame := _frame(dataset, "the data", tuple(dataset.sizes), None, False)):
         found[frame] = []
@@ -158,7 +194,9 @@ def _frame(
     # Axes that the user has put in other units no longer fit the projection.
     units = {coordinates[name].attrs.get("units", "m") for name in on_map[1] if name}
     if is_projected and are_axes(*on_map) and units <= {"m", "meter", "degrees"}:
-        return Frame("axes", *on_map, mapping, definition)
+        axes = Frame("axes", *on_map, mapping, definition)
+        if set(on_earth[0]) != set(axes.dims) or axes.fits(dataset, on_earth[1]):
+            return axes
     if on_earth[0]:
         is_table = are_axes(*on_earth) and (len(on_earth[0]) == 2 or on_earth[0][0] in on_earth[1])
         return Frame("geographic" if is_table else "list", *on_earth, mapping, definition)

@@ -103,9 +103,11 @@ impl Points {
         }
     }
 
-    /// Whether the point at `position` is at `place`, to within single precision.
+    /// Whether the point at `position` is at `place`, to within single precision, or both are nowhere.
     pub fn has(&self, position: usize, place: Place) -> bool {
-        self.get(position).is_some_and(|own| own.distance(place) <= ROUNDING)
+        self.get(position).is_some_and(|own| {
+            own.distance(place) <= ROUNDING || (own.latitude.is_nan() && place.latitude.is_nan())
+        })
     }
 
     /// The place at a position, if there is one.
