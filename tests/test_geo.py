@@ -305,6 +305,17 @@ def test_stations_keep_their_shape_and_labels(grid):
         assert (result.name, result.attrs["units"]) == ("t", "K")
 
 
+def test_targets_may_have_short_names_and_data_variables(grid):
+    field = of_place(grid("global"), lambda latitude, _: latitude)
+    result = gribzarr.regrid(field, {"lon": [250, 251], "lat": [50.5]})
+    assert result.dims == ("lat", "lon")
+    np.testing.assert_allclose(result, [[50.5, 50.5]])
+    target = xr.Dataset({"lat": (("y", "x"), [[50.5, 20]]), "lon": (("y", "x"), [[250, 251]])})
+    np.testing.assert_allclose(gribzarr.regrid(field, target), target.lat)
+    with pytest.raises(gribzarr.UsageError, match="the target has no grid"):
+        gribzarr.regrid(field, target.drop_vars("lon"))
+
+
 def test_several_grids_in_one_dataset(tmp_path, grid):
     names = {"t": "lambert", "q": "global", "z": "reduced"}
     fields = (

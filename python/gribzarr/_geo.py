@@ -15,7 +15,16 @@ from numpy.typing import ArrayLike
 from gribzarr import _geo_plans as plans
 from gribzarr import _geo_winds as winds
 from gribzarr._geo_arrays import as_slice, sample
-from gribzarr._geo_frames import Frame, Layout, Variable, describe, floats, frames
+from gribzarr._geo_frames import (
+    Frame,
+    Layout,
+    Variable,
+    describe,
+    find_coordinate,
+    floats,
+    frames,
+    match_role,
+)
 from gribzarr.errors import UsageError
 
 Data = TypeVar("Data", xr.Dataset, xr.DataArray)
@@ -24,6 +33,7 @@ Target = xr.Dataset | xr.DataArray | Mapping[str, ArrayLike] | tuple[ArrayLike, 
 
 # A DataArray's name while it is in a Dataset, where its own might be that of a coordinate.
 ARRAY = "the array"
+ON_EARTH = ("latitude", "longitude")
 LATITUDE = {"standard_name": "latitude", "long_name": "latitude", "units": "degrees_north"}
 LONGITUDE = {"standard_name": "longitude", "long_name": "longitude", "units": "degrees_east"}
 
@@ -176,7 +186,12 @@ def _stations(values: ArrayLike) -> xr.DataArray:
 
 def _onto_grid(target: xr.Dataset | xr.DataArray) -> Destination:
     dataset = _as_dataset(target)
-    frame, *others = frames(dataset)
+    if isinstance(target, xr.Dataset):
+        # Files of grids often hold these as data variables.
+        coordinates, variables = target.coords.variables, target.variables
+        found = (find_coordinate(coordinates, role) or find_coordinate(variables, role) for role in ON_EARTH)
+        dataset = target.set_coords([name for name in found if name])
+    frame, *others = frames(dataset, "the target")
     if others or frame.kind == "spectral":
         raise UsageError("the target must be on one grid of points; pass one of its variables")
     spanned = set(frame.dims)
@@ -193,15 +208,19 @@ def _onto_grid(target: xr.Dataset | xr.DataArray) -> Destination:
 
 def _onto_axes(target: Any, source_definition: str | None) -> Destination:
     """A latitude-longitude grid on the source's earth."""
-    axes = [target.get("latitude"), target.get("longitude")] if isinstance(target, Mapping) else target
+    names: list[Hashable] = list(ON_EARTH)
+    axes = target
+    if isinstance(target, Mapping):
+        names = [next((key for key in target if match_role(role, key)), role) for role in ON_EARTH]
+        axes = [target.get(name) for name in names]
     if not isinstance(axes, tuple | list) or [np.ndim(axis) for axis in axes] != [1, 1]:
         raise UsageError(
             'the target must be a Dataset, a DataArray or {"latitude": [...], "longitude": [...]}'
         )
     layout = Layout("geographic", None, floats(axes[0]), floats(axes[1]))
     coordinates: dict[Hashable, Variable] = {
-        "latitude": xr.Variable("latitude", layout.y, LATITUDE | {"axis": "Y"}),
-        "longitude": xr.Variable("longitude", layout.x, LONGITUDE | {"axis": "X"}),
+        names[0]: xr.Variable(names[0], layout.y, LATITUDE | {"axis": "Y"}),
+        names[1]: xr.Variable(names[1], layout.x, LONGITUDE | {"axis": "X"}),
     }
     sizes, attributes = {name: axis.size for name, axis in coordinates.items()}, {}
     if source_definition:

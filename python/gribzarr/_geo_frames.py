@@ -143,7 +143,9 @@ def _are_own_axes(axes: Layout) -> bool:
     return axes.points().has(positions, *Layout("whole", axes.definition).points().places(positions))
 
 
-def frames(dataset: xr.Dataset, *, or_point: bool = False) -> dict[Frame, list[Hashable]]:
+def frames(
+    dataset: xr.Dataset, subject: str = "the data", *, or_point: bool = False
+) -> dict[Frame, list[Hashable]]:
     """Each grid with the variables that span it. A dataset of coordinates alone has its first grid.
 
     With `or_point`, one latitude and longitude count as a grid of no dimensions.
@@ -158,11 +160,11 @@ def frames(dataset: xr.Dataset, *, or_point: bool = False) -> dict[Frame, list[H
             known[key] = _frame(dataset, name, variable.dims, mapping, or_point)
         if frame := known[key]:
             found.setdefault(frame, []).append(name)
-    if not found and (frame := _frame(dataset, "the data", tuple(dataset.sizes), None, False)):
+    if not found and (frame := _frame(dataset, subject, tuple(dataset.sizes), None, False)):
         found[frame] = []
     if not found:
         raise UsageError(
-            "the data has no grid: it needs latitude and longitude coordinates along a dimension"
+            f"{subject} has no grid: it needs latitude and longitude coordinates along a dimension"
         )
     return found
 
@@ -181,7 +183,7 @@ def _frame(
     coordinates = {key: variables[key] for key in dataset.coords if set(variables[key].dims) <= set(dims)}
 
     def placed_by(*roles: str) -> tuple[tuple[Hashable, ...], tuple[Hashable, ...]]:
-        names = tuple(_coordinate(coordinates, role, suffix) for role in roles)
+        names = tuple(find_coordinate(coordinates, role, suffix) for role in roles)
         spanned = () if None in names else (dim for name in names for dim in coordinates[name].dims)
         return tuple(dict.fromkeys(spanned)), names
 
@@ -215,12 +217,17 @@ def _frame(
     return Frame("spectral", own, (), mapping, definition)
 
 
-def _coordinate(coordinates: Mapping[Hashable, Variable], role: str, suffix: str) -> Hashable | None:
+def match_role(role: str, name: Hashable) -> re.Match[str] | None:
+    """Matches a name of the coordinate with this role. The group is the grid's suffix."""
+    return re.fullmatch(rf"(?:{ROLES[role][0]})(_\d+)?", str(name), re.IGNORECASE)
+
+
+def find_coordinate(coordinates: Mapping[Hashable, Variable], role: str, suffix: str = "") -> Hashable | None:
     """The coordinate with this role: for choice one along a dimension, and with the grid's suffix."""
-    pattern, standard_names = ROLES[role]
+    standard_names = ROLES[role][1]
     ranked = []
     for name, variable in coordinates.items():
-        match = re.fullmatch(rf"(?:{pattern})(_\d+)?", str(name), re.IGNORECASE)
+        match = match_role(role, name)
         has_suffix = match is not None and (match[1] or "") == suffix
         if match or variable.attrs.get("standard_name") in standard_names:
             ranked.append(((variable.ndim > 0, has_suffix), name))
