@@ -305,6 +305,20 @@ def test_stations_keep_their_shape_and_labels(grid):
         assert (result.name, result.attrs["units"]) == ("t", "K")
 
 
+def test_a_list_runs_along_labelled_stations(grid):
+    field = grid("global")
+    latitude = pd.Series([90, 87], pd.Index(["A", "B"], name="icao"))
+    for labelled in (latitude, latitude.to_xarray()):
+        for longitude in ([3, 6], pd.Series([3, 6], ["A", "B"])):
+            assert gribzarr.at(field, labelled, longitude).to_series().to_dict() == {"A": 1, "B": 122}
+    assert gribzarr.at(field, [90, 87], latitude).dims == gribzarr.at(field, latitude, 3).dims == ("icao",)
+
+
+def test_masked_stations_are_nan(grid):
+    latitude, longitude = np.ma.array([90, 87, -999], mask=[0, 0, 1]), np.ma.array([3, 6, 9], mask=[0, 1, 0])
+    np.testing.assert_array_equal(gribzarr.at(grid("global"), latitude, longitude), [1, np.nan, np.nan])
+
+
 def test_targets_may_have_short_names_and_data_variables(grid):
     field = of_place(grid("global"), lambda latitude, _: latitude)
     result = gribzarr.regrid(field, {"lon": [250, 251], "lat": [50.5]})

@@ -42,12 +42,13 @@ def at(data: Data, latitude: ArrayLike, longitude: ArrayLike, method: Method = "
     """The values at stations; NaN at those that are off the grid.
 
     Lists of latitudes and longitudes give a `station` dimension, and numbers give none. DataArrays give
-    their own dimensions and coordinates, and pandas Series their index. Longitudes are in either convention.
+    their own dimensions and coordinates, and pandas Series their index; a list beside either runs along it.
+    Longitudes are in either convention. A station whose place is NaN or masked gives NaN.
 
     The result is lazy if `data` is, and reads only the points that it needs. Wind components stay on the
     axes that they had: see `earth_winds`.
     """
-    north, east = xr.broadcast(*_aligned(_stations(latitude), _stations(longitude)))
+    north, east = xr.broadcast(*_aligned(_stations(latitude, longitude), _stations(longitude, latitude)))
     coordinates = {**east.coords.variables, **north.coords.variables}
     coordinates["latitude"] = xr.Variable(north.dims, north.values, LATITUDE)
     coordinates["longitude"] = xr.Variable(east.dims, east.values, LONGITUDE)
@@ -173,15 +174,23 @@ def _aligned(first: xr.DataArray, second: xr.DataArray) -> tuple[xr.DataArray, x
         raise UsageError(f"the two arrays must have the same lengths and labels: {error}") from None
 
 
-def _stations(values: ArrayLike) -> xr.DataArray:
-    if isinstance(values, pd.Series):
-        values = xr.DataArray(values, dims=[values.index.name or "station"])
+def _stations(values: ArrayLike, partner: ArrayLike) -> xr.DataArray:
+    """One coordinate of the stations. If it names no dimensions, it runs along those of the other."""
     if isinstance(values, xr.DataArray):
         return values.astype(np.float64)
-    array = np.asarray(values, np.float64)
-    return xr.DataArray(
-        array, dims=["station"] if array.ndim == 1 else [f"station_{n}" for n in range(array.ndim)]
-    )
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.astype(np.float64).filled(np.nan)
+    array = values.astype(np.float64) if isinstance(values, pd.Series) else np.asarray(values, np.float64)
+    dims = _named_dims(values) or _named_dims(partner)
+    if len(dims) != array.ndim:
+        dims = ("station",) if array.ndim == 1 else tuple(f"station_{n}" for n in range(array.ndim))
+    return xr.DataArray(array, dims=dims)
+
+
+def _named_dims(values: ArrayLike) -> tuple[Hashable, ...]:
+    if isinstance(values, pd.Series) and values.index.name:
+        return (values.index.name,)
+    return values.dims if isinstance(values, xr.DataArray) else ()
 
 
 def _onto_grid(target: xr.Dataset | xr.DataArray) -> Destination:
