@@ -249,3 +249,12 @@ def test_progress_shows_on_a_terminal(large, tmp_path):
             shown += os.read(screen, 4096)
         run.kill()
     os.close(screen)
+
+
+def test_the_output_may_be_a_flag(tmp_path):
+    fields = [message(step, step=step) for step in (0, 6)]
+    sources = [write(tmp_path / f"{number}.grib", field) for number, field in enumerate(fields)]
+    convert(*sources, "-o", tmp_path / "out.zarr")
+    values = xr.open_zarr(tmp_path / "out.zarr").t.values
+    np.testing.assert_array_equal(values.ravel(), np.ravel([reference(field) for field in fields]))
+    assert "and then the output" in refusal(sources[0])

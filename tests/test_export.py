@@ -90,7 +90,7 @@ def test_the_command_exports_an_index(tmp_path, output):
 def test_the_command_reports_stored_fields(tmp_path):
     awkward(tmp_path / "grib")
     files = sorted((tmp_path / "grib").iterdir())
-    assert f"Stored {STORED_IN_AWKWARD} fields" in command("export", *files, tmp_path / "a.json").stdout
+    assert f"Stored {STORED_IN_AWKWARD} fields" in command("export", "-o", tmp_path / "a.json", *files).stdout
 
 
 @pytest.mark.parametrize("options", [{}, {"time_axis": "valid"}, {"dtype": "float64"}], ids=str)
@@ -271,6 +271,15 @@ def test_icechunk_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "gribzarr._export_icechunk", raising=False)
     with pytest.raises(gribzarr.UnsupportedError, match=r"gribzarr\[icechunk\]"):
         gribzarr.export(write(tmp_path / "a.grib", message()), tmp_path / "a.icechunk")
+
+
+def test_an_export_goes_through_a_link(tmp_path, output):
+    link = tmp_path / output.name
+    link.symlink_to("real")
+    for value in (1, 2):
+        gribzarr.export(write(tmp_path / f"{value}.grib", message(value)), link)
+        assert link.is_symlink()
+        assert_levels(open_export(link).t, {500: ramp(value)})
 
 
 def test_an_export_replaces_an_earlier_one(tmp_path, output):

@@ -88,6 +88,31 @@ def test_a_source_is_never_replaced(tmp_path):
     assert unchosen.read_bytes() == before
 
 
+@pytest.mark.parametrize(
+    ("name", "output", "flags"),
+    [
+        ("extract", "index/gribzarr.json", ["--overwrite"]),
+        ("extract", "link/new/a.grib", []),
+        ("extract", "dangling.json", []),
+        ("export", "index/a.json", []),
+        ("export", "dangling.json", []),
+        ("convert", "link/a.zarr", []),
+        ("convert", "new/../index/a.zarr", []),
+    ],
+)
+def test_nothing_is_written_into_the_index(source, tmp_path, name, output, flags):
+    def contents():
+        return {path: path.is_file() and path.read_bytes() for path in (tmp_path / "index").rglob("*")}
+
+    gribzarr.index(source, tmp_path / "index")
+    (tmp_path / "link").symlink_to("index")
+    (tmp_path / "dangling.json").symlink_to("index/a.json")
+    before = contents()
+    done = command(name, "index", "-o", output, *flags, check=False, cwd=tmp_path)
+    assert (done.returncode, contents()) == (2, before)
+    assert "in the index" in done.stderr
+
+
 def test_a_failure_leaves_the_old_output_and_nothing_else(source, tmp_path):
     index, output = gribzarr.index(source), write(tmp_path / "out.grib", b"old")
     with pytest.raises(gribzarr.NotFoundError, match="no field passes"):

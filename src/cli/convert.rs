@@ -1,39 +1,36 @@
 //! `gribzarr convert`.
 
 use std::fmt::{self, Display};
-use std::path::PathBuf;
 
 use clap::Args;
 use indicatif::HumanBytes;
 use serde::Serialize;
 
-use super::{Input, Progress, print, warn_of_problems};
+use super::export::Ends;
+use super::{Progress, print, warn_of_problems};
+use crate::Result;
 use crate::convert::{Report, Settings, convert};
 use crate::report::count;
-use crate::{Options, Result};
 
 /// Write an ordinary Zarr v3 store, which needs no plug-in to read
 #[derive(Args)]
-#[command(after_help = "After an interruption, the same command goes on where it stopped.
+#[command(override_usage = "gribzarr convert [OPTIONS] <SOURCE>... [-o] <OUT>")]
+#[command(
+    after_help = "OUT is a new or empty folder. After an interruption, the same command goes on where it stopped.
 
 Examples:
   gribzarr convert gfs.gribzarr gfs.zarr --variables t2m,u10,v10
   gribzarr convert era5/ era5.zarr --preset time-series --memory 8GiB
-  gribzarr convert hrrr/ hrrr.zarr --chunks y=256,x=256 --shards y=all,x=all --compression zstd:9")]
+  gribzarr convert hrrr/ hrrr.zarr --chunks y=256,x=256 --shards y=all,x=all --compression zstd:9"
+)]
 pub(super) struct Convert {
-    /// An index, or GRIB files, folders, globs and URLs
-    #[arg(required = true, value_name = "SOURCE")]
-    sources: Vec<String>,
-    /// A new or empty folder
-    #[arg(value_name = "OUT.zarr")]
-    output: PathBuf,
     #[command(flatten)]
     settings: Settings,
     /// Report as JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    options: Options,
+    ends: Ends,
 }
 
 #[derive(Serialize)]
@@ -61,9 +58,10 @@ impl Display for Outcome {
 
 impl Convert {
     pub(super) fn run(self) -> Result<()> {
-        let reader = Input { sources: self.sources, options: self.options }.open()?;
+        let (input, output) = self.ends.split()?;
+        let reader = input.open()?;
         warn_of_problems(&reader)?;
-        let report = convert(&reader, &self.output, &self.settings, &Progress::new())?;
-        print(&Outcome { output: self.output.display().to_string(), report }, self.json)
+        let report = convert(&reader, output.as_ref(), &self.settings, &Progress::new())?;
+        print(&Outcome { output, report }, self.json)
     }
 }

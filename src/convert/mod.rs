@@ -30,6 +30,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use crate::dataset::{DataType, Variable, unravel};
 use crate::decode::Sample;
+use crate::extract::destination;
 use crate::parallel::{self, Monitor, Workers};
 use crate::read::{Picks, Reader};
 use crate::{Error, Result, source};
@@ -74,6 +75,7 @@ pub fn convert(reader: &Reader, output: &Path, settings: &Settings, monitor: &dy
     if output.to_str().is_some_and(|text| text.is_empty() || source::is_remote(text)) {
         return Err(Error::usage("the output must be a local folder, such as out.zarr"));
     }
+    destination(reader.index(), output).map_err(|error| error.in_file(output.display()))?;
     let (targets, fingerprint) = plan(reader, settings, monitor)?;
     let readers = readers(reader)?;
     let threads = if let Workers::Waiting(count) = readers { count } else { parallel::threads()? };

@@ -21,6 +21,7 @@ use output::Staging;
 pub use plan::{Chunk, Plan};
 use serde::{Deserialize, Serialize};
 
+use crate::extract::destination;
 use crate::parallel::Monitor;
 use crate::read::Reader;
 use crate::report::count;
@@ -151,8 +152,8 @@ pub fn write(
     monitor: &dyn Monitor,
 ) -> Result<Report> {
     let location = output::locate(reader.index().storage(), output)?;
-    let path = &to_path(&location);
-    let format = options.format_for(path)?;
+    let format = options.format_for(output.as_ref())?;
+    let path = &destination(reader.index(), &to_path(&location)).map_err(|error| error.in_file(&location))?;
     let is_vacant = output::is_vacant(path);
     let check = || match format {
         Format::KerchunkJson => json::check(path),

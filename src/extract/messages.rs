@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::in_waves;
+use super::{destination, in_waves};
 use crate::index::Index;
 use crate::inventory::Filter;
 use crate::parallel::Monitor;
@@ -108,7 +108,10 @@ fn write_file(reader: &Reader, path: &Path, overwrite: bool, monitor: &dyn Monit
 
 /// Where to write, past any link, if nothing there would be lost against the user's will.
 fn vacancy(index: &Index, path: &Path, overwrite: bool) -> Result<PathBuf> {
-    let Ok(real) = path.canonicalize() else { return Ok(path.into()) };
+    let real = destination(index, path)?;
+    if !real.exists() {
+        return Ok(real);
+    }
     if !real.is_file() {
         return Err(Error::usage("this is not a file; name one, or give - for standard output"));
     }

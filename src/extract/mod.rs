@@ -1,8 +1,10 @@
 //! Going through chosen fields in file order: for their messages, their keys or their statistics.
 
+mod destination;
 mod messages;
 mod survey;
 
+pub(crate) use destination::destination;
 pub use messages::{Extracted, Output, extract};
 pub use survey::{Statistics, Survey, Surveyed};
 
