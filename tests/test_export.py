@@ -237,6 +237,34 @@ def test_icechunk_refers_to_a_bucket(tmp_path):
         assert "dummy" not in repr(open_repository(tmp_path / "a.icechunk", keys).config)
 
 
+AWKWARD_FOLDERS = ["my data", "météo", "a#b", "a%20b", "a+b,c"]
+
+
+@pytest.mark.parametrize("folder", AWKWARD_FOLDERS)
+def test_icechunk_reads_from_a_folder_whose_name_is_escaped(tmp_path, folder):
+    pytest.importorskip("icechunk")
+    source, output = write(tmp_path / folder / "a.grib", message(5)), tmp_path / "a.icechunk"
+    report = gribzarr.export(source, output)
+    assert report.containers == [f"{source.parent.as_uri()}/", f"{tmp_path.as_uri()}/{folder}/"]
+    assert_levels(open_export(output).t, {500: ramp(5)})
+    with RangeServer(tmp_path) as server:
+        gribzarr.export(source, tmp_path / "web.icechunk", rewrite_prefix=(tmp_path, server.url))
+        assert_levels(open_export(tmp_path / "web.icechunk").t, {500: ramp(5)})
+
+
+def test_icechunk_reads_from_a_prefix_whose_name_is_escaped(tmp_path):
+    icechunk = pytest.importorskip("icechunk")
+    keys = icechunk.s3_credentials(access_key_id="other", secret_access_key="other")
+    with s3_server() as (client, options):
+        for number, folder in enumerate(AWKWARD_FOLDERS):
+            client.create_bucket(Bucket=f"archive{number}")
+            client.put_object(Bucket=f"archive{number}", Key=f"{folder}/a.grib", Body=message(number))
+            gribzarr.export(
+                f"s3://archive{number}/", tmp_path / f"{number}.icechunk", storage_options=options
+            )
+            assert_levels(open_export(tmp_path / f"{number}.icechunk", keys).t, {500: ramp(number)})
+
+
 def test_icechunk_refuses_a_file_that_changed_after_the_export(tmp_path):
     icechunk = pytest.importorskip("icechunk")
     source = write(tmp_path / "a.grib", message())

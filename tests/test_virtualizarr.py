@@ -115,6 +115,12 @@ def test_every_form_of_chunk_goes_to_icechunk(tmp_path):
     )
 
 
+@pytest.mark.parametrize("folder", ["my data", "météo", "a#b"])
+def test_a_container_above_an_escaped_folder_serves_it(tmp_path, folder):
+    source = write(tmp_path / folder / "a.grib", message(5))
+    assert_levels(only(through_icechunk(virtual(source), tmp_path)), {500: ramp(5)})
+
+
 def test_only_headers_are_read_from_a_server(tmp_path):
     values = np.random.default_rng(1).integers(2**16, size=(1000, 1500))
     source = write(tmp_path / "a.grib", *(message(values, level=level) for level in (1, 2, 3)))

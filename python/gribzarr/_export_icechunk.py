@@ -12,7 +12,7 @@ from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 from urllib.request import url2pathname
 
 import icechunk
@@ -116,16 +116,21 @@ class Writer:
     ) -> None:
         group = json.loads(root)
         self._urls = {file: _url(file) for file in files}
-        self._containers = _prefixes(list(self._urls.values()))
+        # Icechunk matches a URL to a container as it is when writing, but unescaped when reading.
+        stores = {
+            spelling: _store(prefix, dict(options))
+            for prefix in _prefixes(list(self._urls.values()))
+            for spelling in (prefix, unquote(prefix))
+        }
+        self._containers = list(stores)
         # Icechunk refuses to read a file that is newer than this time, which it keeps in whole seconds.
         self._checksum = datetime.now(UTC) + timedelta(seconds=1) if is_guarded else None
         config = icechunk.RepositoryConfig.default()
         config.manifest = icechunk.ManifestConfig(
             splitting=_splitting(group.pop("consolidated_metadata")["metadata"])
         )
-        for prefix in self._containers:
-            container = icechunk.VirtualChunkContainer(prefix, _store(prefix, dict(options)))
-            config.set_virtual_chunk_container(container)
+        for prefix, store in stores.items():
+            config.set_virtual_chunk_container(icechunk.VirtualChunkContainer(prefix, store))
         self._repository = icechunk.Repository.open_or_create(_storage(path), config)
         self._parent = self._tip = self._repository.lookup_branch(_MAIN)
         self._branch = f"gribzarr-export-{uuid.uuid4()}"
