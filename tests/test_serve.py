@@ -16,6 +16,8 @@ import numpy as np
 import pytest
 import xarray as xr
 from fixtures import command, message, ramp, reference, write
+from grids import GRIDS, gaussian
+from grids import message as on_grid
 from servers import RangeServer
 from serving import archive, serving
 
@@ -115,6 +117,19 @@ def test_gdal_puts_each_value_where_eccodes_does(tmp_path, view, grid):
         np.testing.assert_allclose([rows % 1, columns % 1], 0.5, atol=1e-3)
         values = raster.read(1)[rows.astype(int), columns.astype(int)]
     np.testing.assert_array_equal(values, reference(field))
+
+
+def test_gaussian_latitudes_stay_true_and_gdal_takes_the_documented_edges(tmp_path):
+    rasterio = pytest.importorskip("rasterio")
+    source = write(tmp_path / "t.grib2", on_grid(GRIDS["gaussian"]))
+    with serving(source) as server:
+        data = xr.open_zarr(server.url)
+        np.testing.assert_allclose(data.latitude, gaussian(16), atol=1e-6)
+        name = f'ZARR:"/vsicurl/{server.v2_url}":/t{":0" * (data.t.ndim - 2)}'
+        with rasterio.open(f"vrt://{name}?a_ullr=-2.8125,88.527,357.1875,-88.527") as raster:
+            np.testing.assert_allclose([raster.xy(row, 0)[1] for row in range(32)], gaussian(16), atol=0.06)
+            np.testing.assert_allclose(raster.xy(0, 63)[0], 354.375)
+            np.testing.assert_array_equal(raster.read(1).ravel(), np.arange(64 * 32))
 
 
 def test_remote_sources_and_one_that_goes(tmp_path):
