@@ -225,6 +225,13 @@ def test_slices_are_still_placed_by_their_axes(grid, name):
         assert [frame.kind for frame in frames(part.to_dataset())] == ["axes"]
 
 
+def test_a_chunked_slice_is_placed_without_computing(grid):
+    dask = pytest.importorskip("dask")
+    part = grid("lambert").chunk()[:2:-1, 3:]
+    with dask.config.set(scheduler=lambda *_, **__: pytest.fail("it computed")):
+        gribzarr.at(part, *STATIONS)
+
+
 def test_what_was_sliced_away_is_off_the_grid(grid):
     for part in (grid("global")[:20], grid("reduced")[:1000]):
         assert np.isfinite(gribzarr.at(part, [70, -40], [10, 10])).values.tolist() == [True, False]

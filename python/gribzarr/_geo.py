@@ -228,8 +228,8 @@ def _onto_axes(target: Any, source_definition: str | None) -> Destination:
         )
     layout = Layout("geographic", None, floats(axes[0]), floats(axes[1]))
     coordinates: dict[Hashable, Variable] = {
-        names[0]: xr.Variable(names[0], layout.y, LATITUDE | {"axis": "Y"}),
-        names[1]: xr.Variable(names[1], layout.x, LONGITUDE | {"axis": "X"}),
+        names[0]: xr.Variable(names[:1], layout.y, LATITUDE | {"axis": "Y"}),
+        names[1]: xr.Variable(names[1:], layout.x, LONGITUDE | {"axis": "X"}),
     }
     sizes, attributes = {name: axis.size for name, axis in coordinates.items()}, {}
     if source_definition:

@@ -100,11 +100,16 @@ class Frame:
         if any(dataset.variables[name].dtype.kind not in "fiu" for name in self.placing):
             return False
         axes = self.layout(dataset)
-        if _are_own_axes(axes):
+        coordinates = [dataset.variables[name] for name in on_earth]
+        # Reading a few points of a chunk costs all of it.
+        is_costly = any(it.chunks or ("chunks" in it.encoding and not it._in_memory) for it in coordinates)
+        if (share := _share_of_grid(axes)) == "whole" or (share == "part" and is_costly):
             return True
         few, positions = _few_points(self.shape(dataset))
-        picks, sizes = (dict(zip(self.dims, it, strict=True)) for it in (few, positions.shape))
-        picked = (dataset.variables[name].isel(picks, missing_dims="ignore") for name in on_earth)
+        sizes = dict(zip(self.dims, positions.shape, strict=True))
+        picked = (
+            it.isel(dict(zip(self.dims, few, strict=True)), missing_dims="ignore") for it in coordinates
+        )
         return axes.points().has(positions.ravel().tolist(), *(_at_each_point(it, sizes) for it in picked))
 
     def _is_whole(self, dataset: xr.Dataset) -> bool:
@@ -127,20 +132,23 @@ def _at_each_point(coordinate: Variable, sizes: dict[Hashable, int]) -> NDArray[
 
 
 def _few_points(shape: tuple[int, ...]) -> tuple[list[slice], NDArray[np.intp]]:
-    """About the ends and middle of each side: as slices, which Dask pushes into a read, and as positions."""
+    """About the ends and middle of each side: as slices, and as positions."""
     few = [slice(None, None, max(1, (size - 1) // 2)) for size in shape]
     indices = np.ix_(*(np.arange(size)[part] for size, part in zip(shape, few, strict=True)))
     return few, np.asarray(np.ravel_multi_index(indices, shape))
 
 
 @lru_cache(maxsize=64)
-def _are_own_axes(axes: Layout) -> bool:
-    """Whether they are as the file has them, which saves reading any latitudes and longitudes."""
-    shape = (axes.y.size, axes.x.size)
-    if shape != tuple(size for _, size in describe(axes.definition)["dimensions"]):
-        return False
+def _share_of_grid(axes: Layout) -> Literal["whole", "part"] | None:
+    """Whether a few points show the axes to be as the file has them, or at least on its grid's points."""
+    shape, whole = (axes.y.size, axes.x.size), Layout("whole", axes.definition).points()
     positions = _few_points(shape)[1].ravel().tolist()
-    return axes.points().has(positions, *Layout("whole", axes.definition).points().places(positions))
+    places = axes.points().places(positions)
+    own_shape = tuple(size for _, size in describe(axes.definition)["dimensions"])
+    if shape == own_shape and whole.has(positions, *places):
+        return "whole"
+    nearest, _ = whole.plan(Layout("list", None, *places).points(), "nearest")
+    return "part" if whole.has(nearest.tolist(), *places) else None
 
 
 def frames(
