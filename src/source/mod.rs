@@ -19,7 +19,8 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 pub use compression::{Compression, MAX_INFLATED_BYTES};
-pub(crate) use local::path::{to_path, typed_text};
+pub(crate) use local::path::to_path;
+pub use local::path::typed_text;
 pub(crate) use location::{enclosing, is_web};
 pub use location::{is_remote, relative_to, resolve};
 pub use memory::{folder_in_memory, in_memory};
