@@ -25,6 +25,13 @@ def timed(work: Callable[[], T]) -> tuple[float, T]:
     return time.perf_counter() - start, result
 
 
+def best_of_two(work: Callable[[], T]) -> tuple[float, T]:
+    """For peers, which take seconds. The first run may pay for memory that the system has yet to provide."""
+    first = best_time(work, most=1)
+    second, result = timed(work)
+    return min(first, second), result
+
+
 def duration(seconds: float) -> str:
     scale, unit = next((it for it in [(1, "s"), (1e-3, "ms")] if seconds >= it[0]), (1e-6, "µs"))
     return f"{seconds / scale:.3g} {unit}"

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 from archives import LEVELS, find, temperature_archive
-from harness import Row, best_time, timed
+from harness import Row, best_of_two, best_time
 from peers import PEERS, Opener, only_variable
 
 import gribzarr
@@ -56,8 +56,8 @@ class Archive:
 
         name, chunks = min(((name, chunks) for name in PEERS for chunks in chunk_choices), key=trial)
         array = self.peer(name, len(self.paths))(chunks)
-        return name + " with Dask" * (chunks is not None and len(chunk_choices) > 1), *timed(
-            lambda: work(array)
+        return name + " with Dask" * (chunks is not None and len(chunk_choices) > 1), *best_of_two(
+            lambda: work(array[:])
         )
 
 
