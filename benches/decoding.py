@@ -19,6 +19,7 @@ LARGE = 200_000
 # So that a file of many like fields does not outweigh the others.
 FIELDS_OF_A_KIND_IN_A_FILE = 4
 MISSING = 9.999e20
+RUN_LENGTH = "grid_run_length"
 # By the start of ecCodes' packingType: the row's name, and its target.
 PACKINGS = {
     "grid_simple": ("simple", "10x"),
@@ -26,7 +27,7 @@ PACKINGS = {
     "grid_ccsds": ("CCSDS", "7x"),
     "grid_png": ("PNG", "6x"),
     "grid_second_order": ("second-order", "5x"),
-    "grid_run_length": ("run-length", "5x"),
+    RUN_LENGTH: ("run-length", "5x"),
     "grid_jpeg": ("JPEG2000", "4x"),
 }
 
@@ -91,6 +92,24 @@ def time_field(source: str, packing: str, message: bytes) -> Timing | None:
     return Timing(source, packing, values.size, is_constant, ours, peers) if peers else None
 
 
+def with_plain_product(message: bytes) -> bytes:
+    """A GRIB2 message with template 4.0 for its own, so that peers that lack that one can decode it."""
+
+    def product(encoded: bytes) -> slice:
+        at = 16
+        while encoded[at + 4] != 4:
+            at += int.from_bytes(encoded[at : at + 4])
+        return slice(at, at + int.from_bytes(encoded[at : at + 4]))
+
+    sample, changed = (
+        eccodes.codes_get_message(eccodes.codes_grib_new_from_samples("GRIB2")),
+        bytearray(message),
+    )
+    changed[product(message)] = sample[product(sample)]
+    changed[8:16] = len(changed).to_bytes(8)
+    return bytes(changed)
+
+
 def timings(real: Path, only: str) -> Iterator[Timing]:
     for path in sorted(path for path in real.rglob("*") if path.is_file()):
         seen: dict[tuple[str, int], int] = defaultdict(int)
@@ -105,8 +124,16 @@ def timings(real: Path, only: str) -> Iterator[Timing]:
                         str(path.relative_to(real)), kind[0], eccodes.codes_get_message(handle)
                     )
                     yield from [timing] if timing else []
-        except (gribzarr.GribzarrError, eccodes.CodesInternalError):
+        except gribzarr.GribzarrError:
             continue
+        except eccodes.CodesInternalError:
+            # JMA's run-length fields have a product template of its own.
+            message = path.read_bytes()
+            if only in RUN_LENGTH and gribzarr.index(path).keys("packingType").values.tolist() == [
+                [RUN_LENGTH]
+            ]:
+                timing = time_field(str(path.relative_to(real)), RUN_LENGTH, with_plain_product(message))
+                yield from [timing] if timing else []
 
 
 def rows(real: Path, only: str = "", verbose: bool = False) -> Iterator[Row]:

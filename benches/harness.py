@@ -1,5 +1,6 @@
 """Timing, and the rows of the report."""
 
+import gc
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,6 +20,13 @@ def best_time(work: Callable[[], object], budget: float = 1.0, most: int = 5) ->
     return min(times)
 
 
+def settle() -> None:
+    """Keeps the garbage collector from charging one contender for the objects of another."""
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()
+
+
 def timed(work: Callable[[], T]) -> tuple[float, T]:
     start = time.perf_counter()
     result = work()
@@ -27,6 +35,7 @@ def timed(work: Callable[[], T]) -> tuple[float, T]:
 
 def best_of_two(work: Callable[[], T]) -> tuple[float, T]:
     """For peers, which take seconds. The first run may pay for memory that the system has yet to provide."""
+    settle()
     first = best_time(work, most=1)
     second, result = timed(work)
     return min(first, second), result

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 from archives import LEVELS, find, temperature_archive
-from harness import Row, best_of_two, best_time
+from harness import Row, best_of_two, best_time, settle
 from peers import PEERS, Opener, only_variable
 
 import gribzarr
@@ -75,6 +75,7 @@ def compare(
         for mine, other in zip(np.atleast_1d(got)[::7], np.atleast_1d(expected)[::7], strict=True):
             np.testing.assert_allclose(mine, other, rtol=1e-4 if needs_dask else 1.2e-7)
         del got
+        settle()
         yield Row(f"{title}, {way}", best_time(lambda array=array: work(array[:]), 2), peer, theirs, target)
 
 
