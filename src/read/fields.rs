@@ -19,14 +19,23 @@ const SMALL_OUTPUT: usize = 1 << 16;
 
 /// The reads of one field each that are under way, as when Dask or zarr calls from many threads.
 static LONE_READS: AtomicUsize = AtomicUsize::new(0);
+/// How many of those in a row have met no other.
+static UNCROWDED_READS: AtomicUsize = AtomicUsize::new(ENOUGH_UNCROWDED);
+/// Until then, Dask's other threads are only between two reads, and their cores are not free.
+const ENOUGH_UNCROWDED: usize = 8;
 
 /// Runs the decoding of one field so that the cores are neither idle nor oversubscribed.
 ///
 /// `work` learns whether it may split the field across the pool.
 pub(super) fn decode_alone<T: Send>(values: usize, work: impl FnOnce(bool) -> Result<T> + Send) -> Result<T> {
     let is_alone = LONE_READS.fetch_add(1, Relaxed) == 0;
-    let result =
-        if is_alone || values < SMALL_OUTPUT { work(is_alone) } else { parallel::install(|| work(false)) };
+    let uncrowded = if is_alone { UNCROWDED_READS.load(Relaxed) + 1 } else { 0 };
+    UNCROWDED_READS.store(uncrowded.min(ENOUGH_UNCROWDED), Relaxed);
+    let result = if is_alone || values < SMALL_OUTPUT {
+        work(uncrowded >= ENOUGH_UNCROWDED)
+    } else {
+        parallel::install(|| work(false))
+    };
     LONE_READS.fetch_sub(1, Relaxed);
     result
 }
