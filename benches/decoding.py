@@ -149,12 +149,10 @@ def rows(real: Path, only: str = "", verbose: bool = False) -> Iterator[Row]:
             ours = statistics.geometric_mean(it.ours for it in large)
             theirs = statistics.geometric_mean(it.theirs for it in large)
             peer = statistics.mode(min(it.peers, key=it.peers.__getitem__) for it in large)
-            yield Row(f"{name}, {len(large)} fields", ours, f"mostly {peer}", theirs, target)
+            yield Row(f"{name} ({len(large)})", ours, f"mostly {peer}", theirs, target)
     found.sort(key=lambda it: it.theirs / it.ours)
-    for it in found if verbose else found[:1]:
-        work = (
-            f"{it.source}, {it.packing}, {it.points} points"
-            if verbose
-            else f"The worst of {len(found)} fields"
-        )
+    slower = sum(it.theirs < it.ours for it in found)
+    yield Row("Fields of any size that a peer decodes sooner", f"{slower} of {len(found)}", target="0")
+    for it in found if verbose else []:
+        work = f"{it.source}, {it.packing}, {it.points} points"
         yield Row(work, it.ours, min(it.peers, key=it.peers.__getitem__), it.theirs, "1x")

@@ -10,9 +10,12 @@ T = TypeVar("T")
 
 
 def best_time(work: Callable[[], object], budget: float = 1.0, most: int = 5) -> float:
-    """The shortest of up to `most` runs, of which no more start once `budget` seconds are spent."""
+    """The shortest of up to `most` runs. After three, no more start once `budget` seconds are spent.
+
+    The first may pay for memory that the system has yet to provide.
+    """
     times: list[float] = []
-    while len(times) < most and sum(times) < budget:
+    while len(times) < most and (len(times) < 3 or sum(times) < budget):
         start = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)
@@ -33,12 +36,12 @@ def timed(work: Callable[[], T]) -> tuple[float, T]:
     return time.perf_counter() - start, result
 
 
-def best_of_two(work: Callable[[], T]) -> tuple[float, T]:
-    """For peers, which take seconds. The first run may pay for memory that the system has yet to provide."""
+def best_of_three(work: Callable[[], T]) -> tuple[float, T]:
+    """For peers, which take seconds, and whose result is wanted."""
     settle()
-    first = best_time(work, most=1)
-    second, result = timed(work)
-    return min(first, second), result
+    earlier = best_time(work, most=2)
+    last, result = timed(work)
+    return min(earlier, last), result
 
 
 def duration(seconds: float) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 from archives import LEVELS, find, temperature_archive
-from harness import Row, best_of_two, best_time, settle
+from harness import Row, best_of_three, best_time, settle
 from peers import PEERS, Opener, only_variable
 
 import gribzarr
@@ -56,7 +56,7 @@ class Archive:
 
         name, chunks = min(((name, chunks) for name in PEERS for chunks in chunk_choices), key=trial)
         array = self.peer(name, len(self.paths))(chunks)
-        return name + " with Dask" * (chunks is not None and len(chunk_choices) > 1), *best_of_two(
+        return name + " with Dask" * (chunks is not None and len(chunk_choices) > 1), *best_of_three(
             lambda: work(array[:])
         )
 
@@ -76,7 +76,9 @@ def compare(
             np.testing.assert_allclose(mine, other, rtol=1e-4 if needs_dask else 1.2e-7)
         del got
         settle()
-        yield Row(f"{title}, {way}", best_time(lambda array=array: work(array[:]), 2), peer, theirs, target)
+        yield Row(
+            f"{title}, {way}", best_time(lambda array=array: work(array[:]), 5, 10), peer, theirs, target
+        )
 
 
 PEAK_MEMORY = """
@@ -93,7 +95,7 @@ def thread_gain(work: Callable[[], object]) -> str:
     threads, times = gribzarr.threads(), []
     for count in (1, 2):
         gribzarr.set_threads(count)
-        times.append(best_time(work, 1.5, most=20))
+        times.append(best_time(work, 4, most=20))
     gribzarr.set_threads(threads)
     return f"{times[0] / times[1]:.2f}x"
 

@@ -15,7 +15,7 @@ import numpy as np
 import xarray as xr
 from archives import find, temperature_archive
 from gribberish.virtualizarr import GribberishParser
-from harness import Row, best_of_two, best_time, timed
+from harness import Row, best_of_three, best_time, timed
 from obspec_utils.registry import ObjectStoreRegistry
 from obstore.store import HTTPStore
 from peers import only_variable
@@ -119,7 +119,7 @@ def rows(real: Path, scratch: Path) -> Iterator[Row]:
         ours = best_time(lambda: gribzarr.index(urls))
         scan_by_gribberish(root, urls[:1], 1)
         for threads, peer in (1, "gribberish"), (PEER_THREADS, f"gribberish on {PEER_THREADS} threads"):
-            theirs, parts = best_of_two(lambda threads=threads: scan_by_gribberish(root, urls, threads))
+            theirs, parts = best_of_three(lambda threads=threads: scan_by_gribberish(root, urls, threads))
             yield Row(f"Index {fields} remote fields with sidecars", ours, peer, theirs, "5x")
 
         gribzarr.index(urls, index)
@@ -128,7 +128,7 @@ def rows(real: Path, scratch: Path) -> Iterator[Row]:
             "`open_zarr(chunks=None)`": lambda: xr.open_zarr(f"gribzarr://{index}", chunks=None).t,
         }
         peer = through_icechunk(root, parts)
-        theirs, expected = best_of_two(lambda: peer[:READ_FILES].values)
+        theirs, expected = best_of_three(lambda: peer[:READ_FILES].values)
         expected, work = expected[-1, -1].copy(), f"{READ_FILES * len(LEVELS)} remote fields"
         for way, open_array in ways.items():
             array = open_array()[:READ_FILES]
