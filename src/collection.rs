@@ -49,11 +49,7 @@ impl Indexing<'_> {
         }
         Filter::new(&self.options.filters)?;
         self.options.view.rounding()?;
-        let mut storage = self.options.storage()?;
-        if self.output.is_some_and(source::is_remote) {
-            storage.allow_sources(self.sources)?;
-        }
-        let storage = Arc::new(storage);
+        let storage = Arc::new(self.options.storage()?);
         if let [only] = self.sources
             && let Some(index) = Index::open(&storage.locate(only)?, &storage)?
         {
@@ -78,8 +74,8 @@ impl Indexing<'_> {
     /// `None` if another writer published first.
     fn attempt(&self, mut update: Update, storage: &Storage) -> Result<Option<(Reader, Changes)>> {
         update.configure(self.settings(&update, storage)?)?;
-        update.follow_move()?;
         self.take_out(&mut update, storage)?;
+        update.follow_move()?;
         let entries = self.list(update.index().base(), storage)?;
         let entries = update.outdated(entries)?;
         if !self.scan(&mut update, &entries, storage)? {
@@ -125,6 +121,9 @@ impl Indexing<'_> {
     fn list(&self, output: Option<&str>, storage: &Storage) -> Result<Vec<Entry>> {
         let mut entries = if self.sources.is_empty() { Vec::new() } else { storage.list(self.sources)? };
         entries.retain(|entry| entry.location.rsplit_once('/').map(|(folder, _)| folder) != output);
+        if output.is_some_and(source::is_remote) {
+            storage.allow_files(&entries);
+        }
         let other =
             entries.iter().find_map(|entry| entry.location.strip_suffix(INDEX_ROOT)?.strip_suffix('/'));
         match other {

@@ -160,7 +160,12 @@ FAILED_DOWNLOADS = {
     "b.GRB.gz": (gzip.compress(b"<html>Not Found</html>"), "web page"),
     "c.f003": (steps(2, 1)[0][40:], "start of a message is missing"),
 }
-BYSTANDERS = {"a.grib2.md5": b"0" * 32, "._a.grib2": bytes(99), "notes": b"", "table.csv": b"0.7777\n" * 20}
+BYSTANDERS = {
+    "a.grib2.md5": b"0" * 32,
+    "._a.grib2": bytes(99),
+    "grib2": b"",
+    "table.csv": "é 0.7777\n".encode() * 20,
+}
 
 
 @pytest.mark.parametrize("name", FAILED_DOWNLOADS)

@@ -188,7 +188,7 @@ def test_times(tmp_path, times, hours):
     [
         (["--times", "01/02/2026"], 2, "year first"),
         (["--match", "TMP("], 2, "not a regular expression"),
-        (["--steps", "0:48:6"], 2, "is not a step"),
+        (["--steps", "0:48:12"], 2, "is not a step"),
         (["--levels", "7"], 1, "no field passes"),
     ],
 )

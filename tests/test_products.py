@@ -324,9 +324,8 @@ def test_seasonal_means_share_a_lead_axis_whatever_the_months_length(dataset):
 MONTHS = [(0, 31), (31, 59), (59, 90)]
 
 
-@pytest.mark.parametrize("statistic", ["avg", "accum"])
-def test_statistics_of_calendar_months_in_hours_have_lead_months(statistic, dataset):
-    ds = dataset(*({"stepType": statistic, "stepRange": f"{24 * a}-{24 * b}"} for a, b in MONTHS))
+def test_means_of_calendar_months_in_hours_have_lead_months(dataset):
+    ds = dataset(*({"stepType": "avg", "stepRange": f"{24 * a}-{24 * b}"} for a, b in MONTHS))
     assert (len(ds), ds.lead_month.values.tolist()) == (1, [1, 2, 3])
 
 
@@ -335,9 +334,8 @@ def test_grib1_means_of_calendar_months_in_days_have_lead_months(dataset):
     assert (len(ds), ds.lead_month.values.tolist()) == (1, [1, 2, 3])
 
 
-@pytest.mark.parametrize("statistic", ["avg", "accum"])
-def test_a_running_statistic_that_spans_a_month_by_chance_stays_whole(statistic, dataset):
-    ds = dataset(*({"stepType": statistic, "stepRange": f"0-{hours}"} for hours in (720, 744, 768)))
+def test_a_running_total_that_spans_a_month_by_chance_stays_whole(dataset):
+    ds = dataset(*({"stepType": "accum", "stepRange": f"0-{hours}"} for hours in (720, 744, 768)))
     assert (len(ds), ds.step.dt.days.values.tolist()) == (1, [30, 31, 32])
 
 

@@ -244,3 +244,19 @@ def test_a_misspelt_url_is_not_quoted(spell, site):
     with pytest.raises(UsageError, match="give the URL alone") as refusal:
         gribzarr.index(spell(site.url.replace("//", f"//me:{SECRET}@") + "/a"))
     assert SECRET not in str(refusal.value)
+
+
+def test_a_file_behind_a_token_may_roll_over(site, tmp_path):
+    url = f"{site.url}/latest?token={SECRET}"
+    for value in (1, 2):
+        write(site.folder / "latest", message(value, step=value), bytes(value))
+        gribzarr.index(url, tmp_path / "index")
+    np.testing.assert_array_equal(load(tmp_path / "index", allow=url).t.squeeze(), ramp(2))
+
+
+def test_the_first_of_equal_copies_is_read(site):
+    for name in "dated", "latest":
+        write(site.folder / name, message(1))
+    index = gribzarr.index([f"{site.url}/dated", f"{site.url}/latest"])
+    (site.folder / "latest").unlink()
+    np.testing.assert_array_equal(load(index).t.squeeze(), ramp(1))

@@ -191,3 +191,11 @@ def test_an_index_in_another_place_may_read_the_sources_that_were_typed(s3, loca
 def test_an_output_that_is_an_object_is_refused(bucket):
     with pytest.raises(BadIndexError, match="not a gribzarr index"):
         bucket.index("gfs", "gfs/00/t00.f000.grib2")
+
+
+def test_typed_sources_allow_no_other_file(bucket, tmp_path):
+    output, options = f"{bucket.url}/index", {"storage_options": bucket.options}
+    gribzarr.index(forecast(tmp_path / "private", runs=[0]), output, **options)
+    index = gribzarr.index(f"{forecast(tmp_path, runs=[6])}/*.grib2", output, **options)
+    with pytest.raises(DeniedError, match="private"):
+        load(index)

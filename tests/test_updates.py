@@ -225,3 +225,14 @@ def test_dask_tells_the_versions_of_a_store_apart(tmp_path):
     new = xr.open_zarr(gribzarr.open_store(gribzarr.index(tmp_path / "grib", tmp_path / "index")))
     both = xr.concat([old.t, new.t], "version").sel(isobaricInhPa=500)
     assert_array_equal(both[:, 0, 1, 0, 0], [np.nan, 2])
+
+
+def test_files_that_were_away_while_a_moved_index_was_updated_come_back(tmp_path, grib, index):
+    expected = open_by_engine(index).t.load()
+    (tmp_path / "elsewhere").mkdir()
+    moved, away = index.rename(tmp_path / "elsewhere/index"), grib.rename(tmp_path / "away")
+    gribzarr.index(write(tmp_path / "new", message(7, dataDate=20260102)), moved)
+    away.rename(grib)
+    assert_array_equal(open_by_engine(moved).t[:2], expected)
+    (grib / "t00.f000.grib2").unlink()
+    assert gribzarr.index([], moved, remove=grib / "t00.f000.grib2").changes["removed"] == 1

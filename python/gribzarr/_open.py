@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import datetime
 import json
 import os
 import re
@@ -42,6 +43,8 @@ def _text(value: Any) -> str:
     if isinstance(value, slice):
         bounds = "..".join("" if end is None else str(end) for end in (value.start, value.stop))
         return bounds if value.step is None else f"{bounds} by {value.step}"
+    if isinstance(value, datetime.timedelta):
+        return f"{value.total_seconds()}s"
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::index::{Snapshot, Stamp, step_and_span};
-use crate::product::Timing;
 
 /// How fields are placed in time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,7 +16,7 @@ pub(super) enum Calendar {
 }
 
 impl Calendar {
-    pub(super) fn of(timing: &Timing) -> Self {
+    pub(super) fn of(timing: &crate::product::Timing) -> Self {
         match (timing.reference, timing.lead_month) {
             (None, _) => Self::Undated,
             (Some(_), None) => Self::Dated,
@@ -34,28 +33,6 @@ pub(super) struct Family {
     pub(super) calendar: Calendar,
     pub(super) slots: Vec<u32>,
     pub(super) stamps: BTreeSet<Stamp>,
-    /// Whether it takes in monthly fields, whose windows are months only by chance.
-    pub(super) ignores_months: bool,
-}
-
-impl Family {
-    /// Whether `monthly` holds only windows from step 0, like others of this family's.
-    fn has_run_into(&self, monthly: &Self) -> bool {
-        let is_total = |stamp: &Stamp| stamp.timing.window > 0 && stamp.timing.window == stamp.timing.step;
-        (self.quantity, self.grid, self.calendar) == (monthly.quantity, monthly.grid, Calendar::Dated)
-            && monthly.calendar == Calendar::Monthly
-            && monthly.stamps.iter().all(is_total)
-            && self.stamps.iter().any(is_total)
-    }
-
-    fn take_in(&mut self, monthly: &Self) {
-        let dated = |stamp: &Stamp| Timing { reference: Some(0), lead_month: None, ..stamp.timing };
-        self.stamps.extend(monthly.stamps.iter().map(|stamp| Stamp { timing: dated(stamp), ..*stamp }));
-        self.slots.extend(&monthly.slots);
-        self.slots.sort_unstable();
-        self.slots.dedup();
-        self.ignores_months = true;
-    }
 }
 
 pub(super) fn families(snapshot: &Snapshot) -> Vec<Family> {
@@ -74,11 +51,9 @@ pub(super) fn families(snapshot: &Snapshot) -> Vec<Family> {
     let family = |((quantity, grid, calendar), (slots, schedules)): (_, (_, BTreeSet<usize>))| {
         let stamps = schedules.iter().flat_map(|&schedule| &summary.schedules[schedule]);
         let stamps = stamps.filter(|stamp| Calendar::of(&stamp.timing) == calendar).copied().collect();
-        Family { quantity, grid, calendar, slots, stamps, ignores_months: false }
+        Family { quantity, grid, calendar, slots, stamps }
     };
-    let mut families: Vec<_> = found.into_iter().map(family).collect();
-    families.dedup_by(|monthly, dated| dated.has_run_into(monthly).then(|| dated.take_in(monthly)).is_some());
-    families
+    found.into_iter().map(family).collect()
 }
 
 /// Which of the windows that end at a step a variable holds.

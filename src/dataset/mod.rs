@@ -174,7 +174,6 @@ impl Plan<'_> {
             codec: CodecConfig { direction: self.grid.0.direction(), sentinels, ..CodecConfig::default() },
             is_overflow: share.version > 0 || share.preliminary_only,
             calendar: self.family.calendar,
-            ignores_months: self.family.ignores_months,
             version: share.version,
             windows: share.windows.clone(),
             steps: steps().min().unwrap_or(0)..=steps().max().unwrap_or(0),

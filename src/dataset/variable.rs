@@ -7,7 +7,6 @@ use std::sync::Arc;
 use super::codec::CodecConfig;
 use super::family::Calendar;
 use crate::index::{ABSENT, Row, step_and_span};
-use crate::product::Timing;
 
 /// A variable's time dimensions. Each is absent or a sorted list of labels.
 #[derive(Clone, Debug)]
@@ -61,7 +60,6 @@ pub struct Variable {
     /// Whether it holds only fields that lost their place in another variable: clashes, or preliminary data.
     pub is_overflow: bool,
     pub(super) calendar: Calendar,
-    pub(super) ignores_months: bool,
     pub(super) version: u32,
     /// The window's span at each step.
     pub(super) windows: BTreeMap<i64, i64>,
@@ -98,8 +96,7 @@ impl Variable {
 
     /// The positions along the time and step dimensions (0 where there is none) that a member's row fits.
     pub fn place(&self, member: &Member, row: &Row) -> Option<([usize; 2], Rank)> {
-        let timing =
-            &Timing { lead_month: row.timing.lead_month.filter(|_| !self.ignores_months), ..row.timing };
+        let timing = &row.timing;
         let (step, span) = step_and_span(timing);
         if row.version != self.version
             || Calendar::of(timing) != self.calendar

@@ -219,7 +219,7 @@ impl Scanner<'_> {
             return self.damage(Error::unsupported(cause).at(junk.start));
         }
         // Text, and other WMO and ECMWF formats, may end as GRIB does.
-        let is_other_format = start.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())
+        let is_other_format = start.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace())
             || start.windows(4).any(|word| matches!(word, b"BUFR" | b"CREX" | b"BUDG" | b"TIDE" | b"DIAG"));
         let end = junk.end.saturating_sub(EDGE).max(junk.start)..junk.end;
         if is_other_format || !ends_like_a_message(window.bytes(end)?) {
@@ -259,7 +259,8 @@ impl Scanner<'_> {
         }
         self.examine_junk(0..size)?;
         let start = self.reader.window.bytes(0..EDGE)?;
-        let mut endings = name.rsplit('.').skip_while(|ending| matches!(*ending, "gz" | "bz2"));
+        let endings = name.split_once('.').map_or("", |(_, endings)| endings).rsplit('.');
+        let mut endings = endings.skip_while(|ending| matches!(*ending, "gz" | "bz2"));
         let promises_grib = endings.next().is_some_and(|ending| GRIB_ENDINGS.contains(&ending))
             || (container(start).is_some() && endings.any(|ending| GRIB_ENDINGS.contains(&ending)));
         if promises_grib && self.messages == 0 {

@@ -39,10 +39,10 @@ impl Index {
         Some(source::resolve(home, &file.path)).filter(|original| *original != file.path)
     }
 
-    /// Whether a file is local and still there, which is quick to find out.
-    pub fn is_at_hand(&self, file: &FileRecord) -> bool {
+    /// Whether a file is known to have gone. Only a local one is, since finding out must be quick.
+    pub fn has_lost(&self, file: &FileRecord) -> bool {
         let location = self.location_of(file);
-        !source::is_remote(&location) && matches!(self.storage.stat(&location, self.base()), Ok(Some(_)))
+        !source::is_remote(&location) && matches!(self.storage.stat(&location, self.base()), Ok(None))
     }
 
     /// Where a file may be: beside the index, or else where it was if the index has moved alone.

@@ -94,7 +94,7 @@ fn hash<'a>(
             Ok(content) => rival.content = Some(content),
             Err(error) => match error.kind() {
                 ErrorKind::Damaged | ErrorKind::Unsupported => {}
-                ErrorKind::SourceChanged | ErrorKind::Denied if rival.new_row.is_none() => {}
+                ErrorKind::SourceChanged if rival.new_row.is_none() => {}
                 _ => return Err(error),
             },
         }

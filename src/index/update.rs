@@ -169,8 +169,10 @@ impl Update {
         if base.is_none() || base == self.index.snapshot.settings.home {
             return Ok(());
         }
+        let mut has_found_all = true;
         for part in 0..self.index.snapshot.parts.len() {
             let files = self.index.files(part)?;
+            has_found_all &= !files.iter().any(|file| self.index.has_lost(file));
             let paths: Vec<_> =
                 files.iter().map(|file| self.stored_path(&self.index.location_of(file))).collect();
             if !files.iter().map(|file| &file.path).eq(&paths) {
@@ -178,6 +180,10 @@ impl Update {
                 batch.files.iter_mut().zip(paths).for_each(|(file, path)| file.path = path);
                 self.write_part(&mut batch, Some(part))?;
             }
+        }
+        if !has_found_all {
+            // Those may come back in either place.
+            return Ok(());
         }
         self.configure(Settings { home: base, ..self.index.snapshot.settings.clone() })
     }
@@ -301,11 +307,13 @@ impl Update {
         Ok(())
     }
 
-    /// Takes out the files whose absolute locations `leaves` picks.
+    /// Takes out the files whose absolute locations `leaves` picks, here or where the index was before a move.
     pub fn remove(&mut self, leaves: &dyn Fn(&str) -> bool) -> Result<()> {
-        let base = self.index.base.clone().unwrap_or_default();
+        let bases =
+            [&self.index.base, &self.index.snapshot.settings.home].map(|it| it.clone().unwrap_or_default());
+        let leaves = |file: &FileRecord| bases.iter().any(|base| leaves(&source::resolve(base, &file.path)));
         let (parts, mut removed): (Vec<_>, _) = ((0..self.index.snapshot.parts.len()).collect(), 0);
-        self.take_out(&parts, &|file| leaves(&source::resolve(&base, &file.path)), &mut |gone| {
+        self.take_out(&parts, &leaves, &mut |gone| {
             removed += gone.files.len();
         })?;
         self.changes.removed += removed as u64;
@@ -327,7 +335,7 @@ impl Update {
     /// Refuses to lose the fields of a URL whose new content may be that of another query.
     fn check_replaceable(&self, file: &FileRecord) -> Result<()> {
         let location = self.index.location_of(file);
-        if !self.index.storage.hides_query(&location) {
+        if !self.index.storage.hides_choice(&location) {
             return Ok(());
         }
         let cause = "the index has other fields under this URL, since it never stores the parts of a query that may be credentials; download the files first, or remove the URL to replace its fields";

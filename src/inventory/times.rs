@@ -20,12 +20,8 @@ pub(super) enum Steps {
 
 impl Steps {
     pub(super) fn parse(text: &str) -> Option<Self> {
-        // `0:48:6` is a slice far more often than 48 minutes and 6 seconds, and a clock has two digits.
-        if text
-            .split(':')
-            .skip(1)
-            .any(|part| !part.bytes().take(2).map(|it| it.is_ascii_digit()).eq([true; 2]))
-        {
+        // `0:48:12` is a slice far more often than 48 minutes and 12 seconds.
+        if text.contains(':') && !text.contains(":00") {
             return None;
         }
         let ends = Ends::of(if matches!(text, "anl" | "analysis") { "0" } else { text }, true);

@@ -8,6 +8,8 @@ use crate::grib::{Headers, Octets};
 /// The octets of the PDS that a series keeps, from 0.
 const KEPT: std::ops::Range<usize> = 3..21;
 const LOCAL_OFFSET: usize = 40;
+/// The time range indicator of a sum, which may span a month by chance.
+const ACCUMULATION: u8 = 4;
 
 /// What P1 and P2 mean under a time range indicator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +60,9 @@ pub(super) fn parse(headers: &Headers<'_>) -> Result<(Series, Timing)> {
 
     let mut timing = timing(pds, periods)?;
     timing.reference = stamp.seconds();
-    timing.lead_month = timing.lead_month.or_else(|| stamp.lead_of_whole_month(timing.step, timing.window));
+    if timing.lead_month.is_none() && pds.u8(21)? != ACCUMULATION {
+        timing.lead_month = stamp.lead_of_whole_month(timing.step, timing.window);
+    }
     if timing.reference.is_none() {
         series.nominal_date = stamp.nominal();
     }

@@ -12,6 +12,7 @@ const TEMPLATE_OFFSET: usize = 9;
 const LOCAL_OFFSET: usize = 5;
 const JMA: u16 = 34;
 const UNSTRUCTURED_GRID: u16 = 101;
+const ACCUMULATION: i64 = 1;
 /// The windows, in hours, that ecCodes has names for, such as `mx2t6`.
 const NAMED_WINDOWS: [i64; 4] = [1, 3, 6, 24];
 
@@ -132,6 +133,7 @@ struct Clock {
     unit: Option<Unit>,
     forecast: i64,
     end: Option<Stamp>,
+    statistic: Option<i64>,
     range_unit: Option<Unit>,
     range_length: Option<i64>,
     /// For a product in local time, the run that starts closest before it.
@@ -145,6 +147,7 @@ impl Clock {
         let outermost = self.range_length.is_none();
         match item.role {
             Role::ForecastUnit => self.unit = Unit::from_grib2(rest[0]),
+            Role::Statistic if outermost => self.statistic = Some(key().value),
             Role::RangeUnit if outermost => self.range_unit = Unit::from_grib2(rest[0]),
             Role::RangeLength if outermost => {
                 let length = key().value;
@@ -189,8 +192,12 @@ impl Clock {
             _ => window,
         };
         let last_month = if end.starts_month() { end.plus_months(-1) } else { end };
-        let lead_month =
-            if months > 0 { stamp.lead_month(last_month) } else { stamp.lead_of_whole_month(step, window) };
+        let lead_month = if months > 0 {
+            stamp.lead_month(last_month)
+        } else {
+            // An accumulation from the start of a run can span a month by chance.
+            stamp.lead_of_whole_month(step, window).filter(|_| self.statistic != Some(ACCUMULATION))
+        };
         Ok(Timing { reference, step, window, lead_month })
     }
 }

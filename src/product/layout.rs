@@ -26,6 +26,7 @@ pub(crate) enum Role {
     End,
     /// The start of the date of a run that a local-time product draws on.
     Run,
+    Statistic,
     RangeUnit,
     RangeLength,
     VerifyingMonth,
@@ -58,6 +59,7 @@ impl Role {
             "forecastTime" => Self::ForecastTime,
             "yearOfEndOfOverallTimeInterval" => Self::End,
             "yearOfForecastUsedInLocalTime" => Self::Run,
+            "typeOfStatisticalProcessing" => Self::Statistic,
             "indicatorOfUnitForTimeRange" => Self::RangeUnit,
             "lengthOfTimeRange" => Self::RangeLength,
             "verifyingMonth" => Self::VerifyingMonth,

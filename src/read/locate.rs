@@ -66,8 +66,8 @@ impl Reader {
 
     /// Whether to read a later file's copy of a field, since that may be the earlier file under a new name.
     fn gives_way(&self, (part, row): &PartRow, later_file: (usize, u32)) -> bool {
-        let is_at_hand = |field: FieldRef| self.index.is_at_hand(&field.file);
-        (*part, row.file) != later_file && !self.index.field(*part, row.clone()).is_ok_and(is_at_hand)
+        let has_gone = |field: FieldRef| self.index.has_lost(&field.file);
+        (*part, row.file) != later_file && self.index.field(*part, row.clone()).is_ok_and(has_gone)
     }
 
     /// Visits each position of a variable that has a field, with every copy of it, the one to read first.

@@ -28,7 +28,7 @@ impl Remote {
         unavailable()
     }
 
-    pub(super) fn hides_query(&self, _: &str) -> bool {
+    pub(super) fn hides_choice(&self, _: &str) -> bool {
         false
     }
 

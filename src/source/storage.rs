@@ -1,21 +1,22 @@
 //! The way to every file, local or remote, and what an index from a stranger may ask for.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 
 use super::local::{self, LocalFolder};
 use super::location::{enclosing, split_root};
-use super::pattern::{WILDCARDS, has_wildcard};
+use super::pattern::has_wildcard;
 use super::remote::{self, Remote};
-use super::{Entry, Folder, Source, is_remote};
+use super::{Entry, Folder, Source, is_remote, lock};
 use crate::{Error, ErrorKind, Result};
 
 /// The user's credentials and permissions, and the way to every file.
 pub struct Storage {
     remote: Arc<Remote>,
     allowed: HashSet<String>,
+    given: Mutex<HashSet<String>>,
 }
 
 /// On whose word a file is opened.
@@ -36,7 +37,8 @@ impl Storage {
     /// `options` are `object_store`'s keys or their fsspec spellings. `allow` lists the path and URL
     /// prefixes that a remote index may refer to besides its own store.
     pub fn new(options: &BTreeMap<String, String>, allow: &[String]) -> Result<Self> {
-        let mut storage = Self { remote: Remote::new(options)?, allowed: HashSet::new() };
+        let mut storage =
+            Self { remote: Remote::new(options)?, allowed: HashSet::new(), given: Mutex::default() };
         for prefix in allow {
             let whole_scheme = is_remote(prefix) && prefix.ends_with("://");
             storage.allowed.insert(if whole_scheme { prefix.clone() } else { storage.locate(prefix)? });
@@ -44,23 +46,14 @@ impl Storage {
         Ok(storage)
     }
 
-    /// Lets a remote index refer to sources that the user has typed: to their stores, and below their paths.
-    pub(crate) fn allow_sources(&mut self, sources: &[String]) -> Result<()> {
-        for source in sources {
-            let location = self.locate(source)?;
-            let prefix = match location.split_once(WILDCARDS) {
-                _ if is_remote(&location) => split_root(&location).0,
-                Some((plain, _)) => &plain[..plain.rfind('/').unwrap_or_default()],
-                None => &location,
-            };
-            self.allowed.insert(prefix.to_owned());
-        }
-        Ok(())
+    /// Lets a remote index refer to files that the user has given as its sources.
+    pub(crate) fn allow_files(&self, entries: &[Entry]) {
+        lock(&self.given).extend(entries.iter().map(|entry| entry.location.clone()));
     }
 
-    /// Whether the URL of `location` was typed with a query that the location leaves out.
-    pub(crate) fn hides_query(&self, location: &str) -> bool {
-        self.remote.hides_query(location)
+    /// Whether `location` leaves out a part of its typed URL that may choose the file.
+    pub(crate) fn hides_choice(&self, location: &str) -> bool {
+        self.remote.hides_choice(location)
     }
 
     /// The absolute form of what a user typed, without credentials, which this `Storage` remembers.
@@ -143,7 +136,8 @@ impl Storage {
     /// A remote index is trusted within its own store and where the user allows. Elsewhere it may
     /// name what anyone can read, which no local file is.
     fn access<'a>(&self, location: &str, named_by: Option<&'a str>) -> Result<Access<'a>> {
-        let Some(index) = named_by.filter(|index| is_remote(index)) else {
+        let Some(index) = named_by.filter(|index| is_remote(index) && !lock(&self.given).contains(location))
+        else {
             return Ok(Access { named_by, ..Access::USER });
         };
         if is_remote(location) {

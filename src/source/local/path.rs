@@ -53,8 +53,8 @@ pub fn typed_text(typed: OsString) -> String {
 /// Links to folders are resolved, so that paths relative to an index hold however it is reached.
 pub(in crate::source) fn locate(typed: &str) -> Result<String> {
     // Errors quote a path, and this one may hold a password or a token.
-    let hides_url = typed.contains("http:/") || typed.contains("https:/");
-    if hides_url && scheme(typed).is_none() && !to_path(typed).exists() {
+    let url = ["http:/", "https:/"].into_iter().find_map(|start| Some(typed.find(start)? + start.len()));
+    if scheme(typed).is_none() && url.is_some_and(|end| !to_path(&typed[..end]).exists()) {
         return Err(Error::usage(
             "a source holds a URL but does not start with one; give the URL alone, as text and not as a Path",
         ));

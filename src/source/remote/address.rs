@@ -132,13 +132,24 @@ impl Address {
     }
 }
 
+fn grants(name: &str) -> bool {
+    GRANTING.iter().any(|part| name.contains(part))
+}
+
+/// Whether a parameter that is not stored may choose the file, being no credential and no part of a signature.
+pub(super) fn hides_choice(query: &str) -> bool {
+    let (query, public) = (query.to_ascii_lowercase(), public_parameters(query).to_ascii_lowercase());
+    let hidden = query.split('&').filter(|parameter| !public.split('&').any(|kept| kept == *parameter));
+    let mut names = hidden.map(|parameter| parameter.split('=').next().unwrap_or_default());
+    !names.clone().any(|name| name.contains("sig")) && !names.all(grants)
+}
+
 /// The parameters of `query` that are safe to store.
 fn public_parameters(query: &str) -> String {
     let split = |parameter: &str| {
         let (name, value) = parameter.split_once('=').unwrap_or((parameter, parameter));
         (name.to_ascii_lowercase(), value.len())
     };
-    let grants = |name: &str| GRANTING.iter().any(|part| name.contains(part));
     // The short parameters beside a signature, such as its expiry, belong to it.
     let is_signed = query.split('&').any(|parameter| grants(&split(parameter).0));
     let is_public = |parameter: &&str| {

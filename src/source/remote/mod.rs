@@ -102,9 +102,9 @@ impl Remote {
         Ok(address.location)
     }
 
-    pub(super) fn hides_query(&self, location: &str) -> bool {
+    pub(super) fn hides_choice(&self, location: &str) -> bool {
         let typed = self.typed.read().unwrap_or_else(PoisonError::into_inner);
-        typed.get(location).is_some_and(|secrets| secrets.query.is_some())
+        typed.get(location).and_then(|secrets| secrets.query.as_deref()).is_some_and(address::hides_choice)
     }
 
     fn target(self: &Arc<Self>, location: &str, access: Access<'_>) -> Result<Target> {
