@@ -145,11 +145,11 @@ impl Indexing<'_> {
             return Err(Error::usage(cause).in_file(update.index().base().unwrap_or_default()));
         }
         if !options.tables.is_empty() {
-            settings.tables = storage
-                .list(&options.tables)?
-                .iter()
-                .map(|entry| read_table(storage, entry))
-                .collect::<Result<_>>()?;
+            let given = storage.list(&options.tables)?;
+            settings.tables.retain(|(name, _)| given.iter().all(|entry| entry.location != *name));
+            for entry in &given {
+                settings.tables.push(read_table(storage, entry)?);
+            }
         }
         Ok(settings)
     }

@@ -137,3 +137,17 @@ def test_a_users_table_names_and_masks(tmp_path, text):
 def test_a_faulty_table_is_refused_by_line(tmp_path, text, cause):
     with pytest.raises(gribzarr.UsageError, match=f"table.csv: {cause}"):
         opened(tmp_path, message(), tables=write(tmp_path / "table.csv", text.encode()))
+
+
+def test_an_update_may_add_a_table_but_not_change_a_variable(tmp_path):
+    fog, mist = (
+        write(tmp_path / name, f"{HEADER}99,0,1,,{number},{name}".encode())
+        for name, number in (("fog", 250), ("mist", 251))
+    )
+    output = tmp_path / "index"
+    gribzarr.index(write(tmp_path / "a", coded(99, 0, 1, 250)), output, tables=fog)
+    later = write(tmp_path / "b", coded(99, 0, 1, 251), coded(99, 0, 1, 250, generatingProcessIdentifier=7))
+    assert set(gribzarr.index(later, output, tables=mist).fields().variable) == {"fog", "mist"}
+    write(fog, f"{HEADER}99,0,1,,250,haze".encode())
+    with pytest.raises(gribzarr.UsageError, match="change fog"):
+        gribzarr.index(later, output, tables=fog)

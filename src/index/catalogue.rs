@@ -140,6 +140,20 @@ impl Interner {
         Ok(number as u32)
     }
 
+    /// Refuses tables that would change what is indexed, whose later fields would then go elsewhere.
+    pub(super) fn check_agreement(&self, tables: &Tables) -> Result<()> {
+        for (Identity { series, .. }, _) in &self.identities {
+            let known = self.tables.meaning(series);
+            if known != tables.meaning(series) {
+                let name = known.quantity.base;
+                return Err(Error::usage(format!(
+                    "the tables change {name}, which the index has already; index into a new output with them"
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// The identity's number and its slot's.
     pub(super) fn identity(&mut self, catalogue: &mut Catalogue, identity: Identity) -> (u32, u32) {
         let number = *self.identity_numbers.entry(identity).or_insert_with_key(|identity| {

@@ -139,7 +139,11 @@ impl Update {
 
     /// Replaces the stored choices.
     pub fn configure(&mut self, settings: Settings) -> Result<()> {
-        self.interner.tables = user_tables(&settings.tables)?;
+        let tables = user_tables(&settings.tables)?;
+        if settings.tables != self.index.snapshot.settings.tables {
+            self.interner.check_agreement(&tables)?;
+        }
+        self.interner.tables = tables;
         if settings.view.round_time != self.index.snapshot.settings.view.round_time {
             self.unchecked_times = i64::MIN..=i64::MAX;
         }
