@@ -72,6 +72,10 @@ PROJECTED = {
     | {"gridType": "polar_stereographic"}
     | plane(40, 235)
     | degrees(orientationOfTheGrid=255),
+    "polar south grib1": GRIB1
+    | {"gridType": "polar_stereographic", "projectionCentreFlag": 128}
+    | plane(-60, 215)
+    | degrees(orientationOfTheGrid=0),
     "mercator": template(10) | MERCATOR,
     "mercator grib1": GRIB1 | {"gridType": "mercator"} | MERCATOR,
     "albers": template(31)

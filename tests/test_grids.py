@@ -26,8 +26,9 @@ from grids import (
 
 import gribzarr
 
-# ecCodes has no points for the first three, and ignores the offset of staggered rows.
-PLACED_BY_ECCODES = sorted(GRIDS.keys() - {"albers", "transverse mercator", "polar south", "staggered"})
+# ecCodes has no points for the first three, and misplaces the others.
+UNPLACED = {"albers", "transverse mercator", "polar south", "polar south grib1", "staggered"}
+PLACED_BY_ECCODES = sorted(GRIDS.keys() - UNPLACED)
 MODES = range(0, 0x100, 0x10)
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -61,6 +62,7 @@ def test_points_are_where_proj_puts_x_and_y(tmp_path, name):
     [
         ("albers", "+proj=aea +lat_1=29 +lat_2=45 +lat_0=29 +lon_0=-96 +ellps=WGS84", (30, 250)),
         ("polar south", "EPSG:3031", (-60, 215)),
+        ("polar south grib1", "+proj=stere +lat_0=-90 +lat_ts=-60 +R=6367470", (-60, 215)),
         ("transverse mercator", "EPSG:27700", None),
     ],
 )

@@ -4,6 +4,7 @@ import contextlib
 import csv
 
 import eccodes
+import grids
 import numpy as np
 import pytest
 from fixtures import command, forecast, message, multi_field, write
@@ -51,6 +52,21 @@ def test_keys_of_each_grid(grid, edition):
     handle = eccodes.codes_grib_new_from_samples(f"{grid}_grib{edition}")
     assert differences(gribzarr.keys(eccodes.codes_get_message(handle)), handle) == {}
     eccodes.codes_release(handle)
+
+
+@pytest.mark.parametrize(
+    ("grid", "name"),
+    [
+        ("azimuthal", "standardParallelInDegrees"),
+        ("transverse mercator", "DiInMetres"),
+        ("rotated", "angleOfRotationInDegrees"),
+    ],
+)
+def test_keys_in_degrees_and_metres(grid, name):
+    encoded = grids.message(grids.GRIDS[grid])
+    keys = gribzarr.keys(encoded)
+    assert name in keys
+    assert differences(keys, eccodes.codes_new_from_message(encoded)) == {}
 
 
 @pytest.mark.parametrize(

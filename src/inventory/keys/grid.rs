@@ -48,6 +48,7 @@ pub(super) fn add(keys: &mut Sheet, headers: &Headers<'_>) {
         }
     }
     add_units(keys, headers.edition);
+    keys.alias("angleOfRotationInDegrees", "angleOfRotation");
 }
 
 fn add_units(keys: &mut Sheet, edition: u8) {
@@ -57,6 +58,8 @@ fn add_units(keys: &mut Sheet, edition: u8) {
             Some((degrees, parts)) => (degrees as f64, parts as f64),
             None => (1.0, if edition == 1 { 1e3 } else { 1e6 }),
         };
+    // Transverse Mercator alone counts centimetres.
+    let units_in_a_metre = if keys.number("gridDefinitionTemplateNumber") == Some(12) { 1e2 } else { 1e3 };
     let is_angle = |name: &str| {
         name.starts_with("latitudeOf")
             || name.starts_with("longitudeOf")
@@ -64,9 +67,14 @@ fn add_units(keys: &mut Sheet, edition: u8) {
     };
     let converted = keys.0.iter().filter_map(|(name, value)| {
         let value = value.as_i64().map(|coded| coded as f64);
+        for (fine, unit, parts) in [("Microdegrees", "Degrees", 1e6), ("Millimetres", "Metres", 1e3)] {
+            if let Some(stem) = name.strip_suffix(fine) {
+                return Some((format!("{stem}{unit}"), value.map(|coded| coded / parts)));
+            }
+        }
         match name.as_str() {
-            "Dx" | "Dy" | "Di" | "Dj" if keys.number("gridDefinitionTemplateNumber") != Some(12) => {
-                Some((format!("{name}InMetres"), value.map(|millimetres| millimetres / 1e3)))
+            "Dx" | "Dy" | "Di" | "Dj" | "XR" | "YR" => {
+                Some((format!("{name}InMetres"), value.map(|coded| coded / units_in_a_metre)))
             }
             _ => is_angle(name)
                 .then(|| (format!("{name}InDegrees"), value.map(|coded| coded * degrees / parts))),
