@@ -233,16 +233,28 @@ for call in gribzarr.index, lambda path: gribzarr.decode(path.read_bytes()):
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
-def test_four_billion_points_are_refused_at_once(tmp_path):
+def claiming(rows, columns):
     message = encode(np.full((2, 2), 1.0), 2)
     grid, packing = key_of(message, "offsetSection3"), key_of(message, "offsetSection5")
-    claims = {grid + 6: 4 * 10**9, grid + 30: 80_000, grid + 34: 50_000, packing + 5: 4 * 10**9}
+    claims = {grid + 6: rows * columns, grid + 30: columns, grid + 34: rows, packing + 5: rows * columns}
     for offset, claim in claims.items():
         message = patched(message, offset, 4, lambda _, claim=claim: claim)
     assert len(message) <= 200
-    (tmp_path / "huge.grib").write_bytes(message)
+    return message
 
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
+@pytest.mark.parametrize("line", [["ls", "--stats"], ["verify", "--deep"]], ids=" ".join)
+def test_a_field_too_large_for_memory_is_an_error(line, tmp_path):
+    capped = ["sh", "-c", 'ulimit -v 1000000; exec "$@"', "sh", sys.executable, "-m", "gribzarr"]
+    path = write(tmp_path / "large.grib", claiming(32_000, 32_000))
+    done = subprocess.run([*capped, *line, "--threads=2", path], capture_output=True, encoding="utf-8")
+    assert (done.returncode, "do not fit in memory" in done.stdout + done.stderr) == (1, True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
+def test_four_billion_points_are_refused_at_once(tmp_path):
+    write(tmp_path / "huge.grib", claiming(50_000, 80_000))
     line = [sys.executable, "-c", UNDER_A_MEMORY_CAP, tmp_path / "huge.grib"]
     environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1", "GRIBZARR_THREADS": "2"}
     refusals = subprocess.check_output(line, encoding="utf-8", env=environment).splitlines()

@@ -7,7 +7,7 @@ use super::target::{Target, ravel, tiles};
 use super::{Run, layout::volume};
 use crate::Result;
 use crate::dataset::{Variable, unravel};
-use crate::decode::Sample;
+use crate::decode::{Sample, make_room};
 use crate::index::{Fetcher, Want};
 use crate::parallel::{self, Stop, Unmonitored};
 use crate::read::{self, Pick, Picks};
@@ -50,10 +50,7 @@ impl Job<'_> {
         let ranges = picks.iter().map(|pick| pick.at(0)..pick.at(0) + pick.count());
         let slab: Vec<_> = ranges.chain(array.shape[leading..].iter().map(|&length| 0..length)).collect();
         let first_file = self.target.first_file + self.slab * volume(&counts[leading..]);
-        if scratch.band.len() != volume(&self.schedule.band) {
-            scratch.band = Vec::new();
-            scratch.band = bytemuck::zeroed_vec(volume(&self.schedule.band));
-        }
+        make_room(&mut scratch.band, volume(&self.schedule.band))?;
 
         for band in tiles(&slab, &self.schedule.band) {
             let files = tiles(&band, &array.chunks).map(|file| {

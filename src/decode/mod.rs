@@ -59,6 +59,22 @@ impl Sample for f64 {
     }
 }
 
+/// Room for values, or an error if there is none: a tiny message may claim a billion.
+pub(crate) fn zeroed<T: bytemuck::Zeroable>(length: usize) -> crate::Result<Vec<T>> {
+    let bytes = length.saturating_mul(size_of::<T>());
+    bytemuck::allocation::try_zeroed_vec(length)
+        .map_err(|()| crate::Error::limit(format!("{bytes} bytes of values do not fit in memory")))
+}
+
+/// [`zeroed`], unless `values` has that length already.
+pub(crate) fn make_room<T: bytemuck::Zeroable>(values: &mut Vec<T>, length: usize) -> crate::Result<()> {
+    if values.len() != length {
+        *values = Vec::new();
+        *values = zeroed(length)?;
+    }
+    Ok(())
+}
+
 /// What to make of a field.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Request<'a> {

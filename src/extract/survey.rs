@@ -121,7 +121,7 @@ fn statistics(
     let catalogue = &index.snapshot().catalogue;
     let slot = &catalogue.slots[field.row.slot as usize];
     let grid = &reader.dataset().grids()[&slot.grid];
-    values.resize(grid.dimensions().iter().map(|(_, length)| length).product(), 0.0);
+    crate::decode::make_room(values, grid.values())?;
     let masks = reader.dataset().view().mask_sentinels != Some(false);
     let sentinels = if masks { &catalogue.quantities[slot.quantity as usize].sentinels[..] } else { &[] };
     fetcher.decode(index, field, &Want { sentinels, fields: 2, ..Want::default() }, values)?;

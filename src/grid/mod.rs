@@ -139,6 +139,11 @@ impl Grid {
         &self.geometry
     }
 
+    /// The number of values in a field: one for each point, or for each cell of its matrix.
+    pub(crate) fn values(&self) -> usize {
+        self.points() * self.definition.matrix_cells().unwrap_or(1)
+    }
+
     pub(crate) fn points(&self) -> usize {
         self.order.rows * self.order.columns
     }

@@ -119,7 +119,7 @@ fn hash_values(index: &Index, field: &FieldRef, fetcher: &mut Fetcher) -> Result
     let grid = Grid::new(&catalogue.grids[catalogue.slots[field.row.slot as usize].grid as usize])?;
     let want = Want { facing: grid.direction(), ..Want::default() };
     parallel::install(|| {
-        let mut values = vec![0.0_f64; grid.dimensions().iter().map(|(_, length)| length).product()];
+        let mut values = crate::decode::zeroed::<f64>(grid.values())?;
         fetcher.decode(index, field, &want, &mut values)?;
         Ok(xxh3_64(bytemuck::cast_slice(&values)))
     })

@@ -156,7 +156,7 @@ fn grid_coordinate<'py>(chunk: &Bound<'py, PyAny>, name: &str) -> PyResult<Bound
     let grid = with_bytes(chunk, |bytes| Ok(Message::parse_as_stored(bytes, &CodecConfig::default())?.1))?;
     let axis = grid.dimensions().into_iter().find(|(dimension, _)| *dimension == name);
     let length = axis.map_or(grid.points(), |(_, length)| length);
-    let mut values = vec![0.0; length];
+    let mut values = crate::decode::zeroed(length)?;
     chunk.py().detach(|| grid.coordinate_values(name, &mut (0..length), &mut values))?;
     Ok(values.into_pyarray(chunk.py()))
 }

@@ -31,7 +31,7 @@ impl Reader {
         // Only the first dimension is ever cut, so the padding comes last.
         let (inside, padded) =
             (picks.shape().iter().product::<usize>(), array.chunks.iter().product::<usize>());
-        let mut aligned = vec![0_u64; (padded * size).div_ceil(8)];
+        let mut aligned = crate::decode::zeroed::<u64>((padded * size).div_ceil(8))?;
         let bytes = &mut bytemuck::cast_slice_mut(&mut aligned)[..padded * size];
         self.read(array, &picks, &mut bytes[..inside * size], &Unmonitored)?;
         if cfg!(target_endian = "big") {

@@ -130,8 +130,9 @@ fn check_field(
         return fetcher.with_headers(index, field, false, |_, _| Ok(()));
     }
     let grid = index.snapshot().catalogue.slots[field.row.slot as usize].grid;
-    let dimensions =
-        reader.dataset().grids().get(&grid).map(crate::grid::Grid::dimensions).unwrap_or_default();
-    values.resize(dimensions.iter().map(|(_, length)| length).product(), 0.0);
+    crate::decode::make_room(
+        values,
+        reader.dataset().grids().get(&grid).map_or(0, crate::grid::Grid::values),
+    )?;
     fetcher.decode(index, field, &Want::default(), values)
 }

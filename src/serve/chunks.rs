@@ -101,7 +101,7 @@ impl Chunks {
 
         let (reader, name) = (Arc::clone(&self.reader), part.array.clone());
         // Allocated here, on one of few threads, because an allocator keeps freed memory for each thread.
-        let mut values = vec![0_u64; length.div_ceil(8)];
+        let mut values = crate::decode::zeroed::<u64>(length.div_ceil(8))?;
         blocking(move || {
             let inside =
                 &mut bytemuck::cast_slice_mut(&mut values)[..picks.shape().iter().product::<usize>() * size];

@@ -67,7 +67,7 @@ impl GribCodec {
 
 fn decoded<T: Sample>(message: &Message<'_>, picks: &Picks) -> crate::Result<Vec<u8>> {
     let count = picks.shape().iter().product();
-    let mut bytes = vec![0; count * size_of::<T>()];
+    let mut bytes = crate::decode::zeroed(count * size_of::<T>())?;
     // Allocators align blocks of bytes in practice, but do not promise to.
     if let Ok(values) = bytemuck::try_cast_slice_mut(&mut bytes) {
         message.decode::<T>(picks, values)?;
