@@ -118,9 +118,12 @@ def rows(real: Path, scratch: Path) -> Iterator[Row]:
         yield Row("Share of remote files fetched to index them", f"{bytes_sent() / size:.2%}", target="2%")
         ours = best_time(lambda: gribzarr.index(urls))
         scan_by_gribberish(root, urls[:1], 1)
-        for threads, peer in (1, "gribberish"), (PEER_THREADS, f"gribberish on {PEER_THREADS} threads"):
+        for threads, work in [
+            (1, f"Index {fields} remote fields with sidecars"),
+            (PEER_THREADS, f"The same, with the peer on {PEER_THREADS} threads"),
+        ]:
             theirs, parts = best_of_three(lambda threads=threads: scan_by_gribberish(root, urls, threads))
-            yield Row(f"Index {fields} remote fields with sidecars", ours, peer, theirs, "5x")
+            yield Row(work, ours, "gribberish", theirs, "5x")
 
         gribzarr.index(urls, index)
         ways = {
