@@ -19,7 +19,7 @@ use crate::read::{Pick, Reader};
 use crate::{Error, Result};
 
 /// The bytes of decoded values that are held at once. A larger chunk is decoded alone.
-const BUDGET: usize = 256 << 20;
+const BUDGET: usize = 128 << 20;
 /// What is copied out for a connection at a time.
 const PIECE: usize = 64 << 10;
 /// A client that takes no piece for this long has stopped reading.
