@@ -194,3 +194,5 @@ def test_a_name_that_is_not_utf_8(tmp_path):
     assert held(path) == [7]
     assert list(gribzarr.index(tmp_path).fields().source) == [str(path)]
     assert ":TMP:500 mb:" in command("ls", path).stdout
+    command("convert", path, path.with_suffix(".zarr"), "--json")
+    assert (path.with_suffix(".zarr") / "zarr.json").is_file()

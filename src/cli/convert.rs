@@ -11,6 +11,7 @@ use super::{Progress, print, warn_of_problems};
 use crate::Result;
 use crate::convert::{Report, Settings, convert};
 use crate::report::count;
+use crate::source::to_path;
 
 /// Write an ordinary Zarr v3 store, which needs no plug-in to read
 #[derive(Args)]
@@ -61,7 +62,7 @@ impl Convert {
         let (input, output) = self.ends.split()?;
         let reader = input.open()?;
         warn_of_problems(&reader)?;
-        let report = convert(&reader, output.as_ref(), &self.settings, &Progress::new())?;
+        let report = convert(&reader, &to_path(&output), &self.settings, &Progress::new())?;
         print(&Outcome { output, report }, self.json)
     }
 }
