@@ -32,7 +32,7 @@ PEER_THREADS = 32
 
 def serve(folder: Path, pipe: Connection) -> None:
     """Sends its URL and then, whenever asked, the bytes that it has sent since last time."""
-    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
     from servers import RangeServer
 
     with RangeServer(folder, DELAY) as server:

@@ -11,7 +11,7 @@ use crate::inventory::{Filter, Filters};
 use crate::parallel::{self, Monitor};
 use crate::read::{Reader, check_rounding};
 use crate::source::{self, Compression, Entry, INDEX_ROOT, Pattern, Storage};
-use crate::{Error, ErrorKind, Options, Result, grib};
+use crate::{Error, ErrorKind, Options, Result, scan};
 
 /// How often an update starts again because another writer published first.
 const ATTEMPTS: usize = 16;
@@ -244,7 +244,7 @@ fn index_as_source(index: &str) -> Error {
 
 fn why_not_grib(entry: &Entry, storage: &Storage) -> Result<String> {
     let stored = storage.open(entry, None)?;
-    grib::why_no_fields(&*Compression::detect(&*stored)?.inflate(stored)?)
+    scan::why_no_fields(&*Compression::detect(&*stored)?.inflate(stored)?)
 }
 
 fn pending_problem(update: &Update) -> Option<Problem> {

@@ -12,29 +12,25 @@ pub mod convert;
 #[cfg(feature = "cuda")]
 pub mod cuda;
 pub mod dataset;
-pub mod decode;
-mod error;
 #[cfg(feature = "export")]
 pub mod export;
 pub mod extract;
 pub mod geo;
-pub mod grib;
-pub mod grid;
 pub mod index;
 pub mod inventory;
 pub mod options;
 pub mod parallel;
-pub mod product;
 #[cfg(feature = "python")]
 mod python;
 pub mod read;
 pub mod report;
+pub mod scan;
 #[cfg(feature = "serve")]
 pub mod serve;
 pub mod source;
-pub mod tables;
 #[cfg(feature = "zarr")]
 pub mod zarr;
 
-pub use error::{Error, ErrorKind, Result};
+pub use gribzarr_codec::{Error, ErrorKind, Result};
+use gribzarr_codec::{decode, grid, message, product, tables};
 pub use options::Options;

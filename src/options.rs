@@ -11,6 +11,7 @@ use crate::{Error, Result};
 /// Everything that steers indexing and opening.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, Args)]
 #[serde(default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag of its own")]
 pub struct Options {
     /// How fields are laid out.
     #[command(flatten, next_help_heading = "Layout")]
@@ -26,6 +27,15 @@ pub struct Options {
     /// Read the data once and store restart points, for fast cutouts
     #[arg(long, help_heading = "Scanning")]
     pub seek_points: bool,
+    /// Read every file again, and take this release's names and meanings
+    #[arg(long, help_heading = "Scanning")]
+    pub rescan: bool,
+    /// Take files that have gone out of the index
+    #[arg(long, help_heading = "Scanning")]
+    pub prune: bool,
+    /// Pass over files and folders that match this glob, such as '*.idx' or old/
+    #[arg(long, value_name = "GLOB", help_heading = "Scanning")]
+    pub exclude: Vec<String>,
     /// A CSV table of your own names and units
     #[arg(long = "table", alias = "tables", value_name = "FILE", help_heading = "Scanning")]
     pub tables: Vec<String>,

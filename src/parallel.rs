@@ -1,73 +1,17 @@
-//! The one thread pool, and progress and cancellation for long work on it.
+//! Long work on many threads, with progress and cancellation.
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError, RwLock, mpsc};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::Duration;
 
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use gribzarr_codec::threads::pool;
+pub use gribzarr_codec::threads::{install, set_threads, threads};
 
 use crate::{Error, ErrorKind, Result};
 
-const MAX_THREADS: usize = 1024;
 const TICK: Duration = Duration::from_millis(50);
-
-/// The size that was asked for; 0 until it is first needed.
-static THREADS: AtomicUsize = AtomicUsize::new(0);
-/// The pool and the process that owns its threads.
-static POOL: RwLock<Option<(u32, Arc<ThreadPool>)>> = RwLock::new(None);
-
-/// Sets the size of the pool. Work already running finishes on the old one.
-pub fn set_threads(threads: usize) -> Result<()> {
-    if !(1..=MAX_THREADS).contains(&threads) {
-        return Err(Error::usage(format!("the number of threads must be 1 to {MAX_THREADS}, not {threads}")));
-    }
-    THREADS.store(threads, Relaxed);
-    Ok(())
-}
-
-/// The size of the pool: as set, else `GRIBZARR_THREADS`, else the usable cores.
-pub fn threads() -> Result<usize> {
-    if THREADS.load(Relaxed) == 0 {
-        set_threads(match std::env::var("GRIBZARR_THREADS") {
-            Ok(text) if !text.trim().is_empty() => text.trim().parse().map_err(|_| {
-                Error::usage(format!("GRIBZARR_THREADS must be a whole number, not {text:?}"))
-            })?,
-            _ => std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS),
-        })?;
-    }
-    Ok(THREADS.load(Relaxed))
-}
-
-fn pool() -> Result<Arc<ThreadPool>> {
-    let (process, threads) = (std::process::id(), threads()?);
-    let usable = |slot: &Option<(u32, Arc<ThreadPool>)>| {
-        let (owner, pool) = slot.as_ref()?;
-        (*owner == process && pool.current_num_threads() == threads).then(|| Arc::clone(pool))
-    };
-    if let Some(pool) = usable(&POOL.read().unwrap_or_else(PoisonError::into_inner)) {
-        return Ok(pool);
-    }
-    let mut slot = POOL.write().unwrap_or_else(PoisonError::into_inner);
-    if let Some(pool) = usable(&slot) {
-        return Ok(pool);
-    }
-    let builder = ThreadPoolBuilder::new().num_threads(threads).thread_name(|n| format!("gribzarr-{n}"));
-    let pool = Arc::new(builder.build().map_err(|error| Error::io("start threads", error))?);
-    if let Some((owner, old)) = slot.replace((process, Arc::clone(&pool)))
-        && owner != process
-    {
-        // After a fork its threads are gone, and dropping it would take their locks.
-        std::mem::forget(old);
-    }
-    Ok(pool)
-}
-
-/// Runs `work` on the pool, so that rayon calls inside it use that pool.
-pub fn install<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    if rayon::current_thread_index().is_some() { work() } else { pool()?.install(work) }
-}
 
 /// Hears of long work about twenty times a second, on the thread that started it.
 pub trait Monitor: Sync {

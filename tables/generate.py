@@ -12,11 +12,13 @@ from pathlib import Path
 
 from generator import codes, concepts, layouts
 
+TABLES = Path(__file__).parents[1] / "codec" / "tables"
+
 
 def write(name: str, rows: Iterable[Sequence[str]]) -> None:
     """Sort by the first cell, for binary search; rows with one key keep their order."""
     lines = ["\t".join(row).rstrip("\t") + "\n" for row in sorted(rows, key=lambda row: row[0].encode())]
-    Path(__file__).with_name(name).write_text("".join(lines), encoding="utf-8", newline="\n")
+    (TABLES / name).write_text("".join(lines), encoding="utf-8", newline="\n")
 
 
 def main() -> None:

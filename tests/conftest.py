@@ -8,6 +8,13 @@ import gribzarr
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
+# No test may find real cloud credentials, or ask a metadata address for some.
+for name in [name for name in os.environ if name.startswith(("AWS_", "AZURE_", "GOOGLE_"))]:
+    del os.environ[name]
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true", AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull
+)
+
 
 @pytest.fixture(scope="session")
 def corpus():

@@ -113,12 +113,11 @@ fn warn_of_problems(reader: &Reader) -> Result<()> {
 }
 
 /// The error for a failed write to standard output.
-#[expect(clippy::needless_pass_by_value, reason = "it is passed to `map_err`")]
 fn output_error(error: io::Error) -> Error {
     if error.kind() == io::ErrorKind::BrokenPipe {
         Error::new(ErrorKind::Interrupted, "the output was closed")
     } else {
-        Error::io("write the output", &error)
+        Error::io("write the output", error)
     }
 }
 

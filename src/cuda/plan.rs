@@ -8,7 +8,7 @@ use super::task::{
 use crate::decode::packing::{ccsds::Ccsds, complex::Complex, simple::Simple};
 use crate::decode::sink::{Coding, Job};
 use crate::decode::{Field, Request, Sample, Selection};
-use crate::source::Held;
+use crate::message::Held;
 
 /// The most points, and bytes of data, for which the kernels' 32-bit positions cannot overflow.
 const MAX_SIZE: usize = (1 << 28) - (1 << 16);

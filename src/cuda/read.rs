@@ -6,9 +6,9 @@ use super::session::Session;
 use crate::dataset::{Array, DataType};
 use crate::decode::{Field, Request, Sample, Selection};
 use crate::index::{Fetcher, Want};
+use crate::message::Held;
 use crate::parallel::{self, Monitor, Unmonitored, Workers};
 use crate::read::{Message, Picks, Reader, order_of_work, selection};
-use crate::source::Held;
 use crate::{Error, Result};
 
 /// A selection of less than one part in this many of a grid is cut out on the CPU, which need not

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::grib::Headers;
 use crate::grid::{Direction, Grid, GridDefinition, PointOrder};
+use crate::message::Headers;
 use crate::options::FloatType;
 use crate::{Error, Result};
 

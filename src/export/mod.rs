@@ -192,6 +192,6 @@ pub fn write(
     run().map_err(|error: Error| error.in_file(&location))
 }
 
-fn write_failed(error: impl fmt::Display) -> Error {
+fn write_failed(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
     Error::io("write the export", error)
 }

@@ -64,14 +64,13 @@ pub fn extract(reader: &Reader, output: Output<'_>, monitor: &dyn Monitor) -> Re
     }
 }
 
-#[expect(clippy::needless_pass_by_value, reason = "it is passed to `map_err`")]
 fn write_failed(error: io::Error) -> Error {
     match error.kind() {
         io::ErrorKind::BrokenPipe => Error::new(ErrorKind::Interrupted, "the output was closed"),
         io::ErrorKind::AlreadyExists => {
             Error::usage("this exists; choose another output, or replace it with overwrite")
         }
-        _ => Error::io("write the output", &error),
+        _ => Error::io("write the output", error),
     }
 }
 

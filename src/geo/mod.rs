@@ -10,6 +10,9 @@ mod lattice;
 mod locate;
 mod points;
 mod ruler;
+#[cfg(test)]
+#[path = "../../codec/src/grid/samples.rs"]
+mod samples;
 mod scatter;
 mod stencil;
 #[cfg(test)]

@@ -2,9 +2,9 @@
 
 use fastrand::Rng;
 
+use super::samples::random_grid;
 use super::{ABSENT, Bounds, Method, Points, Window, interpolate, plan, turns};
 use crate::grid::Place;
-use crate::grid::tests::random_grid;
 
 #[test]
 fn stencils_on_any_grid_stay_on_it_and_weigh_one() {

@@ -11,9 +11,10 @@ use foldhash::HashMap;
 use super::row::fingerprint;
 use super::{FileRecord, Index, Row, seek};
 use crate::decode::{Cutout, Field, Request, Sample, Selection};
-use crate::grib::{Headers, Parsed};
 use crate::grid::{Direction, Grid, PointOrder};
-use crate::source::{Entry, Held, Medium, Pieces, Source};
+use crate::message::Held;
+use crate::message::{Headers, Parsed};
+use crate::source::{Entry, Medium, Pieces, Source};
 use crate::{Error, ErrorKind, Result, parallel};
 
 /// No sound field needs nearly this many rounds of reads.

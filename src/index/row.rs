@@ -8,8 +8,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::damaged;
 use super::table::{Columns, Schema};
 use crate::Result;
-use crate::grib::{Extent, Headers, SharedSections};
 use crate::inventory::Listing;
+use crate::message::{Extent, Headers, SharedSections};
 use crate::product::{Series, Timing};
 use crate::tables::{Label, Quantity};
 

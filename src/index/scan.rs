@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 use super::row::{fingerprint, is_plausible};
 use super::{Batch, FileRecord, Identity, Problem, ProblemKind, Row, workers_for};
 use crate::decode::Field;
-use crate::grib::{self, Found, Headers};
 use crate::grid::{Grid, GridDefinition, PointOrder, winds_follow_grid};
 use crate::inventory::{Filter, Filters};
+use crate::message::Headers;
 use crate::parallel::{self, Monitor, Stop};
+use crate::scan::{self, Found};
 use crate::source::{self, Compression, Entry, Storage};
 use crate::tables::{Meaning, Tables};
 use crate::{Error, ErrorKind, Result, product};
@@ -123,9 +124,9 @@ impl Collector<'_> {
                     stop.check()
                 };
                 if has_sidecar {
-                    grib::scan_with_sidecar(storage, &*plain, &may_want, &may_describe, &mut visit)?;
+                    scan::scan_with_sidecar(storage, &*plain, &may_want, &may_describe, &mut visit)?;
                 } else {
-                    grib::scan(&*plain, &mut visit)?;
+                    scan::scan(&*plain, &mut visit)?;
                 }
             }
             Err(error) if matches!(error.kind(), ErrorKind::Damaged | ErrorKind::Limit) => {

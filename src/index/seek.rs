@@ -9,10 +9,10 @@ use super::row::fingerprint;
 use super::store::{Writes, open_file};
 use super::{Batch, Fetcher, FieldRef, Index, Row, damaged};
 use crate::decode::Field;
-use crate::grib::{Headers, Octets};
 use crate::grid::Grid;
+use crate::message::Held;
+use crate::message::{Headers, Octets};
 use crate::parallel::{self, Monitor};
-use crate::source::Held;
 use crate::{ErrorKind, Result};
 
 /// A record may take one part in this many of its field's size.

@@ -7,6 +7,7 @@ use pyo3::types::{PyBytes, PyInt, PySlice, PyTuple};
 
 use crate::Error;
 use crate::dataset::DataType;
+use crate::python::errors::Raises;
 use crate::read::{Pick, Picks};
 
 fn dtype(py: Python<'_>, data_type: DataType) -> Bound<'_, PyArrayDescr> {
@@ -18,30 +19,22 @@ fn dtype(py: Python<'_>, data_type: DataType) -> Bound<'_, PyArrayDescr> {
 }
 
 /// A new array whose elements are not yet set.
-pub(super) fn empty<'py>(
-    py: Python<'py>,
-    shape: &[usize],
-    data_type: DataType,
-) -> PyResult<Bound<'py, PyAny>> {
+pub(super) fn empty<'py>(py: Python<'py>, shape: &[usize], data_type: DataType) -> Raises<Bound<'py, PyAny>> {
     static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    EMPTY.import(py, "numpy", "empty")?.call1((PyTuple::new(py, shape)?, dtype(py, data_type)))
+    Ok(EMPTY.import(py, "numpy", "empty")?.call1((PyTuple::new(py, shape)?, dtype(py, data_type)))?)
 }
 
 /// A new array of zeros, whose memory the system provides only when it is touched.
-pub(super) fn zeros<'py>(
-    py: Python<'py>,
-    shape: &[usize],
-    data_type: DataType,
-) -> PyResult<Bound<'py, PyAny>> {
+pub(super) fn zeros<'py>(py: Python<'py>, shape: &[usize], data_type: DataType) -> Raises<Bound<'py, PyAny>> {
     static ZEROS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    ZEROS.import(py, "numpy", "zeros")?.call1((PyTuple::new(py, shape)?, dtype(py, data_type)))
+    Ok(ZEROS.import(py, "numpy", "zeros")?.call1((PyTuple::new(py, shape)?, dtype(py, data_type)))?)
 }
 
 /// Lends out an array's elements, which must be of type `T` and in row-major order.
 pub(super) fn with_elements<T: numpy::Element, R>(
     array: &Bound<'_, PyAny>,
-    work: impl FnOnce(&mut [T]) -> PyResult<R>,
-) -> PyResult<R> {
+    work: impl FnOnce(&mut [T]) -> Raises<R>,
+) -> Raises<R> {
     let unfit = || Error::usage("out must be a writable, C-contiguous NumPy array of float32 or float64");
     let array =
         array.cast::<PyArrayDyn<T>>().ok().filter(|array| array.is_c_contiguous()).ok_or_else(unfit)?;
@@ -49,10 +42,7 @@ pub(super) fn with_elements<T: numpy::Element, R>(
 }
 
 /// Lends out the bytes of any object that has a buffer, without copying them.
-pub(super) fn with_bytes<R>(
-    object: &Bound<'_, PyAny>,
-    work: impl FnOnce(&[u8]) -> PyResult<R>,
-) -> PyResult<R> {
+pub(super) fn with_bytes<R>(object: &Bound<'_, PyAny>, work: impl FnOnce(&[u8]) -> Raises<R>) -> Raises<R> {
     static FROM_BUFFER: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     if let Ok(bytes) = object.cast::<PyBytes>() {
         return work(bytes.as_bytes());
@@ -64,11 +54,7 @@ pub(super) fn with_bytes<R>(
 /// What an integer, slice or list of integers for each dimension picks, and the shape of the result.
 ///
 /// An integer drops its dimension. If `paired`, the last two are lists that name points.
-pub(super) fn picks(
-    key: &[Bound<'_, PyAny>],
-    paired: bool,
-    shape: &[usize],
-) -> PyResult<(Picks, Vec<usize>)> {
+pub(super) fn picks(key: &[Bound<'_, PyAny>], paired: bool, shape: &[usize]) -> Raises<(Picks, Vec<usize>)> {
     let (mut axes, mut result) = (Vec::with_capacity(key.len()), Vec::with_capacity(key.len()));
     for (item, &length) in key.iter().zip(shape) {
         // What is still out of range is refused with the whole selection.

@@ -13,6 +13,7 @@ use crate::cuda::{self, Buffer, Device, Output, Pending};
 use crate::dataset::{Array, DataType};
 use crate::decode::Sample;
 use crate::parallel::Monitor;
+use crate::python::errors::Raises;
 use crate::read::{Message, Picks, Reader};
 use crate::{Error, Result};
 
@@ -30,7 +31,7 @@ impl<'py> FromPyObject<'_, 'py> for On {
 
     fn extract(pair: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         let (name, stays): (Option<Bound<'py, PyAny>>, bool) = pair.extract()?;
-        let parse = |name: Bound<'py, PyAny>| PyResult::Ok(Device::parse(&name.str()?.to_cow()?)?);
+        let parse = |name: Bound<'py, PyAny>| Raises::Ok(Device::parse(&name.str()?.to_cow()?)?);
         Ok(Self { named: name.map(parse).transpose()?, stays })
     }
 }
@@ -58,7 +59,7 @@ impl Job<'_> {
         shape: &[usize],
         data_type: DataType,
         on: On,
-    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+    ) -> Raises<Option<Bound<'py, PyAny>>> {
         static DEVICE_ARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         if matches!(self, Self::Variable(_, array, _) if array.variable().is_none()) {
             return Ok(None);
@@ -78,11 +79,11 @@ impl Job<'_> {
             Ok(DeviceBuffer(buffer.into()))
         })?;
         let class = DEVICE_ARRAY.import(py, "gribzarr._cuda", "DeviceArray")?;
-        class.call1((buffer, PyTuple::new(py, shape)?, data_type.name())).map(Some)
+        Ok(class.call1((buffer, PyTuple::new(py, shape)?, data_type.name())).map(Some)?)
     }
 
     /// Decodes into the caller's array, on the host or on a GPU. `false` if that is for the CPU to do.
-    pub(super) fn fill_given(self, out: &Bound<'_, PyAny>, on: On) -> PyResult<bool> {
+    pub(super) fn fill_given(self, out: &Bound<'_, PyAny>, on: On) -> Raises<bool> {
         if !out.is_instance_of::<PyUntypedArray>() && out.hasattr("__cuda_array_interface__")? {
             let describe = out.py().import("gribzarr._cuda")?.getattr("describe_output")?;
             let (address, length, is_double, stream) = describe.call1((out,))?.extract()?;
@@ -99,7 +100,7 @@ impl Job<'_> {
         on.ordinal()?.map_or(Ok(false), |ordinal| self.fill_host(ordinal, out).map(|()| true))
     }
 
-    fn fill_host(self, ordinal: usize, out: &Bound<'_, PyAny>) -> PyResult<()> {
+    fn fill_host(self, ordinal: usize, out: &Bound<'_, PyAny>) -> Raises<()> {
         if out.is_instance_of::<PyArrayDyn<f64>>() {
             self.download::<f64>(ordinal, out)
         } else {
@@ -107,7 +108,7 @@ impl Job<'_> {
         }
     }
 
-    fn download<T: Sample + numpy::Element>(self, ordinal: usize, out: &Bound<'_, PyAny>) -> PyResult<()> {
+    fn download<T: Sample + numpy::Element>(self, ordinal: usize, out: &Bound<'_, PyAny>) -> Raises<()> {
         with_elements(out, |values: &mut [T]| {
             Watch::run(out.py(), false, |watch| self.run(Output::host(ordinal, values)?, watch))
         })
@@ -169,7 +170,7 @@ impl DeviceBuffer {
     }
 
     /// Fills an array of bytes from `start` on.
-    fn download(&self, start: usize, out: &Bound<'_, PyAny>) -> PyResult<()> {
+    fn download(&self, start: usize, out: &Bound<'_, PyAny>) -> Raises<()> {
         with_elements(out, |bytes: &mut [u8]| Ok(out.py().detach(|| self.0.download(start, bytes))?))
     }
 
@@ -181,7 +182,7 @@ impl DeviceBuffer {
         shape: Vec<usize>,
         item_size: u8,
         versioned: bool,
-    ) -> PyResult<Bound<'py, PyAny>> {
+    ) -> Raises<Bound<'py, PyAny>> {
         let bytes = shape.iter().copied().fold(item_size.into(), usize::saturating_mul);
         if !matches!(item_size, 4 | 8) || start.saturating_add(bytes) > self.0.bytes() {
             return Err(Error::usage("a tensor must be of floats inside its buffer").into());
@@ -196,7 +197,7 @@ impl DeviceBuffer {
 
 /// A usable device's full name, or an error that says why it is not usable.
 #[pyfunction]
-fn check_device(name: &str) -> PyResult<String> {
+fn check_device(name: &str) -> Raises<String> {
     Ok(Device::parse(name)?.ordinal()?.map_or("cpu".into(), |ordinal| format!("cuda:{ordinal}")))
 }
 

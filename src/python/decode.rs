@@ -8,13 +8,14 @@ use super::cuda::{Job, On};
 use crate::dataset::{CodecConfig, DataType};
 use crate::decode::Sample;
 use crate::options::FloatType;
+use crate::python::errors::Raises;
 use crate::read::{Message, Picks};
-use crate::{Error, grib, tables};
+use crate::{Error, message, tables};
 
 /// Releasing the interpreter and taking it again costs more than decoding this many values.
 const FEW_VALUES: usize = 1 << 12;
 
-fn float_type(dtype: &str) -> PyResult<DataType> {
+fn float_type(dtype: &str) -> Raises<DataType> {
     let known = [DataType::Float32, DataType::Float64].into_iter().find(|known| known.name() == dtype);
     Ok(known.ok_or_else(|| Error::usage(format!("dtype must be float32 or float64, not {dtype}")))?)
 }
@@ -23,7 +24,7 @@ fn fill<T: Sample + numpy::Element>(
     message: &Message<'_>,
     picks: &Picks,
     out: &Bound<'_, PyAny>,
-) -> PyResult<()> {
+) -> Raises<()> {
     with_elements(out, |values: &mut [T]| {
         let mut decode = || message.decode(picks, values);
         Ok(if message.shape().iter().product::<usize>() <= FEW_VALUES {
@@ -34,7 +35,7 @@ fn fill<T: Sample + numpy::Element>(
     })
 }
 
-fn fill_either(message: &Message<'_>, picks: &Picks, out: &Bound<'_, PyAny>) -> PyResult<()> {
+fn fill_either(message: &Message<'_>, picks: &Picks, out: &Bound<'_, PyAny>) -> Raises<()> {
     if out.is_instance_of::<PyArrayDyn<f64>>() {
         fill::<f64>(message, picks, out)
     } else {
@@ -49,7 +50,7 @@ fn fill_new<'py>(
     picks: &Picks,
     (shape, dtype): (&[usize], &str),
     on: On,
-) -> PyResult<Bound<'py, PyAny>> {
+) -> Raises<Bound<'py, PyAny>> {
     let data_type = float_type(dtype)?;
     if let Some(out) = Job::Message(message, picks).fill_new(py, shape, data_type, on)? {
         return Ok(out);
@@ -66,7 +67,7 @@ pub(super) fn decode_whole<'py>(
     py: Python<'py>,
     message: &Message<'_>,
     is_double: bool,
-) -> PyResult<Bound<'py, PyAny>> {
+) -> Raises<Bound<'py, PyAny>> {
     let out = empty(py, message.shape(), if is_double { DataType::Float64 } else { DataType::Float32 })?;
     fill_either(message, &Picks::all(message.shape()), &out)?;
     Ok(out)
@@ -87,11 +88,11 @@ fn decode<'py>(
     dtype: &str,
     mask_sentinels: bool,
     on: On,
-) -> PyResult<Bound<'py, PyAny>> {
+) -> Raises<Bound<'py, PyAny>> {
     with_bytes(message, |bytes| {
         let (inflated, mut config) = (Message::inflate(bytes)?, CodecConfig::default());
         let bytes = inflated.as_deref().unwrap_or(bytes);
-        if mask_sentinels && let Ok(fields) = grib::fields_of_message(bytes) {
+        if mask_sentinels && let Ok(fields) = message::fields_of_message(bytes) {
             config.sentinels = fields.get(field.unwrap_or(0)).map(tables::sentinels_in).unwrap_or_default();
         }
         let parsed = Message::parse(bytes, field, &config)?;
@@ -120,12 +121,12 @@ struct Decoder(CodecConfig);
 #[pymethods]
 impl Decoder {
     #[new]
-    fn new(configuration: &str) -> PyResult<Self> {
+    fn new(configuration: &str) -> Raises<Self> {
         Ok(Self(CodecConfig::from_json(configuration)?))
     }
 
     /// Decodes a chunk for a caller that knows neither its shape nor its type.
-    fn decode_whole<'py>(&self, chunk: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    fn decode_whole<'py>(&self, chunk: &Bound<'py, PyAny>) -> Raises<Bound<'py, PyAny>> {
         let (py, is_double) = (chunk.py(), self.0.dtype == Some(FloatType::Float64));
         with_bytes(chunk, |bytes| decode_whole(py, &parse_chunk(py, bytes, &self.0)?, is_double))
     }
@@ -140,7 +141,7 @@ impl Decoder {
         key: Vec<Bound<'py, PyAny>>,
         paired: bool,
         on: On,
-    ) -> PyResult<Bound<'py, PyAny>> {
+    ) -> Raises<Bound<'py, PyAny>> {
         with_bytes(chunk, |bytes| {
             let message = parse_chunk(chunk.py(), bytes, &self.0)?;
             let leading = shape

@@ -10,7 +10,30 @@ use crate::cli::Progress;
 use crate::parallel::{self, Monitor};
 use crate::{Error, ErrorKind, Result};
 
-impl From<Error> for PyErr {
+/// A Python exception. Unlike `PyErr`, it can be made from the codec crate's [`Error`] with `?`.
+pub(super) struct Exception(PyErr);
+
+/// The result of a call from Python.
+pub(super) type Raises<T> = Result<T, Exception>;
+
+impl From<Exception> for PyErr {
+    fn from(exception: Exception) -> Self {
+        exception.0
+    }
+}
+
+macro_rules! from_python_errors {
+    ($($source:ty),*) => {$(
+        impl From<$source> for Exception {
+            fn from(error: $source) -> Self {
+                Self(error.into())
+            }
+        }
+    )*};
+}
+from_python_errors!(PyErr, pyo3::CastError<'_, '_>, numpy::AsSliceError, std::convert::Infallible);
+
+impl From<Error> for Exception {
     fn from(error: Error) -> Self {
         let class = match error.kind() {
             ErrorKind::Usage => "UsageError",
@@ -23,15 +46,16 @@ impl From<Error> for PyErr {
             ErrorKind::Index => "BadIndexError",
             ErrorKind::Denied => "DeniedError",
             ErrorKind::Device => "DeviceError",
-            ErrorKind::Interrupted => return PyKeyboardInterrupt::new_err(()),
+            ErrorKind::Interrupted => return PyKeyboardInterrupt::new_err(()).into(),
+            _ => "GribzarrError",
         };
-        Python::attach(|py| {
+        let raised = Python::attach(|py| {
             let exception = py.import("gribzarr.errors")?.call_method1(class, (error.to_string(),))?;
             exception.setattr("file", error.file())?;
             exception.setattr("offset", error.offset())?;
-            Ok(Self::from_value(exception))
-        })
-        .unwrap_or_else(|failure| failure)
+            Ok(PyErr::from_value(exception))
+        });
+        Self(raised.unwrap_or_else(|failure| failure))
     }
 }
 
@@ -47,12 +71,12 @@ impl Watch {
         py: Python<'_>,
         shows_progress: bool,
         work: impl FnOnce(&Self) -> Result<T> + Send,
-    ) -> PyResult<T> {
+    ) -> Raises<T> {
         let watch = Arc::new(Self { progress: shows_progress.then(Progress::new), raised: Mutex::new(None) });
         let own = Arc::clone(&watch);
         let outcome = py.detach(|| parallel::stoppable(Rc::new(move || own.listen()), || work(&watch)));
         let raised = watch.raised().take();
-        raised.map_or_else(|| Ok(outcome?), Err)
+        raised.map_or_else(|| Ok(outcome?), |raised| Err(raised.into()))
     }
 
     fn raised(&self) -> MutexGuard<'_, Option<PyErr>> {
@@ -62,13 +86,15 @@ impl Watch {
     /// Fails from the first signal on, since Python tells of each only once.
     fn listen(&self) -> Result<()> {
         let has_raised = self.raised().is_some();
-        self.call(|py| if has_raised { Err(PyKeyboardInterrupt::new_err(())) } else { py.check_signals() })
+        self.call(|py| {
+            if has_raised { Err(PyKeyboardInterrupt::new_err(()).into()) } else { Ok(py.check_signals()?) }
+        })
     }
 
     /// Calls into Python. An exception stops the work, and [`Self::run`] raises it.
-    pub(super) fn call<T>(&self, call: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
+    pub(super) fn call<T>(&self, call: impl FnOnce(Python<'_>) -> Raises<T>) -> Result<T> {
         Python::attach(call).map_err(|exception| {
-            self.raised().get_or_insert(exception);
+            self.raised().get_or_insert(exception.into());
             Error::new(ErrorKind::Interrupted, "interrupted")
         })
     }

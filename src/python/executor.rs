@@ -8,6 +8,7 @@ use super::errors::Watch;
 use super::reader::Keys;
 use crate::index::{ScanTask, Scanned, Scanner};
 use crate::parallel::{Monitor, Stop};
+use crate::python::errors::Raises;
 use crate::source::Storage;
 use crate::{Error, Result};
 
@@ -38,7 +39,7 @@ impl Scanner for ExecutorScanner<'_> {
                 let task = encode(&(env!("CARGO_PKG_VERSION"), self.keys, task))?;
                 futures.push(self.watch.call(|py| {
                     let scan = py.import("gribzarr._index")?.getattr("scan")?;
-                    self.executor.call_method1(py, "submit", (scan, PyBytes::new(py, &task)))
+                    Ok(self.executor.call_method1(py, "submit", (scan, PyBytes::new(py, &task)))?)
                 })?);
             }
             let result = |(done, future): (u64, &Py<PyAny>)| {
@@ -63,7 +64,7 @@ impl Scanner for ExecutorScanner<'_> {
 
 /// Runs one task, on a worker.
 #[pyfunction]
-fn scan(py: Python<'_>, task: &[u8]) -> PyResult<Vec<u8>> {
+fn scan(py: Python<'_>, task: &[u8]) -> Raises<Vec<u8>> {
     Ok(py.detach(|| {
         let (version, keys, task): (String, Keys, ScanTask) = parse(task)?;
         if version != env!("CARGO_PKG_VERSION") {

@@ -13,6 +13,7 @@ use super::errors::Watch;
 use super::reader::Reader;
 use crate::dataset::{Array, CodecConfig};
 use crate::export::{self, Chunk, ExportOptions, Icechunk, Plan};
+use crate::python::errors::Raises;
 use crate::read::Message;
 use crate::{Error, ErrorKind, Result};
 
@@ -30,7 +31,7 @@ fn parse_options(options: &str) -> Result<ExportOptions> {
 
 /// Writes an export, and gives its report as JSON.
 #[pyfunction]
-fn write_export(py: Python<'_>, reader: &Reader, output: &str, options: &str) -> PyResult<String> {
+fn write_export(py: Python<'_>, reader: &Reader, output: &str, options: &str) -> Raises<String> {
     let options = parse_options(options)?;
     let report = Watch::run(py, true, |watch| export::write(&reader.inner, output, &options, watch))?;
     Ok(serde_json::json!(report).to_string())
@@ -38,7 +39,7 @@ fn write_export(py: Python<'_>, reader: &Reader, output: &str, options: &str) ->
 
 /// Hands the arrays and chunks of one file to a `gribzarr._export.Sink`, and gives the group's attributes as JSON.
 #[pyfunction]
-fn feed_file(reader: &Reader, file: &str, sink: Bound<'_, PyAny>) -> PyResult<String> {
+fn feed_file(reader: &Reader, file: &str, sink: Bound<'_, PyAny>) -> Raises<String> {
     let (py, sink) = (sink.py(), sink.unbind());
     Watch::run(py, false, |watch| {
         let options = ExportOptions { no_check: true, ..ExportOptions::default() };
@@ -55,12 +56,12 @@ fn feed_file(reader: &Reader, file: &str, sink: Bound<'_, PyAny>) -> PyResult<St
 }
 
 /// Runs a function on a sink, with the interpreter attached.
-type WithSink<'a> = dyn Fn(&dyn Fn(&Bound<'_, PyAny>) -> PyResult<()>) -> Result<()> + 'a;
+type WithSink<'a> = dyn Fn(&dyn Fn(&Bound<'_, PyAny>) -> Raises<()>) -> Result<()> + 'a;
 
 fn feed(plan: &Plan<'_>, with_sink: &WithSink<'_>) -> Result<()> {
     for array in plan.dataset().arrays() {
         let metadata = plan.metadata(array).to_string();
-        with_sink(&|sink| sink.call_method1("begin", (&array.name, &metadata)).map(drop))?;
+        with_sink(&|sink| Ok(sink.call_method1("begin", (&array.name, &metadata)).map(drop)?))?;
         feed_array(plan, array, with_sink)?;
     }
     Ok(())
@@ -70,11 +71,11 @@ fn feed_array(plan: &Plan<'_>, array: &Array, with_sink: &WithSink<'_>) -> Resul
     let mut batch = Vec::new();
     let flush = |batch: &mut Vec<(usize, String, u64, u64)>| {
         let batch = std::mem::take(batch);
-        with_sink(&|sink| sink.call_method1("refer", (&batch,)).map(drop))
+        with_sink(&|sink| Ok(sink.call_method1("refer", (&batch,)).map(drop)?))
     };
     plan.visit(array, |position, chunk| match chunk {
         Chunk::Stored(bytes) => with_sink(&|sink| {
-            sink.call_method1("store", (position, PyBytes::new(sink.py(), bytes))).map(drop)
+            Ok(sink.call_method1("store", (position, PyBytes::new(sink.py(), bytes))).map(drop)?)
         }),
         Chunk::Reference { path, offset, length } => {
             batch.push((position, path.to_owned(), offset, length));
@@ -116,7 +117,7 @@ impl Icechunk for IcechunkPackage {
         let root = plan.dataset().metadata().to_string();
         let arguments = (repository, root, plan.paths(), &options.container_options, is_guarded);
         let writer = with_icechunk(|module| Ok(module.call_method1("Writer", arguments)?.unbind()))?;
-        let fed = feed(plan, &|call| with_icechunk(|module| call(writer.bind(module.py()))));
+        let fed = feed(plan, &|call| with_icechunk(|module| Ok(call(writer.bind(module.py()))?)));
         let finish = |()| with_icechunk(|module| writer.bind(module.py()).call_method0("finish")?.extract());
         let outcome = fed.and_then(finish);
         let closed = with_icechunk(|module| writer.bind(module.py()).call_method0("close").map(drop));
@@ -126,7 +127,7 @@ impl Icechunk for IcechunkPackage {
 
 /// The first field of a message, with a row for each stored line.
 #[pyfunction]
-fn decode_as_stored<'py>(chunk: &Bound<'py, PyAny>, is_double: bool) -> PyResult<Bound<'py, PyAny>> {
+fn decode_as_stored<'py>(chunk: &Bound<'py, PyAny>, is_double: bool) -> Raises<Bound<'py, PyAny>> {
     with_bytes(chunk, |bytes| {
         let config = CodecConfig::default();
         let (message, _) = Message::parse_as_stored(bytes, &config)?;
@@ -136,7 +137,7 @@ fn decode_as_stored<'py>(chunk: &Bound<'py, PyAny>, is_double: bool) -> PyResult
 
 /// The layout of the grid of a message's first field.
 #[pyfunction]
-fn grid_layout<'py>(chunk: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
+fn grid_layout<'py>(chunk: &Bound<'py, PyAny>) -> Raises<Bound<'py, PyDict>> {
     let grid = with_bytes(chunk, |bytes| Ok(Message::parse_as_stored(bytes, &CodecConfig::default())?.1))?;
     let (order, layout) = (grid.point_order(None), PyDict::new(chunk.py()));
     layout.set_item("shape", (order.rows, order.columns))?;
@@ -152,7 +153,7 @@ fn grid_layout<'py>(chunk: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
 
 /// The latitudes or longitudes of that grid: its axis if it has one, or else one for each point.
 #[pyfunction]
-fn grid_coordinate<'py>(chunk: &Bound<'py, PyAny>, name: &str) -> PyResult<Bound<'py, PyArray1<f64>>> {
+fn grid_coordinate<'py>(chunk: &Bound<'py, PyAny>, name: &str) -> Raises<Bound<'py, PyArray1<f64>>> {
     let grid = with_bytes(chunk, |bytes| Ok(Message::parse_as_stored(bytes, &CodecConfig::default())?.1))?;
     let axis = grid.dimensions().into_iter().find(|(dimension, _)| *dimension == name);
     let length = axis.map_or(grid.points(), |(_, length)| length);

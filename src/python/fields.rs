@@ -8,6 +8,7 @@ use pyo3::types::{PyDict, PyList, PyTuple};
 use crate::Result;
 use crate::dataset::NOT_A_TIME;
 use crate::inventory::Filter;
+use crate::python::errors::Raises;
 use crate::read::{Listed, Reader};
 use crate::source::to_path;
 
@@ -25,11 +26,11 @@ impl Texts {
         self.rows.push(number.unwrap_or_else(|| *self.numbers.entry(text.into()).or_insert(next)));
     }
 
-    fn into_list(self, py: Python<'_>) -> PyResult<Bound<'_, PyList>> {
+    fn into_list(self, py: Python<'_>) -> Raises<Bound<'_, PyList>> {
         // A name that is not UTF-8 becomes text as `os.listdir` gives it.
         let text = |(text, number): (&String, _)| Ok((number, to_path(text).as_os_str().into_pyobject(py)?));
-        let texts = self.numbers.iter().map(text).collect::<PyResult<HashMap<_, _>>>()?;
-        PyList::new(py, self.rows.iter().map(|number| &texts[number]))
+        let texts = self.numbers.iter().map(text).collect::<Raises<HashMap<_, _>>>()?;
+        Ok(PyList::new(py, self.rows.iter().map(|number| &texts[number]))?)
     }
 }
 
@@ -71,7 +72,7 @@ impl Columns {
         Ok(columns)
     }
 
-    pub(super) fn into_dict(self, py: Python<'_>) -> PyResult<Bound<'_, PyDict>> {
+    pub(super) fn into_dict(self, py: Python<'_>) -> Raises<Bound<'_, PyDict>> {
         let columns = PyDict::new(py);
         columns.set_item("source", self.sources.into_list(py)?)?;
         for (name, values) in INTEGERS.into_iter().zip(self.integers) {

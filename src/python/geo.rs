@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 use super::arrays::with_elements;
 use crate::geo::{self, Bounds, Real, Window};
 use crate::grid::{COMPONENT_NAMES, DEFINITION_ATTRIBUTE, Grid, Place};
+use crate::python::errors::Raises;
 use crate::{Error, Result};
 
 type List<'py, T> = Bound<'py, PyArray1<T>>;
@@ -42,7 +43,7 @@ fn transform<T: Real + Element>(
     values: &Bound<'_, PyAny>,
     out: &Bound<'_, PyAny>,
     work: impl FnOnce(&[T], &mut [T]) -> Result<()> + Send,
-) -> PyResult<()> {
+) -> Raises<()> {
     let values = values.extract::<PyReadonlyArrayDyn<'_, T>>()?;
     let values = values.as_slice()?;
     with_elements(out, |slots| Ok(out.py().detach(|| work(values, slots))?))
@@ -57,7 +58,7 @@ impl Points {
     /// `kind` says what `y` and `x` are: the grid's own `axes`, `geographic` axes, a `list` of places, or
     /// nothing, for the `whole` grid.
     #[new]
-    fn new(kind: &str, definition: Option<&str>, y: Numbers<'_>, x: Numbers<'_>) -> PyResult<Self> {
+    fn new(kind: &str, definition: Option<&str>, y: Numbers<'_>, x: Numbers<'_>) -> Raises<Self> {
         let grid = definition.map(parse).transpose()?;
         let axis = |values: Numbers<'_>| values.as_array().to_vec();
         Ok(Self(match (kind, grid.as_ref()) {
@@ -90,7 +91,7 @@ impl Points {
         py: Python<'py>,
         targets: &Self,
         method: &str,
-    ) -> PyResult<(List<'py, u32>, List<'py, f32>)> {
+    ) -> Raises<(List<'py, u32>, List<'py, f32>)> {
         let method = method.parse()?;
         let stencils = py.detach(|| geo::plan(&self.0, &targets.0, method))?;
         let (corners, fractions): (Vec<_>, Vec<_>) = match method {
@@ -104,7 +105,7 @@ impl Points {
     }
 
     /// What covers a box: rows and columns, or else positions; and any new longitudes for the columns.
-    fn window<'py>(&self, py: Python<'py>, edges: [f64; 4]) -> PyResult<(Sides<'py>, Option<Vec<f64>>)> {
+    fn window<'py>(&self, py: Python<'py>, edges: [f64; 4]) -> Raises<(Sides<'py>, Option<Vec<f64>>)> {
         let [west, south, east, north] = edges;
         Ok(match py.detach(|| Bounds::new(west, south, east, north)?.window(&self.0))? {
             Window::Table { rows, columns, longitudes } => {
@@ -115,24 +116,19 @@ impl Points {
     }
 
     /// The cosine and sine of the bearing of a grid's y axis at each point.
-    fn turns<'py>(&self, py: Python<'py>, definition: &str) -> PyResult<List<'py, f32>> {
+    fn turns<'py>(&self, py: Python<'py>, definition: &str) -> Raises<List<'py, f32>> {
         let turns = py.detach(|| geo::turns(&parse(definition)?, &self.0))?;
         Ok(turns.into_flattened().into_pyarray(py))
     }
 
     /// Fills `out` with the values here of fields of spherical harmonics.
-    fn synthesise(
-        &self,
-        definition: &str,
-        values: &Bound<'_, PyAny>,
-        out: &Bound<'_, PyAny>,
-    ) -> PyResult<()> {
+    fn synthesise(&self, definition: &str, values: &Bound<'_, PyAny>, out: &Bound<'_, PyAny>) -> Raises<()> {
         fn run<T: Real + Element>(
             grid: &Grid,
             points: &geo::Points,
             values: &Bound<'_, PyAny>,
             out: &Bound<'_, PyAny>,
-        ) -> PyResult<()> {
+        ) -> Raises<()> {
             transform::<T>(values, out, |values, out| geo::synthesise(grid, values, points, out))
         }
         by_float_type!(out, run(&parse(definition)?, &self.0, values, out))
@@ -141,7 +137,7 @@ impl Points {
 
 /// What Python needs to know of a grid, as JSON.
 #[pyfunction]
-fn describe_grid(definition: &str) -> PyResult<String> {
+fn describe_grid(definition: &str) -> Raises<String> {
     let grid = parse(definition)?;
     let facts = serde_json::json!({
         "summary": grid.summary(),
@@ -164,13 +160,13 @@ fn interpolate(
     corners: PyReadonlyArrayDyn<'_, u32>,
     fractions: PyReadonlyArrayDyn<'_, f32>,
     out: &Bound<'_, PyAny>,
-) -> PyResult<()> {
+) -> Raises<()> {
     fn run<T: Real + Element>(
         values: &Bound<'_, PyAny>,
         points: usize,
         (corners, fractions): (&[u32], &[f32]),
         out: &Bound<'_, PyAny>,
-    ) -> PyResult<()> {
+    ) -> Raises<()> {
         transform::<T>(values, out, |values, out| match fractions {
             [] => geo::pick(values, points, corners, out),
             _ => geo::interpolate(values, points, (corners.as_chunks().0, fractions.as_chunks().0), out),
@@ -187,13 +183,13 @@ fn turn(
     y: &Bound<'_, PyAny>,
     turns: PyReadonlyArrayDyn<'_, f32>,
     out: &Bound<'_, PyAny>,
-) -> PyResult<()> {
+) -> Raises<()> {
     fn run<T: Real + Element>(
         x: &Bound<'_, PyAny>,
         y: &Bound<'_, PyAny>,
         turns: &[f32],
         out: &Bound<'_, PyAny>,
-    ) -> PyResult<()> {
+    ) -> Raises<()> {
         let y = y.extract::<PyReadonlyArrayDyn<'_, T>>()?;
         let y = y.as_slice()?;
         transform(x, out, |x, out| {

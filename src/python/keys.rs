@@ -7,21 +7,22 @@ use super::errors::Watch;
 use super::reader::Reader;
 use crate::extract::{Output, Survey};
 use crate::inventory::{Filter, header_keys};
+use crate::python::errors::Raises;
 use crate::read::Listed;
-use crate::{Options, grib};
+use crate::{Options, message};
 
 /// The keys of each field of a message, as JSON.
 #[pyfunction]
-fn message_keys(message: &Bound<'_, PyAny>) -> PyResult<Vec<String>> {
+fn message_keys(message: &Bound<'_, PyAny>) -> Raises<Vec<String>> {
     with_bytes(message, |bytes| {
-        let fields = grib::fields_of_message(bytes)?;
+        let fields = message::fields_of_message(bytes)?;
         fields.iter().map(|headers| Ok(serde_json::Value::from(header_keys(headers)?).to_string())).collect()
     })
 }
 
 /// The named keys, or all, of each field that passes the filters in `options`, as JSON.
 #[pyfunction]
-fn field_keys(py: Python<'_>, reader: &Reader, names: Vec<String>, options: &str) -> PyResult<String> {
+fn field_keys(py: Python<'_>, reader: &Reader, names: Vec<String>, options: &str) -> Raises<String> {
     let filter = Filter::new(&Options::from_json(options)?.filters)?;
     Watch::run(py, true, |watch| {
         let mut rows = Vec::new();
@@ -42,7 +43,7 @@ fn field_keys(py: Python<'_>, reader: &Reader, names: Vec<String>, options: &str
 
 /// Writes every field, and gives their number.
 #[pyfunction]
-fn extract(py: Python<'_>, reader: &Reader, path: &str, overwrite: bool) -> PyResult<u64> {
+fn extract(py: Python<'_>, reader: &Reader, path: &str, overwrite: bool) -> Raises<u64> {
     Watch::run(py, true, |watch| {
         Ok(crate::extract::extract(&reader.inner, Output::File { path, overwrite }, watch)?.fields)
     })

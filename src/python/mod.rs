@@ -16,23 +16,24 @@ use std::ffi::OsString;
 
 use pyo3::prelude::*;
 
+use crate::python::errors::Raises;
 use crate::{cli, parallel};
 
 /// Sets the number of threads that decode and scan. The default is `GRIBZARR_THREADS`, or else all cores.
 #[pyfunction]
-fn set_threads(threads: i64) -> PyResult<()> {
+fn set_threads(threads: i64) -> Raises<()> {
     Ok(parallel::set_threads(threads.try_into().unwrap_or(0))?)
 }
 
 /// The number of threads that decode and scan.
 #[pyfunction]
-fn threads() -> PyResult<usize> {
+fn threads() -> Raises<usize> {
     Ok(parallel::threads()?)
 }
 
 /// The SIMD instruction set that the decoders use.
 #[pyfunction]
-fn instruction_set() -> PyResult<&'static str> {
+fn instruction_set() -> Raises<&'static str> {
     Ok(crate::decode::instruction_set()?)
 }
 

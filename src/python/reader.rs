@@ -18,6 +18,7 @@ use crate::index::{Index, LocalScanner, Origin, Scanner};
 use crate::inventory::Filter;
 use crate::options::View;
 use crate::parallel::Unmonitored;
+use crate::python::errors::Raises;
 use crate::read::{self, Pick, Picks};
 use crate::report::Overview;
 use crate::source::{self, Storage};
@@ -83,7 +84,7 @@ impl Reader {
         picks: &Picks,
         shape: &[usize],
         on: On,
-    ) -> PyResult<Bound<'py, PyAny>> {
+    ) -> Raises<Bound<'py, PyAny>> {
         if let Some(out) =
             Job::Variable(&self.inner, array, picks).fill_new(py, shape, array.data_type, on)?
         {
@@ -105,7 +106,7 @@ impl Reader {
 impl Reader {
     /// Opens a stored index, or else indexes GRIB sources in memory.
     #[staticmethod]
-    fn open(py: Python<'_>, sources: Vec<OsString>, options: &str) -> PyResult<Self> {
+    fn open(py: Python<'_>, sources: Vec<OsString>, options: &str) -> Raises<Self> {
         let (sources, options) = (texts(sources), Options::from_json(options)?);
         let inner = Watch::run(py, true, |watch| collection::open(&sources, &options, watch))?;
         Ok(Self { inner: inner.into(), keys: Keys::new(&options, &sources)? })
@@ -120,7 +121,7 @@ impl Reader {
         remove: Vec<OsString>,
         options: &str,
         executor: Option<Py<PyAny>>,
-    ) -> PyResult<(Self, String)> {
+    ) -> Raises<(Self, String)> {
         let (sources, output, remove) = (texts(sources), output.map(source::typed_text), texts(remove));
         let options = Options::from_json(options)?;
         let keys = Keys::new(&options, sources.iter().chain(&output))?;
@@ -136,7 +137,7 @@ impl Reader {
 
     /// Opens what [`Self::handle`] names.
     #[staticmethod]
-    fn reopen(py: Python<'_>, handle: &str, contents: Option<Vec<(String, Vec<u8>)>>) -> PyResult<Self> {
+    fn reopen(py: Python<'_>, handle: &str, contents: Option<Vec<(String, Vec<u8>)>>) -> Raises<Self> {
         Ok(py.detach(|| {
             let Handle { base, origin, view, keys } = serde_json::from_str(handle).map_err(|_| {
                 Error::usage("this pickle is from another version of gribzarr; open the index again")
@@ -160,7 +161,7 @@ impl Reader {
     }
 
     /// The same index with another layout or fewer fields.
-    fn with_options(&self, py: Python<'_>, options: &str) -> PyResult<Self> {
+    fn with_options(&self, py: Python<'_>, options: &str) -> Raises<Self> {
         let mut options = Options::from_json(options)?;
         options.view = options.view.or(self.inner.dataset().view());
         if !options.storage_options.is_empty() || !options.allow.is_empty() {
@@ -175,7 +176,7 @@ impl Reader {
     }
 
     /// Names this version and layout. It may hold credentials.
-    fn handle(&self) -> PyResult<String> {
+    fn handle(&self) -> Raises<String> {
         let (index, view) = (self.inner.index(), self.inner.dataset().view().clone());
         let origin =
             index.origin().unwrap_or_else(|| Origin { version: index.version().into(), filters: Vec::new() });
@@ -183,13 +184,13 @@ impl Reader {
     }
 
     /// Equal for readers of one dataset, and free of credentials.
-    fn token(&self) -> PyResult<String> {
+    fn token(&self) -> Raises<String> {
         let index = self.inner.index();
         let identity = json(&(index.base(), index.version(), self.inner.dataset().view()))?;
         Ok(format!("{:032x}", xxhash_rust::xxh3::xxh3_128(identity.as_bytes())))
     }
 
-    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyTuple>)> {
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> Raises<(Bound<'py, PyAny>, Bound<'py, PyTuple>)> {
         let (py, reader) = (this.py(), this.get());
         let index = reader.inner.index();
         let contents = index.origin().is_none().then(|| index.contents()).transpose()?;
@@ -207,7 +208,7 @@ impl Reader {
 
     /// The stored index, or else the first of its files, without credentials.
     #[getter]
-    fn source(&self) -> PyResult<String> {
+    fn source(&self) -> Raises<String> {
         let index = self.inner.index();
         if let Some(base) = index.base() {
             return Ok(base.into());
@@ -224,11 +225,11 @@ impl Reader {
     }
 
     /// The value of a key of the Zarr store.
-    fn get(&self, py: Python<'_>, key: &str) -> PyResult<Option<Vec<u8>>> {
+    fn get(&self, py: Python<'_>, key: &str) -> Raises<Option<Vec<u8>>> {
         Ok(py.detach(|| self.inner.get(key))?)
     }
 
-    fn contains(&self, py: Python<'_>, key: &str) -> PyResult<bool> {
+    fn contains(&self, py: Python<'_>, key: &str) -> Raises<bool> {
         Ok(py.detach(|| self.inner.contains(key))?)
     }
 
@@ -249,17 +250,17 @@ impl Reader {
     }
 
     /// The keys of one array.
-    fn keys(&self, py: Python<'_>, name: &str) -> PyResult<Vec<String>> {
+    fn keys(&self, py: Python<'_>, name: &str) -> Raises<Vec<String>> {
         Ok(py.detach(|| self.inner.keys(self.inner.array(name)?))?)
     }
 
     /// The names directly in a folder of the store.
-    fn children(&self, py: Python<'_>, folder: &str) -> PyResult<Vec<String>> {
+    fn children(&self, py: Python<'_>, folder: &str) -> Raises<Vec<String>> {
         Ok(py.detach(|| self.inner.children(folder))?)
     }
 
     /// How many of an array's last dimensions are a grid's.
-    fn grid_rank(&self, name: &str) -> PyResult<usize> {
+    fn grid_rank(&self, name: &str) -> Raises<usize> {
         let array = self.inner.array(name)?;
         Ok(array.shape.len() - array.variable().map_or(0, crate::dataset::Variable::leading_rank))
     }
@@ -273,7 +274,7 @@ impl Reader {
         key: Vec<Bound<'py, PyAny>>,
         paired: bool,
         on: On,
-    ) -> PyResult<Bound<'py, PyAny>> {
+    ) -> Raises<Bound<'py, PyAny>> {
         let array = self.inner.array(name)?;
         let (picks, shape) = picks(&key, paired, &array.shape)?;
         self.read_picks(py, array, &picks, &shape, on)
@@ -288,7 +289,7 @@ impl Reader {
         key: Vec<Bound<'py, PyAny>>,
         paired: bool,
         on: On,
-    ) -> PyResult<Bound<'py, PyAny>> {
+    ) -> Raises<Bound<'py, PyAny>> {
         let Some(Node::Chunk(array, chunk)) = self.inner.dataset().node(chunk) else {
             return Err(Error::usage(format!("{chunk} is not the key of a chunk")).into());
         };
@@ -301,23 +302,23 @@ impl Reader {
     }
 
     /// The columns of the table of fields that pass the filters in `options`.
-    fn fields<'py>(&self, py: Python<'py>, options: &str) -> PyResult<Bound<'py, PyDict>> {
+    fn fields<'py>(&self, py: Python<'py>, options: &str) -> Raises<Bound<'py, PyDict>> {
         let filter = Filter::new(&Options::from_json(options)?.filters)?;
         py.detach(|| Columns::of(&self.inner, &filter))?.into_dict(py)
     }
 
     /// What was skipped or is in doubt, as JSON.
-    fn problems(&self, py: Python<'_>) -> PyResult<String> {
+    fn problems(&self, py: Python<'_>) -> Raises<String> {
         Ok(py.detach(|| json(&self.inner.index().problems()?))?)
     }
 
     /// The problems in one sentence.
-    fn warning(&self, py: Python<'_>) -> PyResult<Option<String>> {
+    fn warning(&self, py: Python<'_>) -> Raises<Option<String>> {
         Ok(py.detach(|| self.inner.index().warning())?)
     }
 
     /// What `gribzarr info` prints.
-    fn overview(&self, py: Python<'_>) -> PyResult<String> {
+    fn overview(&self, py: Python<'_>) -> Raises<String> {
         Ok(py.detach(|| Overview::of(&self.inner))?.to_string())
     }
 }

@@ -10,10 +10,11 @@ use super::fields::{decode_alone, selection};
 use super::pick::Picks;
 use crate::dataset::CodecConfig;
 use crate::decode::{Cutout, Field, Request, Sample};
-use crate::grib::Headers;
 use crate::grid::{Grid, GridDefinition, MAX_POINTS, PointOrder};
-use crate::source::{self, Compression, Held};
-use crate::{Error, Result, grib};
+use crate::message::Headers;
+use crate::message::Held;
+use crate::source::{self, Compression};
+use crate::{Error, Result, message};
 
 /// One field of a message, with its headers checked.
 pub struct Message<'a> {
@@ -35,7 +36,7 @@ impl<'a> Message<'a> {
         let plain = inflated.as_deref().unwrap_or(bytes);
         let (field, order, shape) = match Run::split(plain) {
             Some(run) => check(&run.headers()?, config)?,
-            None => check(choose(&grib::fields_of_message(plain)?, field)?, config)?,
+            None => check(choose(&message::fields_of_message(plain)?, field)?, config)?,
         };
         if let Some(stated) = config.shape.as_ref().filter(|&stated| *stated != shape) {
             return Err(Error::damaged(format!("the field has shape {shape:?}, and its array {stated:?}")));
@@ -45,7 +46,7 @@ impl<'a> Message<'a> {
 
     /// Parses the first field of a message so that it decodes in the order in which its points are stored.
     pub fn parse_as_stored(bytes: &'a [u8], config: &'a CodecConfig) -> Result<(Self, Grid)> {
-        let fields = grib::fields_of_message(bytes)?;
+        let fields = message::fields_of_message(bytes)?;
         let headers = choose(&fields, Some(0))?;
         let grid = Grid::new(&GridDefinition::of(headers)?)?;
         let mut order = PointOrder { alternating: false, ..grid.point_order(None) };

@@ -25,7 +25,7 @@ pub(crate) use location::{enclosing, is_web};
 pub use location::{is_remote, relative_to, resolve};
 pub use memory::{folder_in_memory, in_memory};
 pub(crate) use pattern::Pattern;
-pub use pieces::{Held, Pieces};
+pub use pieces::Pieces;
 use serde::{Deserialize, Serialize};
 use storage::Access;
 pub use storage::Storage;

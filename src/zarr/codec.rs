@@ -33,10 +33,9 @@ inventory::submit! {
     CodecPluginV3::new::<GribCodec>()
 }
 
-impl From<Error> for CodecError {
-    fn from(error: Error) -> Self {
-        Self::Other(error.to_string())
-    }
+#[expect(clippy::needless_pass_by_value, reason = "it is passed to `map_err`")]
+fn codec_error(error: Error) -> CodecError {
+    CodecError::Other(error.to_string())
 }
 
 impl GribCodec {
@@ -52,7 +51,7 @@ impl GribCodec {
         (shape, data_type): (&[u64], &DataType),
         indexer: &dyn Indexer,
     ) -> Result<ArrayBytes<'static>, CodecError> {
-        let message = Message::parse(bytes, None, &self.0)?;
+        let message = Message::parse(bytes, None, &self.0).map_err(codec_error)?;
         let picks = picks(message.shape(), shape, indexer)?;
         let decoded = if *data_type == data_type::float32() {
             decoded::<f32>(&message, &picks)
@@ -61,7 +60,7 @@ impl GribCodec {
         } else {
             return Err(CodecError::UnsupportedDataType(data_type.clone(), CODEC_NAME.into()));
         };
-        Ok(decoded?.into())
+        Ok(decoded.map_err(codec_error)?.into())
     }
 }
 

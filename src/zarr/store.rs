@@ -38,10 +38,8 @@ impl Store {
     }
 }
 
-impl From<Error> for StorageError {
-    fn from(error: Error) -> Self {
-        Self::IOError(Arc::new(std::io::Error::other(error)))
-    }
+fn storage_error(error: Error) -> StorageError {
+    StorageError::IOError(Arc::new(std::io::Error::other(error)))
 }
 
 fn slice(value: &Bytes, range: ByteRange) -> Result<Bytes, StorageError> {
@@ -59,7 +57,7 @@ fn slice(value: &Bytes, range: ByteRange) -> Result<Bytes, StorageError> {
 
 impl ReadableStorageTraits for Store {
     fn get(&self, key: &StoreKey) -> Result<MaybeBytes, StorageError> {
-        Ok(self.0.get(key.as_str())?.map(Bytes::from))
+        Ok(self.0.get(key.as_str()).map_err(storage_error)?.map(Bytes::from))
     }
 
     fn get_partial_many<'a>(
@@ -90,7 +88,7 @@ impl ListableStorageTraits for Store {
         let name = prefix.split_once('/').map(|(name, _)| name);
         for array in self.0.dataset().arrays() {
             if name.is_none_or(|name| name == array.name) {
-                keys.extend(self.0.keys(array)?);
+                keys.extend(self.0.keys(array).map_err(storage_error)?);
             }
         }
         keys.retain(|key| key.starts_with(prefix));

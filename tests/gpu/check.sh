@@ -18,9 +18,9 @@ if [ "${1:-}" = prepare ]; then
     "$python" -m pip download --quiet --only-binary :all: --dest "$folder/wheels" "$2" dask pytest
     cp "$here/check.sh" "$folder"
     cp "$here"/*.py "$folder/tests/gpu"
-    cp "$root"/tests/{conftest.py,test_cuda*.py} "$folder/tests"
+    cp "$root"/tests/conftest.py "$folder/tests"
     cp "$root/benches/gpu_decode.py" "$folder/benches"
-    PYTHONPATH=$root/tests "$python" -m gpu.samples "$folder"
+    PYTHONPATH=$root/tests:$root/tests/support "$python" -m gpu.samples "$folder"
     du -sh "$folder"
     exit
 fi

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Sheet;
-use crate::grib::{Headers, Octets};
+use crate::message::{Headers, Octets};
 use crate::product::Series;
 use crate::product::layout::{Form, Item, Layout};
 

@@ -1,8 +1,8 @@
 //! Derived keys of the grid and the packing: their names, flags, and numbers in degrees and metres.
 
 use super::Sheet;
-use crate::grib::Headers;
 use crate::grid::{Grid, GridDefinition};
+use crate::message::Headers;
 use crate::tables::code;
 
 /// Each flag, the key that holds it, and its bit.

@@ -7,7 +7,7 @@ mod product;
 use serde_json::{Map, Value};
 
 use crate::Result;
-use crate::grib::Headers;
+use crate::message::Headers;
 
 /// Numbers, text and lists by name, with null for "missing".
 pub type HeaderKeys = Map<String, Value>;

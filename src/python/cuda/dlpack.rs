@@ -9,6 +9,7 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 
 use crate::cuda::Buffer;
+use crate::python::errors::Raises;
 
 const CUDA_DEVICE: i32 = 2;
 const FLOAT_CODE: u8 = 2;
@@ -102,14 +103,14 @@ unsafe extern "C" fn delete_unless_taken<T: Managed>(capsule: *mut ffi::PyObject
     }
 }
 
-pub(super) fn capsule(py: Python<'_>, floats: Floats, versioned: bool) -> PyResult<Bound<'_, PyAny>> {
+pub(super) fn capsule(py: Python<'_>, floats: Floats, versioned: bool) -> Raises<Bound<'_, PyAny>> {
     if versioned { export::<Versioned>(py, floats) } else { export::<Legacy>(py, floats) }
 }
 
 fn export<T: Managed>(
     py: Python<'_>,
     Floats { buffer, start, shape, item_size }: Floats,
-) -> PyResult<Bound<'_, PyAny>> {
+) -> Raises<Bound<'_, PyAny>> {
     let mut shape: Vec<_> = shape.into_iter().map(|length| length as i64).collect();
     let mut strides: Vec<i64> = (1..=shape.len()).map(|axis| shape[axis..].iter().product()).collect();
     // Consumers expect the offset in the address, and none for an empty tensor.
@@ -130,6 +131,6 @@ fn export<T: Managed>(
     // SAFETY: the name is static, and the box passes to the capsule, or is freed if none can be made.
     unsafe {
         let capsule = ffi::PyCapsule_New(export.cast(), T::NAME.as_ptr(), Some(delete_unless_taken::<T>));
-        Bound::from_owned_ptr_or_err(py, capsule).inspect_err(|_| delete::<T>(export.cast()))
+        Ok(Bound::from_owned_ptr_or_err(py, capsule).inspect_err(|_| delete::<T>(export.cast()))?)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::grib::{Headers, Octets};
+use crate::message::{Headers, Octets};
 use crate::{Error, Result};
 
 /// A section's length and number.

@@ -64,7 +64,7 @@ fn walk(base: &Path, pattern: Option<&Pattern>) -> Result<Vec<Entry>> {
                 // Loops, dead links and files deleted meanwhile hide nothing; a closed folder may.
                 let folder = error.path().filter(|path| path.is_dir() && (*path == base || may_match(path)));
                 if let Some((folder, error)) = folder.zip(error.io_error()) {
-                    return Err(Error::io("list the folder", error).in_file(to_location(folder)));
+                    return Err(Error::io("list the folder", error.to_string()).in_file(to_location(folder)));
                 }
             }
         }

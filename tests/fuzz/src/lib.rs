@@ -16,9 +16,9 @@
 use bytes::Bytes;
 use fastrand::Rng;
 use gribzarr::Result;
-use gribzarr::decode::{Cutout, Field, Request, Sample, Selection};
-use gribzarr::grib::{Headers, Octets};
-use gribzarr::grid::PointOrder;
+use gribzarr_codec::decode::{Cutout, Field, Request, Sample, Selection};
+use gribzarr_codec::message::{Headers, Octets};
+use gribzarr_codec::grid::PointOrder;
 use gribzarr::source::{Pieces, in_memory};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use gribzarr::Result;
-use gribzarr::grib::Extent;
+use gribzarr_codec::message::Extent;
 use gribzarr::index::Index;
 use gribzarr::inventory::{Filter, Filters};
 use gribzarr::read::Reader;

@@ -2,12 +2,13 @@
 #![no_main]
 
 use bytes::Bytes;
-use gribzarr::decode::{Field, Request};
-use gribzarr::grib::{self, Extent, Found, Headers, Parsed};
-use gribzarr::grid::{Grid, GridDefinition};
+use gribzarr_codec::decode::{Field, Request};
+use gribzarr::scan::{self, Found};
+use gribzarr_codec::message::{self, Extent, Headers, Parsed};
+use gribzarr_codec::grid::{Grid, GridDefinition};
 use gribzarr::inventory::Listing;
 use gribzarr::source::in_memory;
-use gribzarr::tables::Tables;
+use gribzarr_codec::tables::Tables;
 use gribzarr::{Result, product};
 
 /// Larger fields are not decoded.
@@ -15,7 +16,7 @@ const MAX_POINTS: usize = 4096;
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     let source = in_memory("input", Bytes::copy_from_slice(file));
-    _ = grib::scan(&*source, &mut |found| {
+    _ = scan::scan(&*source, &mut |found| {
         if let Found::Field { headers, extent, message, part } = found {
             reread(file, &extent);
             _ = list(headers, message, part);
@@ -23,14 +24,14 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
         }
         Ok(())
     });
-    _ = grib::fields_of_message(file);
+    _ = message::fields_of_message(file);
 });
 
 /// What a scan accepts, a later read must too.
 fn reread(file: &[u8], extent: &Extent) {
     assert!(matches!(extent.headers(&file), Ok(Parsed::Headers(_))), "a scanned field has no headers");
     let message = extent.assemble(&file).expect("a scanned field cannot be assembled");
-    grib::fields_of_message(&message).expect("an assembled message is damaged");
+    message::fields_of_message(&message).expect("an assembled message is damaged");
 }
 
 fn list(headers: &Headers<'_>, message: u32, part: u32) -> Result<String> {

@@ -1,0 +1,59 @@
+//! Messages of both editions as located, checked sections. Headers only.
+
+mod extent;
+mod held;
+mod octets;
+#[doc(hidden)]
+pub mod sections;
+
+use std::ops::Range;
+
+pub use extent::{Extent, Parsed, SharedSections};
+pub use held::Held;
+pub use octets::Octets;
+use sections::{END_MARKER, Halt, MAGIC, Walk};
+
+use crate::{Error, Result};
+
+/// The header sections of one field, and where its bulk lies in the file.
+#[derive(Clone, Debug, Default)]
+pub struct Headers<'a> {
+    /// 1 or 2.
+    pub edition: u8,
+    /// GRIB2's discipline; 0 in GRIB1.
+    pub discipline: u8,
+    /// GRIB2's section 1; empty in GRIB1.
+    pub identification: Octets<'a>,
+    /// GRIB2's section 2; empty if absent.
+    pub local: Octets<'a>,
+    /// GRIB2's section 3, or GRIB1's GDS, which is empty if absent.
+    pub grid: Octets<'a>,
+    /// GRIB2's section 4, or GRIB1's PDS.
+    pub product: Octets<'a>,
+    /// GRIB2's section 5, or up to the first 64 octets of GRIB1's BDS.
+    pub representation: Octets<'a>,
+    /// The bits of the bitmap that applies, without their section's header.
+    pub bitmap: Option<Range<u64>>,
+    /// GRIB2's section 7 after its five-octet header, or the whole of GRIB1's BDS.
+    pub data: Range<u64>,
+}
+
+/// The fields of the first message in `bytes`, with ranges that index `bytes`. Never empty.
+pub fn fields_of_message(bytes: &[u8]) -> Result<Vec<Headers<'_>>> {
+    let start = sections::find_start(bytes).or(bytes.starts_with(MAGIC).then_some(0));
+    let start = start.ok_or_else(|| Error::damaged("these bytes hold no GRIB message"))? as u64;
+    let fields = || {
+        let mut walk = Walk::begin(&bytes, start, bytes.len() as u64, None)?;
+        let mut fields = Vec::with_capacity(1);
+        while let Some(layout) = walk.next_field(&bytes)? {
+            fields.push(layout.headers(|range| bytes.get(range.start as usize..range.end as usize))?);
+            // When ecCodes splits a message, it counts a few stray bytes after the end marker.
+            let rest = bytes.get(layout.data.end as usize..walk.message_end() as usize);
+            if rest.is_some_and(|rest| rest.len() < 1 << 10 && rest.starts_with(END_MARKER)) {
+                break;
+            }
+        }
+        Ok(fields)
+    };
+    fields().map_err(|halt: Halt| halt.into_error().at(start))
+}

@@ -1,0 +1,312 @@
+//! Finds the messages of a file, among padding, junk and damage.
+
+use std::ops::Range;
+
+use super::window::Window;
+use super::{Extent, Found};
+use crate::message::Held;
+use crate::message::sections::{END_MARKER, Layout, MAGIC, Walk, big_endian};
+use crate::source::{Compression, MAX_PREAMBLE_BYTES, Pieces, Source, is_padding};
+use crate::{Error, ErrorKind, Result};
+
+/// A scan gives up on a file after this many damaged messages.
+const MAX_DAMAGED_MESSAGES: u32 = 100_000;
+/// Damaged messages can overlap, so a scan also gives up once they have cost this many passes.
+const MAX_WASTED_PASSES: u64 = 8;
+const FREE_WASTE: u64 = 256 << 20;
+/// What walking a field is charged, in bytes.
+const FIELD_COST: u64 = 32;
+/// How much of each end of a stretch of junk is examined.
+const EDGE: u64 = 512;
+/// Files with these names are not searched past their first bytes, which over a network would cost
+/// more than the scan of their GRIB.
+const SIDECARS: [&str; 3] = [".idx", ".index", ".inv"];
+const GRIB_ENDINGS: [&str; 7] = ["grib", "grib1", "grib2", "grb", "grb1", "grb2", "gb2"];
+const REMEDY: &str = "it is left out, so fetch or write the file again to recover it";
+
+/// Formats that may hold GRIB: where their signature lies, the signature, and their name.
+const CONTAINERS: [(usize, &[u8], &str); 8] = [
+    (0, b"PK\x03\x04", "a zip archive"),
+    (0, b"\xfd7zXZ\0", "compressed with xz"),
+    (0, b"\x28\xb5\x2f\xfd", "compressed with zstd"),
+    (0, b"\x04\x22\x4d\x18", "compressed with lz4"),
+    (0, b"\x1f\x9d", "compressed with compress (.Z)"),
+    (0, b"\x1f\x8b\x08", "compressed twice"),
+    (0, b"7z\xbc\xaf\x27\x1c", "a 7z archive"),
+    (257, b"ustar", "a tar archive with no plain GRIB near its start"),
+];
+
+/// Finds every field in file order, reading headers only. A file that is not GRIB yields nothing.
+pub fn scan(source: &dyn Source, visit: &mut dyn FnMut(Found<'_>) -> Result<()>) -> Result<()> {
+    scan_with_hints(source, Pieces::default(), visit)
+}
+
+/// [`scan`], with some of the file fetched already.
+pub(super) fn scan_with_hints(
+    source: &dyn Source,
+    hints: Pieces,
+    visit: &mut dyn FnMut(Found<'_>) -> Result<()>,
+) -> Result<()> {
+    Scanner { reader: Reader::new(source, hints), visit, messages: 0, damaged: 0, wasted: 0 }.run()
+}
+
+/// What a file is, if [`scan`] finds nothing in it, and what to do.
+pub fn why_no_fields(source: &dyn Source) -> Result<String> {
+    Ok(describe_other_file(Window::new(source).bytes(0..EDGE)?))
+}
+
+fn describe_other_file(start: &[u8]) -> String {
+    let cause = match start.trim_ascii_start() {
+        _ if start.is_empty() => "the file is empty",
+        [b'C', b'D', b'F', 1 | 2 | 5, ..] | [0x89, b'H', b'D', b'F', ..] => {
+            "the file is NetCDF or HDF, not GRIB"
+        }
+        [b'B', b'U', b'F', b'R', ..] => "the file is BUFR, not GRIB",
+        [b'<', ..] => "the file is a web page or XML, not GRIB; check the download",
+        [b'G', b'R', b'I', b'B', 0, 0, 24, 0, ..] => "the file is GRIB edition 0; only 1 and 2 can be read",
+        text if text.starts_with(b"version https://git-lfs") => {
+            "the file is a Git LFS pointer; run git lfs pull"
+        }
+        _ => "the file holds no GRIB message",
+    };
+    container(start).unwrap_or_else(|| cause.to_owned())
+}
+
+fn container(start: &[u8]) -> Option<String> {
+    let has = |at: usize, signature| start.get(at..).is_some_and(|rest| rest.starts_with(signature));
+    let (.., name) = CONTAINERS.iter().find(|(at, signature, _)| has(*at, signature))?;
+    Some(format!("the file is {name}; unpack it first (only gzip and bzip2 are read as they are)"))
+}
+
+/// Reads one message at a time.
+pub(super) struct Reader<'a> {
+    pub(super) window: Window<'a>,
+    /// The fields of the last message, as far as it was sound.
+    pub(super) fields: Vec<Layout>,
+    /// The last bitmap section, unless a later one may have been missed.
+    pub(super) bitmap: Option<Range<u64>>,
+}
+
+impl<'a> Reader<'a> {
+    pub(super) fn new(source: &'a dyn Source, hints: Pieces) -> Self {
+        let mut window = Window::new(source);
+        window.hints = hints;
+        Self { window, fields: Vec::new(), bitmap: None }
+    }
+
+    /// Checks the message at `start` and gives its end. The outer error is a failed read; the inner, damage.
+    pub(super) fn check(&mut self, start: u64) -> Result<Result<u64>> {
+        self.fields.clear();
+        let (size, bitmap) = (self.window.size, self.bitmap.take());
+        let mut walk = match self.window.satisfy(|held| Walk::begin(held, start, size, bitmap.clone()))? {
+            Ok(walk) => walk,
+            Err(damage) => return Ok(Err(damage)),
+        };
+        let walked = self.window.satisfy(|held| {
+            while let Some(field) = walk.next_field(held)? {
+                self.fields.push(field);
+            }
+            Ok(walk.message_end())
+        })?;
+        self.bitmap = walk.reusable_bitmap.filter(|_| walked.is_ok());
+        Ok(walked)
+    }
+
+    /// Visits the fields of the message that [`Self::check`] has just passed.
+    pub(super) fn report(
+        &mut self,
+        range: &Range<u64>,
+        message: u32,
+        visit: &mut dyn FnMut(Found<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let stands_alone = self.fields.len() == 1;
+        for (field, part) in self.fields.iter().zip(u32::from(!stands_alone)..) {
+            self.window.satisfy(|held| {
+                let headers = &field.headers(|range| held.range(range))?;
+                Ok(visit(Found::Field {
+                    headers,
+                    extent: Extent::new(field, range, stands_alone),
+                    message,
+                    part,
+                }))
+            })???;
+        }
+        Ok(())
+    }
+}
+
+struct Scanner<'a> {
+    reader: Reader<'a>,
+    visit: &'a mut dyn FnMut(Found<'_>) -> Result<()>,
+    /// The messages so far, damaged ones included.
+    messages: u32,
+    damaged: u32,
+    /// The cost of the damaged messages, in bytes.
+    wasted: u64,
+}
+
+impl Scanner<'_> {
+    fn run(&mut self) -> Result<()> {
+        let size = self.reader.window.size;
+        // The end of the last message, or `None` if damage hides it.
+        let (mut from, mut last_end) = (0, Some(0));
+        while let Some(start) = self.find(from)? {
+            from = start + MAGIC.len() as u64;
+            if last_end != Some(start) && !has_sound_start(self.reader.window.bytes(start..start + 32)?) {
+                continue;
+            }
+            if let Some(last_end) = last_end.filter(|&end| end < start) {
+                self.examine_junk(last_end..start)?;
+            }
+            last_end = self.message(start)?;
+            from = last_end.unwrap_or(from);
+            if self.damaged >= MAX_DAMAGED_MESSAGES
+                || self.wasted > FREE_WASTE + size.saturating_mul(MAX_WASTED_PASSES)
+            {
+                let cause = "the file is too damaged to search further; fetch or write it again";
+                return self.tell(Error::limit(cause).at(from));
+            }
+        }
+        last_end.map_or(Ok(()), |end| self.finish(end))
+    }
+
+    fn find(&mut self, from: u64) -> Result<Option<u64>> {
+        let window = &mut self.reader.window;
+        if self.messages == 0 && is_sidecar(window.source) {
+            return window.find(from, 1);
+        }
+        if self.messages == 0 && window.size > MAX_PREAMBLE_BYTES {
+            if let Some(start) = window.find(from, MAX_PREAMBLE_BYTES)? {
+                return Ok(Some(start));
+            }
+            if !ends_like_a_message(window.bytes(window.size - EDGE..window.size)?) {
+                return Ok(None);
+            }
+        }
+        window.find(from, window.size)
+    }
+
+    /// Reports the message at `start`, and gives its end if it is intact.
+    fn message(&mut self, start: u64) -> Result<Option<u64>> {
+        let fetched = self.reader.window.fetched;
+        match self.reader.check(start)? {
+            Ok(end) => {
+                self.messages = self.messages.saturating_add(1);
+                self.reader.report(&(start..end), self.messages, self.visit)?;
+                self.reader.window.adapt(end, self.messages.into());
+                Ok(Some(end))
+            }
+            Err(damage) => {
+                self.wasted +=
+                    self.reader.window.fetched - fetched + self.reader.fields.len() as u64 * FIELD_COST;
+                self.reader.window.pieces.clear();
+                self.reader.window.adapt(0, 0);
+                self.damage(damage.at(start)).map(|()| None)
+            }
+        }
+    }
+
+    /// Reports junk that is what remains of a message, or may hide some.
+    fn examine_junk(&mut self, junk: Range<u64>) -> Result<()> {
+        // Shorter than any message: padding or a bulletin header, and not worth a read.
+        if junk.end - junk.start < 48 {
+            return Ok(());
+        }
+        let window = &mut self.reader.window;
+        let start = window.bytes(junk.start..junk.end.min(junk.start + EDGE))?;
+        if junk.start > 0 && is_compressed(start) {
+            self.reader.bitmap = None;
+            let cause = "compressed data follows plain messages; split the file here, or unpack its parts before joining them";
+            return self.damage(Error::unsupported(cause).at(junk.start));
+        }
+        // Text, and other WMO and ECMWF formats, may end as GRIB does.
+        let is_other_format = start.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace())
+            || start.windows(4).any(|word| matches!(word, b"BUFR" | b"CREX" | b"BUDG" | b"TIDE" | b"DIAG"));
+        let end = junk.end.saturating_sub(EDGE).max(junk.start)..junk.end;
+        if is_other_format || !ends_like_a_message(window.bytes(end)?) {
+            return Ok(());
+        }
+        self.reader.bitmap = None;
+        self.damage(Error::damaged("the start of a message is missing or overwritten").at(junk.start))
+    }
+
+    /// Examines what follows the last intact message, which ends at `end`.
+    fn finish(&mut self, end: u64) -> Result<()> {
+        let (source, size) = (self.reader.window.source, self.reader.window.size);
+        if let Some(flaw) = source.flaw() {
+            return self.tell(flaw.clone().at(end));
+        }
+        if self.messages == 0 {
+            return self.examine_other_file();
+        }
+        let rest = self.reader.window.bytes(end..end + EDGE)?;
+        if rest.len() < 8 && rest.starts_with(MAGIC) {
+            let cause = format!("the message is cut short after {} bytes", rest.len());
+            return self.damage(Error::damaged(cause).at(end));
+        }
+        // Writing over a longer file leaves the end of an old message, but none of its headers.
+        let leads_to_end = |(at, length): (u64, &[u8])| big_endian(length).abs_diff(size - at) <= 16;
+        let is_suspect = is_compressed(rest) || (end..).zip(rest.windows(3)).any(leads_to_end);
+        if is_suspect { self.examine_junk(end..size) } else { Ok(()) }
+    }
+
+    /// Reports a file with no message if it ends like one, or if its name promises GRIB.
+    fn examine_other_file(&mut self) -> Result<()> {
+        let (source, size) = (self.reader.window.source, self.reader.window.size);
+        let name = source.name().rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
+        // macOS and rsync leave hidden files with the names of real ones.
+        if is_sidecar(source) || name.starts_with('.') {
+            return Ok(());
+        }
+        self.examine_junk(0..size)?;
+        let start = self.reader.window.bytes(0..EDGE)?;
+        let endings = name.split_once('.').map_or("", |(_, endings)| endings).rsplit('.');
+        let mut endings = endings.skip_while(|ending| matches!(*ending, "gz" | "bz2"));
+        let promises_grib = endings.next().is_some_and(|ending| GRIB_ENDINGS.contains(&ending))
+            || (container(start).is_some() && endings.any(|ending| GRIB_ENDINGS.contains(&ending)));
+        if promises_grib && self.messages == 0 {
+            let cause = describe_other_file(start);
+            return self.tell(Error::unsupported(cause));
+        }
+        Ok(())
+    }
+
+    fn damage(&mut self, error: Error) -> Result<()> {
+        self.messages = self.messages.saturating_add(1);
+        self.damaged += 1;
+        let error = match (error.kind(), error.offset()) {
+            (ErrorKind::Damaged, Some(offset)) => {
+                Error::damaged(format!("{}; {REMEDY}", error.cause())).at(offset)
+            }
+            _ => error,
+        };
+        self.tell(error)
+    }
+
+    fn tell(&mut self, error: Error) -> Result<()> {
+        (self.visit)(Found::Damage(error.in_file(self.reader.window.source.name())))
+    }
+}
+
+/// Whether the first section is likely enough to tell a message from another format's "GRIB".
+fn has_sound_start(start: &[u8]) -> bool {
+    match start.get(..23) {
+        Some(first) if first[7] == 1 => (24..1 << 16).contains(&big_endian(&first[8..11])),
+        Some(second) => second[20] == 1 && big_endian(&second[16..20]) < 1 << 16,
+        None => true,
+    }
+}
+
+/// Whether `bytes` end with the end marker, but for padding or a bulletin's trailer.
+fn ends_like_a_message(bytes: &[u8]) -> bool {
+    bytes.iter().rposition(|&byte| !is_padding(byte)).is_some_and(|last| bytes[..=last].ends_with(END_MARKER))
+}
+
+fn is_compressed(bytes: &[u8]) -> bool {
+    let first = bytes.iter().position(|&byte| !is_padding(byte));
+    first.is_some_and(|first| Compression::of(&bytes[first..]) != Compression::None)
+}
+
+fn is_sidecar(source: &dyn Source) -> bool {
+    SIDECARS.iter().any(|extension| source.name().ends_with(extension))
+}

@@ -1,0 +1,112 @@
+//! The scanner's view of a file: it fetches what a walk needs, and a little more.
+
+use std::ops::Range;
+
+use crate::message::Held;
+use crate::message::sections::{Halt, INDICATOR_1, find_start};
+use crate::source::{Medium, Pieces, Source};
+use crate::{Error, Result};
+
+/// Covers an end marker, a bulletin header and the next message's usual headers.
+const SHORT_READ: u64 = 512;
+const LONGEST_READ: u64 = 4 << 20;
+const LONGEST_DISK_READ: u64 = 64 << 10;
+/// Messages shorter than these are cheaper to read through than to skip.
+const SHORT_ON_DISK: u64 = 2 << 10;
+pub(super) const SHORT_ON_NETWORK: u64 = 24 << 10;
+
+/// How far past a header to read among long messages: more where it is a smaller share of them.
+pub(super) fn look_ahead(mean_length: u64) -> u64 {
+    (mean_length / 400).clamp(SHORT_READ, 4 * SHORT_READ)
+}
+
+pub(super) struct Window<'a> {
+    pub(super) source: &'a dyn Source,
+    pub(super) size: u64,
+    pub(super) pieces: Pieces,
+    /// What was fetched beforehand, where a sidecar pointed.
+    pub(super) hints: Pieces,
+    /// How far past what is needed a read goes.
+    ahead: u64,
+    /// How many bytes have been fetched.
+    pub(super) fetched: u64,
+}
+
+impl<'a> Window<'a> {
+    pub(super) fn new(source: &'a dyn Source) -> Self {
+        Self {
+            source,
+            size: source.size(),
+            pieces: Pieces::default(),
+            hints: Pieces::default(),
+            ahead: SHORT_READ,
+            fetched: 0,
+        }
+    }
+
+    /// Suits the reads to a file whose first `messages` messages take `bytes`.
+    pub(super) fn adapt(&mut self, bytes: u64, messages: u64) {
+        let (short, longest, growth) = match self.source.medium() {
+            Medium::Network => (SHORT_ON_NETWORK, LONGEST_READ, 4),
+            Medium::Disk | Medium::Memory => (SHORT_ON_DISK, LONGEST_DISK_READ, 1),
+        };
+        // Reading ahead in proportion to how far the scan has come bounds the waste if long messages follow.
+        self.ahead = if bytes < short * messages {
+            (bytes * growth).clamp(SHORT_READ, longest)
+        } else {
+            look_ahead(bytes / messages.max(1))
+        };
+    }
+
+    fn fetch(&mut self, needed: Range<u64>) -> Result<()> {
+        let end = needed.end.saturating_add(self.ahead).min(self.size).max(needed.end);
+        self.fetched += end - needed.start;
+        if self.hints.range(needed.clone()).is_some() {
+            let hint = self.hints.tail(needed.start);
+            self.pieces.hold(needed.start, &hint[..hint.len().min((end - needed.start) as usize)]);
+            return Ok(());
+        }
+        self.pieces.fetch_one(self.source, needed.start..end)
+    }
+
+    /// Repeats `attempt`, fetching what it needs. The outer error is a failed read; the inner, damage.
+    #[inline]
+    pub(super) fn satisfy<T>(
+        &mut self,
+        mut attempt: impl FnMut(&Pieces) -> Result<T, Halt>,
+    ) -> Result<Result<T, Error>> {
+        loop {
+            match attempt(&self.pieces) {
+                Ok(value) => return Ok(Ok(value)),
+                Err(Halt::Needs(range)) if range.end <= self.size => self.fetch(range)?,
+                Err(halt) => return Ok(Err(halt.into_error())),
+            }
+        }
+    }
+
+    /// The bytes of `range`, as far as the file has them.
+    #[inline]
+    pub(super) fn bytes(&mut self, range: Range<u64>) -> Result<&[u8]> {
+        let range = range.start..range.end.min(self.size);
+        if !range.is_empty() && self.pieces.range(range.clone()).is_none() {
+            self.fetch(range.clone())?;
+        }
+        Ok(self.pieces.range(range).unwrap_or_default())
+    }
+
+    /// The first offset where a message may start, searching from `from` to about `limit`.
+    pub(super) fn find(&mut self, mut from: u64, limit: u64) -> Result<Option<u64>> {
+        let mut stride = INDICATOR_1;
+        while from < limit && from + INDICATOR_1 <= self.size {
+            self.pieces.forget_before(from);
+            self.bytes(from..from + stride)?;
+            let held = self.pieces.tail(from);
+            if let Some(at) = find_start(held) {
+                return Ok(Some(from + at as u64));
+            }
+            from += held.len() as u64 - (INDICATOR_1 - 1);
+            stride = (stride * 32).min(limit.saturating_sub(from) + INDICATOR_1).min(LONGEST_READ);
+        }
+        Ok(None)
+    }
+}
