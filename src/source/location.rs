@@ -11,9 +11,15 @@ pub(super) fn scheme(location: &str) -> Option<&str> {
     (length > 1 && location[length..].starts_with("://")).then(|| &location[..length])
 }
 
-/// Splits off the root: a URL's scheme and host, a drive, or nothing. The rest starts with a slash.
+/// Splits off the root: a URL's scheme and host, a drive, a Windows share, or nothing.
+///
+/// The rest starts with a slash.
 pub(super) fn split_root(location: &str) -> (&str, &str) {
-    let host = scheme(location).map_or(0, |scheme| scheme.len() + "://".len());
+    let host = match (scheme(location), location.strip_prefix("//")) {
+        (Some(scheme), _) => scheme.len() + "://".len(),
+        (None, Some(server)) => server.find('/').map_or(location.len(), |slash| "//".len() + slash + 1),
+        (None, None) => 0,
+    };
     location.split_at(location[host..].find('/').map_or(location.len(), |slash| host + slash))
 }
 

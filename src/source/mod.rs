@@ -1,14 +1,15 @@
 //! Byte ranges from local files, memory and object stores. Nothing else does I/O on GRIB.
 
 mod compression;
+mod fork_safe;
 mod local;
 mod location;
 mod memory;
 mod pattern;
-mod per_process;
 mod pieces;
 #[cfg_attr(not(feature = "remote"), path = "no_remote.rs")]
 mod remote;
+mod selection;
 mod storage;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,10 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 pub use compression::{Compression, MAX_INFLATED_BYTES};
+// Until `remote` names it as `source::PerProcess`.
+use fork_safe as per_process;
+#[allow(unused_imports)]
+pub(crate) use fork_safe::{Cache, Lock, PerProcess};
 pub(crate) use local::path::to_path;
 pub use local::path::typed_text;
 pub(crate) use location::{enclosing, is_web};
@@ -26,6 +31,7 @@ pub use location::{is_remote, relative_to, resolve};
 pub use memory::{folder_in_memory, in_memory};
 pub(crate) use pattern::Pattern;
 pub use pieces::Pieces;
+pub use selection::FoundFiles;
 use serde::{Deserialize, Serialize};
 use storage::Access;
 pub use storage::Storage;
@@ -77,6 +83,13 @@ pub enum Medium {
 /// Whether a byte is one of those that fill out records and end bulletins.
 pub(crate) fn is_padding(byte: u8) -> bool {
     matches!(byte, 0 | 3 | b'\r' | b'\n' | b' ')
+}
+
+/// Whether a path ends with one of GRIB's usual extensions, in any case.
+pub(crate) fn is_named_as_grib(path: &str) -> bool {
+    const EXTENSIONS: [&str; 7] = ["grib", "grib1", "grib2", "grb", "grb1", "grb2", "gb2"];
+    let extension = path.rsplit_once('.').unwrap_or_default().1;
+    EXTENSIONS.iter().any(|known| known.eq_ignore_ascii_case(extension))
 }
 
 /// Fails unless `range` lies within `source`.

@@ -2,6 +2,7 @@
 
 use globset::{GlobBuilder, GlobMatcher};
 
+use super::{enclosing, is_remote, to_path};
 use crate::{Error, Result};
 
 pub(super) const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
@@ -33,9 +34,16 @@ impl Pattern {
         Ok(Self { whole: matcher(glob).map_err(refuse)?, levels: levels.collect() })
     }
 
-    /// `None` if the text has no wildcard, or is no glob.
-    pub(crate) fn if_glob(text: &str) -> Option<Self> {
-        has_wildcard(text).then(|| Self::new(text).ok()).flatten()
+    /// A glob over whole locations. Local folders that exist are taken by their names, such as `run[1]`.
+    pub(super) fn of_location(location: &str) -> Result<Self> {
+        let exists = |folder: &&str| !is_remote(location) && to_path(folder).is_dir();
+        let folder = enclosing(location).find(exists).unwrap_or_default();
+        Self::new(&(globset::escape(folder) + &location[folder.len()..]))
+    }
+
+    /// [`Self::of_location`], or `None` if the location has no wildcard or is no glob.
+    pub(crate) fn if_glob(location: &str) -> Option<Self> {
+        has_wildcard(location).then(|| Self::of_location(location).ok()).flatten()
     }
 
     /// How many levels can be matched one at a time.

@@ -1,7 +1,8 @@
 //! The way to every file, local or remote, and what an index from a stranger may ask for.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, HashSet};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bytes::Bytes;
 
@@ -9,14 +10,15 @@ use super::local::{self, LocalFolder};
 use super::location::{enclosing, split_root};
 use super::pattern::has_wildcard;
 use super::remote::{self, Remote};
-use super::{Entry, Folder, Source, is_remote, lock};
+use super::selection::{Exclusions, remove_unfinished};
+use super::{Entry, Folder, FoundFiles, Lock, Source, is_remote, to_path};
 use crate::{Error, ErrorKind, Result};
 
 /// The user's credentials and permissions, and the way to every file.
 pub struct Storage {
     remote: Arc<Remote>,
     allowed: HashSet<String>,
-    given: Mutex<HashSet<String>>,
+    given: Lock<HashSet<String>>,
 }
 
 /// On whose word a file is opened.
@@ -38,7 +40,7 @@ impl Storage {
     /// prefixes that a remote index may refer to besides its own store.
     pub fn new(options: &BTreeMap<String, String>, allow: &[String]) -> Result<Self> {
         let mut storage =
-            Self { remote: Remote::new(options)?, allowed: HashSet::new(), given: Mutex::default() };
+            Self { remote: Remote::new(options)?, allowed: HashSet::new(), given: Lock::default() };
         for prefix in allow {
             let whole_scheme = is_remote(prefix) && prefix.ends_with("://");
             storage.allowed.insert(if whole_scheme { prefix.clone() } else { storage.locate(prefix)? });
@@ -48,7 +50,13 @@ impl Storage {
 
     /// Lets a remote index refer to files that the user has given as its sources.
     pub(crate) fn allow_files(&self, entries: &[Entry]) {
-        lock(&self.given).extend(entries.iter().map(|entry| entry.location.clone()));
+        self.given.with(|given| given.extend(entries.iter().map(|entry| entry.location.clone())));
+    }
+
+    /// The way to object stores and web servers.
+    #[allow(dead_code, private_interfaces)]
+    pub(crate) fn remote(&self) -> &Arc<Remote> {
+        &self.remote
     }
 
     /// Whether `location` leaves out a part of its typed URL that may choose the file.
@@ -61,36 +69,47 @@ impl Storage {
         if is_remote(typed) { self.remote.locate(typed) } else { local::locate(typed) }
     }
 
-    /// The files that files, folders, globs and prefixes name: each once, each pattern's sorted.
+    /// [`Self::find`] with nothing excluded, and with an error for a source that gives no file.
+    pub fn list(&self, sources: &[String]) -> Result<Vec<Entry>> {
+        let found = self.find(sources, &[])?;
+        found.empty.into_iter().next().map_or(Ok(found.entries), Err)
+    }
+
+    /// The files that files, folders, globs and prefixes name, but for those that match a glob in `exclude`.
     ///
-    /// A pattern that matches nothing is an error. Index folders inside a folder are passed over.
-    pub fn list(&self, patterns: &[String]) -> Result<Vec<Entry>> {
-        let urls: Vec<&str> = patterns.iter().map(String::as_str).filter(|typed| is_remote(typed)).collect();
+    /// Index folders and downloads in progress inside a folder are passed over.
+    pub fn find(&self, sources: &[String], exclude: &[String]) -> Result<FoundFiles> {
+        let exclusions = Exclusions::new(exclude, |typed| self.locate(typed))?;
+        let urls: Vec<&str> = sources.iter().map(String::as_str).filter(|typed| is_remote(typed)).collect();
         let mut remote = if urls.is_empty() { Vec::new() } else { self.remote.list(&urls)? }.into_iter();
-        let mut entries = Vec::new();
-        for pattern in patterns {
-            let location = self.locate(pattern)?;
-            let mut found = if is_remote(pattern) {
+        let mut found = FoundFiles::default();
+        for typed in sources {
+            let source = self.locate(typed)?;
+            let has_excluded = Cell::new(false);
+            let is_excluded = |location: &str| {
+                let is_covered = exclusions.covers(&source, location);
+                has_excluded.set(has_excluded.get() || is_covered);
+                is_covered
+            };
+            let mut entries = if is_remote(typed) {
                 remote.next().unwrap_or_default()
             } else {
-                local::list(&location).map_err(|error| error.in_file(&location))?
+                local::list(&source, &is_excluded).map_err(|error| error.in_file(&source))?
             };
-            if found.is_empty() {
-                let cause = if has_wildcard(&location) {
-                    "no file matches"
-                } else {
-                    "no such file, nor any file below it"
-                };
-                return Err(Error::new(ErrorKind::NotFound, cause).in_file(location));
+            let unfinished = remove_unfinished(&source, &mut entries);
+            entries.retain(|entry| !is_excluded(&entry.location));
+            if entries.is_empty() {
+                found.empty.push(why_empty(&source, unfinished, has_excluded.get()));
             }
-            found.sort_by(|a, b| a.location.cmp(&b.location));
-            entries.append(&mut found);
+            entries.sort_by(|a, b| a.location.cmp(&b.location));
+            found.entries.append(&mut entries);
+            found.unfinished += unfinished;
         }
-        if patterns.len() > 1 {
+        if sources.len() > 1 {
             let mut seen = HashSet::new();
-            entries.retain(|entry| seen.insert(entry.location.clone()));
+            found.entries.retain(|entry| seen.insert(entry.location.clone()));
         }
-        Ok(entries)
+        Ok(found)
     }
 
     /// Opens a file that was listed, by the user or by the index at `named_by`.
@@ -136,7 +155,8 @@ impl Storage {
     /// A remote index is trusted within its own store and where the user allows. Elsewhere it may
     /// name what anyone can read, which no local file is.
     fn access<'a>(&self, location: &str, named_by: Option<&'a str>) -> Result<Access<'a>> {
-        let Some(index) = named_by.filter(|index| is_remote(index) && !lock(&self.given).contains(location))
+        let Some(index) =
+            named_by.filter(|index| is_remote(index) && !self.given.with(|given| given.contains(location)))
         else {
             return Ok(Access { named_by, ..Access::USER });
         };
@@ -158,4 +178,21 @@ impl Storage {
     fn allows(&self, location: &str) -> bool {
         enclosing(location).any(|prefix| self.allowed.contains(prefix))
     }
+}
+
+fn why_empty(source: &str, unfinished: u64, has_excluded: bool) -> Error {
+    let cause = if unfinished > 0 {
+        format!(
+            "it has only downloads in progress ({unfinished}); try again when one has finished, or name the file"
+        )
+    } else if has_excluded {
+        "all of its files are excluded".into()
+    } else if !is_remote(source) && to_path(source).is_dir() {
+        "the folder is empty".into()
+    } else if has_wildcard(source) {
+        "no file matches".into()
+    } else {
+        "no such file, nor any file below it".into()
+    };
+    Error::new(ErrorKind::NotFound, cause).in_file(source)
 }

@@ -38,6 +38,8 @@ fn locations_are_relative_where_they_can_move_together() {
         ("/home/gfs.gribzarr", "/data/a.grib", "/data/a.grib"),
         ("C:/data/x", "C:/data/a.grib", "../a.grib"),
         ("C:/data/x", "D:/data/a.grib", "D:/data/a.grib"),
+        ("//host/share/data/x", "//host/share/data/a.grib", "../a.grib"),
+        ("//host/share/data/x", "//host/other/data/a.grib", "//host/other/data/a.grib"),
         ("s3://bucket/indexes/x", "s3://bucket/a.grib", "../../a.grib"),
         ("s3://bucket/x", "s3://bucket-2/a.grib", "s3://bucket-2/a.grib"),
         ("https://host/a/x/", "https://host/a/b?file=c/d", "../b?file=c/d"),

@@ -1,8 +1,8 @@
 //! The files that a path names: itself, a folder's, or a glob's.
 
 use std::collections::HashSet;
-use std::fs;
 use std::path::Path;
+use std::{fs, io};
 
 use walkdir::WalkDir;
 
@@ -13,18 +13,19 @@ use crate::source::pattern::{Pattern, has_wildcard};
 use crate::source::{Entry, INDEX_ROOT};
 use crate::{Error, Result};
 
-pub(in crate::source) fn list(location: &str) -> Result<Vec<Entry>> {
+/// Folders that `is_excluded` picks are not entered.
+pub(in crate::source) fn list(location: &str, is_excluded: &dyn Fn(&str) -> bool) -> Result<Vec<Entry>> {
     let path = to_path(location);
     // Whatever exists is taken by its name, even if that looks like a glob.
     match fs::metadata(&path) {
         Ok(metadata) if metadata.is_file() => {
             Ok(vec![entry(location.to_owned(), metadata.len(), metadata.modified())])
         }
-        Ok(metadata) if metadata.is_dir() => walk(&path, None),
+        Ok(metadata) if metadata.is_dir() => walk(&path, None, is_excluded),
         Ok(_) => Err(Error::usage("this is a pipe or a device; save its bytes to a file and name that")),
         Err(_) if has_wildcard(location) => {
             let Some(base) = path.ancestors().find(|folder| folder.is_dir()) else { return Ok(Vec::new()) };
-            walk(base, Some(&Pattern::new(&below(base, &path))?))
+            walk(base, Some(&Pattern::new(&below(base, &path))?), is_excluded)
         }
         Err(error) if is_absent(&error) => Ok(Vec::new()),
         Err(error) => Err(Error::io("examine the path", error)),
@@ -35,11 +36,14 @@ fn below(base: &Path, path: &Path) -> String {
     to_location(path.strip_prefix(base).unwrap_or(path))
 }
 
-fn walk(base: &Path, pattern: Option<&Pattern>) -> Result<Vec<Entry>> {
+fn walk(base: &Path, pattern: Option<&Pattern>, is_excluded: &dyn Fn(&str) -> bool) -> Result<Vec<Entry>> {
     let may_match = |path: &Path| pattern.is_none_or(|pattern| pattern.may_lead_to_match(&below(base, path)));
     let mut linked = HashSet::new();
     let mut enters = |folder: &walkdir::DirEntry| {
         let path = folder.path();
+        if is_excluded(&to_location(path)) {
+            return false;
+        }
         // Links can reach one folder by exponentially many routes, so each target is entered once.
         let is_new = !folder.path_is_symlink() || path.canonicalize().is_ok_and(|real| linked.insert(real));
         is_new && folder.file_name() != "lost+found" && !path.join(INDEX_ROOT).exists()
@@ -61,13 +65,25 @@ fn walk(base: &Path, pattern: Option<&Pattern>) -> Result<Vec<Entry>> {
         match file {
             Ok(file) => entries.extend(file),
             Err(error) => {
-                // Loops, dead links and files deleted meanwhile hide nothing; a closed folder may.
-                let folder = error.path().filter(|path| path.is_dir() && (*path == base || may_match(path)));
-                if let Some((folder, error)) = folder.zip(error.io_error()) {
-                    return Err(Error::io("list the folder", error.to_string()).in_file(to_location(folder)));
+                let path = error.path().unwrap_or(base).to_owned();
+                let is_wanted = (path == base || may_match(&path)) && !is_excluded(&to_location(&path));
+                // Loops, dead links and whatever was deleted meanwhile hide nothing.
+                let hides_files = |error: &io::Error| !has_vanished(error, &path);
+                if let Some(error) = error.into_io_error().filter(|error| is_wanted && hides_files(error)) {
+                    return Err(
+                        Error::io("list it (mend that, or exclude it)", error).in_file(to_location(&path))
+                    );
                 }
             }
         }
     }
     Ok(entries)
+}
+
+/// Network file systems call a deleted file stale, and Windows denies access to one until it is closed.
+fn has_vanished(error: &io::Error, path: &Path) -> bool {
+    is_absent(error)
+        || error.kind() == io::ErrorKind::StaleNetworkFileHandle
+        || (path.is_symlink() && !path.exists())
+        || (cfg!(windows) && !path.exists())
 }

@@ -12,7 +12,8 @@ pub(super) use folder::LocalFolder;
 pub(super) use listing::list;
 pub(super) use path::locate;
 
-/// Whether an error means that nothing is at a path.
+/// Whether an error means that nothing is at a path. To Windows, a path with `*` is an invalid name.
 fn is_absent(error: &std::io::Error) -> bool {
-    matches!(error.kind(), std::io::ErrorKind::NotFound | std::io::ErrorKind::NotADirectory)
+    use std::io::ErrorKind::{InvalidFilename, NotADirectory, NotFound};
+    matches!(error.kind(), NotFound | NotADirectory | InvalidFilename)
 }
