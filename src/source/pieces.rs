@@ -15,14 +15,8 @@ pub(super) type Ranges = SmallVec<[Range<u64>; 4]>;
 
 /// Sorts `ranges`, and joins those that touch or are less than `gap` apart.
 pub(super) fn coalesce(ranges: &mut Ranges, gap: u64) {
-    ranges.sort_unstable_by_key(|range| range.start);
-    ranges.dedup_by(|next, joined| {
-        let near = next.start < joined.end.saturating_add(gap.max(1));
-        if near {
-            joined.end = joined.end.max(next.end);
-        }
-        near
-    });
+    let count = crate::message::merge_ranges(ranges, gap).len();
+    ranges.truncate(count);
 }
 
 /// A [`Held`] that fetches, and reuses its memory from one field to the next.

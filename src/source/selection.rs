@@ -25,7 +25,7 @@ const UNFINISHED_ENDINGS: [&str; 14] = [
 ];
 /// AzCopy's downloads, files that NFS has deleted while open, and the staging of Rust programs.
 const UNFINISHED_STARTS: [&str; 4] = [".azDownload-", ".nfs", ".tmp", ".gribzarr-"];
-/// Where rsync keeps files until they are whole.
+/// Where rsync keeps files until they are whole. Others use a folder whose name ends in `.tmp`.
 const UNFINISHED_FOLDERS: [&str; 2] = [".rsync-partial", ".~tmp~"];
 
 /// What [`super::Storage::find`] found.
@@ -122,7 +122,7 @@ fn is_unfinished(path: &str) -> bool {
     let is_safari = folders.strip_suffix(".download").is_some_and(|folder| folder.ends_with(name));
     UNFINISHED_ENDINGS.iter().any(|ending| name.ends_with(ending))
         || UNFINISHED_STARTS.iter().any(|start| name.starts_with(start))
-        || folders.split('/').any(|folder| UNFINISHED_FOLDERS.contains(&folder))
+        || folders.split('/').any(|folder| UNFINISHED_FOLDERS.contains(&folder) || folder.ends_with(".tmp"))
         || is_rsync
         || is_safari
         || is_aws(stem, extension)
@@ -162,7 +162,7 @@ mod tests {
             "a.grib2.f0001200",
             "hrrr.TMP",
             "a.3fa9c2d1",
-            "x.tmp/a",
+            "x.part/a",
             ".a.grib2",
         ] {
             assert!(!is_unfinished(path), "{path}");

@@ -3,6 +3,7 @@
 mod extent;
 mod held;
 mod octets;
+mod ranges;
 #[doc(hidden)]
 pub mod sections;
 
@@ -11,6 +12,7 @@ use std::ops::Range;
 pub use extent::{Extent, Parsed, SharedSections};
 pub use held::Held;
 pub use octets::Octets;
+pub use ranges::merge_ranges;
 use sections::{END_MARKER, Halt, MAGIC, Walk};
 
 use crate::{Error, Result};
