@@ -4,30 +4,17 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::order::{Lines, mirror};
+use super::{Pick, Picks, flat_positions};
 use crate::grid::PointOrder;
 use crate::{Error, Result};
 
 /// Unwanted points are decoded, not skipped, if there are fewer than this in a row.
 const MIN_GAP: usize = 64;
 
-/// Part of a field, by output positions, in any order and with any repeats.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Selection {
-    /// Each of these rows at each of these columns.
-    Outer {
-        /// The rows.
-        rows: Vec<u32>,
-        /// The columns.
-        columns: Vec<u32>,
-    },
-    /// Row-major positions.
-    Points(Vec<u32>),
-}
-
-/// A [`Selection`] planned once for every field of one [`PointOrder`].
+/// A selection from a grid, planned once for every field of one [`PointOrder`].
 #[derive(Debug)]
 pub struct Cutout {
-    selection: Selection,
+    picks: Picks,
     order: PointOrder,
     /// The number of selected points.
     pub(super) length: usize,
@@ -94,18 +81,18 @@ impl Plan {
     }
 
     /// Plans one line in each direction and repeats that, so the work follows the sides of a box.
-    fn outer(lines: &Lines, rows: &[u32], columns: &[u32]) -> Self {
+    fn outer(lines: &Lines, rows: &Pick, columns: &Pick) -> Self {
         let (across, across_step, along, along_step, length) = if lines.order.column_major {
-            (columns, 1, rows, columns.len(), lines.order.rows)
+            (columns, 1, rows, columns.count(), lines.order.rows)
         } else {
-            (rows, columns.len(), columns, 1, lines.order.columns)
+            (rows, columns.count(), columns, 1, lines.order.columns)
         };
-        let places = || (0..along.len()).map(|index| index * along_step);
+        let places = || (0..along.count()).map(|index| index * along_step);
         let templates = [false, true].map(|reversed| {
-            Self::new(along.iter().map(|&index| mirror(index as usize, length, reversed)).zip(places()))
+            Self::new(along.indices().map(|index| mirror(index, length, reversed)).zip(places()))
         });
         let mut picked: Vec<_> =
-            (0..).zip(across).map(|(n, &index)| (lines.of_output(index as usize), n * across_step)).collect();
+            (0..).zip(across.indices()).map(|(n, index)| (lines.of_output(index), n * across_step)).collect();
         picked.sort_unstable_by_key(|(line, _)| line.stored.start);
 
         let mut plan = Self::default();
@@ -130,26 +117,19 @@ impl Cutout {
         &self.spans
     }
 
-    /// Plans the selection; a position off the grid is an error.
-    pub fn new(selection: &Selection, order: &PointOrder) -> Result<Self> {
+    /// Plans picks of rows and columns, or of row-major positions. One that is off the grid is an error.
+    pub fn of(picks: &Picks, order: &PointOrder) -> Result<Self> {
         let lines = Lines::new(order.clone())?;
-        let (plan, length) = match selection {
-            Selection::Points(positions) => {
-                check_within("point", positions, lines.points)?;
-                let stored = positions.iter().map(|&position| lines.stored(position as usize));
-                (Plan::new(stored.zip(0..)), positions.len())
-            }
-            Selection::Outer { rows, columns } => {
-                check_within("row", rows, order.rows)?;
-                check_within("column", columns, order.columns)?;
-                let plan = if lines.is_ragged() {
-                    let starts = rows.iter().map(|&row| row as usize * order.columns);
-                    let positions = starts.flat_map(|start| columns.iter().map(move |&c| start + c as usize));
-                    Plan::new(positions.map(|position| lines.stored(position)).zip(0..))
-                } else {
-                    Plan::outer(&lines, rows, columns)
-                };
-                (plan, rows.len() * columns.len())
+        let shape = if picks.axes.len() == 2 { vec![order.rows, order.columns] } else { vec![lines.points] };
+        if !picks.fits(&shape) {
+            return Err(Error::usage(format!("the selection is off the grid, whose shape is {shape:?}")));
+        }
+        let length = picks.shape().iter().product();
+        let plan = match picks.as_outer() {
+            Some((rows, columns)) if !lines.is_ragged() => Plan::outer(&lines, rows, columns),
+            _ => {
+                let positions = flat_positions(&picks.axes, picks.paired, &shape);
+                Plan::new(positions.map(|position| lines.stored(position)).zip(0..))
             }
         };
         let mut spans: Vec<Range<usize>> = Vec::new();
@@ -159,14 +139,7 @@ impl Cutout {
                 _ => spans.push(run.first..run.end()),
             }
         }
-        Ok(Self {
-            selection: selection.clone(),
-            order: lines.order,
-            length,
-            spans,
-            plan,
-            twin: OnceLock::new(),
-        })
+        Ok(Self { picks: picks.clone(), order: lines.order, length, spans, plan, twin: OnceLock::new() })
     }
 
     /// This selection for a field in `order`, which may differ from the plan's in alternating only.
@@ -177,7 +150,7 @@ impl Cutout {
         if *order != (PointOrder { alternating: order.alternating, ..self.order.clone() }) {
             return Err(Error::usage("the cutout was planned for another grid or scanning mode"));
         }
-        let twin = self.twin.get_or_init(|| Self::new(&self.selection, order).map(Box::new));
+        let twin = self.twin.get_or_init(|| Self::of(&self.picks, order).map(Box::new));
         twin.as_deref().map_err(Error::clone)
     }
 
@@ -212,11 +185,28 @@ impl Cutout {
     }
 }
 
-fn check_within(name: &str, indices: &[u32], length: usize) -> Result<()> {
-    match indices.iter().find(|&&index| index as usize >= length) {
-        Some(index) => {
-            Err(Error::usage(format!("{name} {index} is off the grid, which has {length} {name}s")))
-        }
-        None => Ok(()),
+/// Part of a field, in the form that [`Picks`] replaces.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Selection {
+    /// Each of these rows at each of these columns.
+    Outer {
+        /// The rows.
+        rows: Vec<u32>,
+        /// The columns.
+        columns: Vec<u32>,
+    },
+    /// Row-major positions.
+    Points(Vec<u32>),
+}
+
+impl Cutout {
+    /// As [`Self::of`].
+    pub fn new(selection: &Selection, order: &PointOrder) -> Result<Self> {
+        let list = |indices: &Vec<u32>| Pick::List(indices.iter().map(|&index| index as usize).collect());
+        let axes = match selection {
+            Selection::Outer { rows, columns } => vec![list(rows), list(columns)],
+            Selection::Points(points) => vec![list(points)],
+        };
+        Self::of(&Picks { axes, paired: false }, order)
     }
 }

@@ -16,7 +16,7 @@ use crate::message::Held;
 use crate::{Error, Result, threads};
 
 /// Seek points take at most one part in this many of a field's bitmap and data.
-const SEEK_SHARE: u64 = 228;
+pub const SEEK_SHARE: u64 = 228;
 /// The fewest points between two seek points of a bitmap.
 const MIN_RANK_SPACING: usize = 2048;
 /// The fewest points that repay waking a thread.

@@ -8,6 +8,7 @@ mod lane;
 pub(crate) mod order;
 #[doc(hidden)]
 pub mod packing;
+mod pick;
 pub(crate) mod scale;
 pub(crate) mod seek;
 #[doc(hidden)]
@@ -19,7 +20,8 @@ mod tests;
 mod writer;
 
 pub use cutout::{Cutout, Selection};
-pub use field::Field;
+pub use field::{Field, SEEK_SHARE};
+pub use pick::{Pick, Picks, flat_positions};
 pub use simd::instruction_set;
 
 use crate::message::Held;

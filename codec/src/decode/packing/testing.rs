@@ -1,7 +1,7 @@
 //! Fields built from their sections, for the tests of the packings.
 
 use crate::decode::simd::at_every_level;
-use crate::decode::{Cutout, Field, Request, Selection};
+use crate::decode::{Cutout, Field, Picks, Request};
 use crate::grid::PointOrder;
 use crate::message::{Headers, Octets};
 use crate::{ErrorKind, Result};
@@ -82,8 +82,8 @@ impl Sample {
             data: 0..self.data.len() as u64,
             ..Headers::default()
         };
-        let cutout =
-            points.map(|points| Cutout::new(&Selection::Points(points.to_vec()), &self.order)).transpose()?;
+        let cutout = points.map(|points| Picks::points(points.iter().map(|&point| point as usize).collect()));
+        let cutout = cutout.map(|picks| Cutout::of(&picks, &self.order)).transpose()?;
         let mut values = vec![-7.0; points.map_or(self.order.rows * self.order.columns, <[u32]>::len)];
         let request = Request { cutout: cutout.as_ref(), ..Request::default() };
         Field::new(&headers, self.order.clone())?.decode(&file.as_slice(), &request, &mut values)?;

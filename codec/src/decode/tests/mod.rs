@@ -11,7 +11,7 @@ use super::scale::{Scale, Scaler, power};
 use super::seek::{Shares, Table};
 use super::simd::at_every_level;
 use super::sink::Offsets;
-use super::{Cutout, Field, Request, Sample, Selection};
+use super::{Cutout, Field, Pick, Picks, Request, Sample};
 use crate::grid::PointOrder;
 use crate::message::Held;
 use crate::message::{Headers, Octets};
@@ -128,19 +128,16 @@ impl Case {
     /// A cutout, and the row-major positions that it selects.
     fn cutout(&self, random: &mut Rng) -> (Cutout, Vec<u32>) {
         let PointOrder { rows, columns, .. } = self.order;
-        let selection = if random.bool() {
-            Selection::Points(random_indices(random, rows * columns))
+        let list = |indices: &[u32]| Pick::List(indices.iter().map(|&index| index as usize).collect());
+        let (axes, positions) = if random.bool() {
+            let points = random_indices(random, rows * columns);
+            (vec![list(&points)], points)
         } else {
-            Selection::Outer { rows: random_indices(random, rows), columns: random_indices(random, columns) }
+            let [some_rows, some_columns] = [rows, columns].map(|length| random_indices(random, length));
+            let in_row = |&row: &u32| some_columns.iter().map(move |column| row * columns as u32 + column);
+            (vec![list(&some_rows), list(&some_columns)], some_rows.iter().flat_map(in_row).collect())
         };
-        let positions = match &selection {
-            Selection::Points(points) => points.clone(),
-            Selection::Outer { rows, columns: picked } => rows
-                .iter()
-                .flat_map(|row| picked.iter().map(move |column| row * columns as u32 + column))
-                .collect(),
-        };
-        (Cutout::new(&selection, &self.order).unwrap(), positions)
+        (Cutout::of(&Picks { axes, paired: false }, &self.order).unwrap(), positions)
     }
 
     #[track_caller]
@@ -250,7 +247,7 @@ fn large_fields_split_across_threads() {
 #[test]
 fn a_point_with_seek_points_takes_a_small_part_of_the_field() {
     let order = PointOrder { rows: 500, columns: 600, ..PointOrder::default() };
-    let cutout = Cutout::new(&Selection::Points(vec![200_123]), &order).unwrap();
+    let cutout = Cutout::of(&Picks::points(vec![200_123]), &order).unwrap();
     let mut measured = 0;
     for seed in 0..24 {
         let mut random = Rng::with_seed(seed);
