@@ -106,6 +106,7 @@ pub(super) fn time_axes(
             steps: steps.map(|axis| axis.1),
             by_valid_time,
             rounding,
+            partners: Vec::new(),
         };
         (axes, Frame { dimensions, auxiliary: valid_time.into_iter().collect() })
     };

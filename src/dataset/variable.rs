@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::codec::CodecConfig;
 use super::family::Calendar;
 use crate::index::{ABSENT, Row, step_and_span};
+use crate::product::Timing;
 
 /// A variable's time dimensions. Each is absent or a sorted list of labels.
 #[derive(Clone, Debug)]
@@ -18,6 +19,25 @@ pub struct TimeAxes {
     /// Whether `times` are valid times.
     pub by_valid_time: bool,
     pub(super) rounding: i64,
+    /// By valid time, for a vector's component: the slots of the other component, sorted, where the two might
+    /// otherwise be taken from different runs.
+    pub(super) partners: Vec<VariableSlot>,
+}
+
+impl TimeAxes {
+    /// The reference time as the dataset has it.
+    pub fn rounded_reference(&self, timing: &Timing) -> i64 {
+        round(timing.reference.unwrap_or(0), self.rounding)
+    }
+
+    /// The positions of some times along the time and step dimensions; 0 where there is no such dimension.
+    pub(super) fn positions(&self, timing: &Timing) -> Option<[usize; 2]> {
+        let time = self.rounded_reference(timing) + if self.by_valid_time { timing.step } else { 0 };
+        let find = |axis: &Option<Arc<[i64]>>, label| {
+            axis.as_ref().map_or(Some(0), |axis| axis.binary_search(&label).ok())
+        };
+        Some([find(&self.times, time)?, find(&self.steps, step_and_span(timing).0)?])
+    }
 }
 
 /// The nearest multiple of `rounding`.
@@ -25,7 +45,7 @@ pub fn round(time: i64, rounding: i64) -> i64 {
     if rounding == 1 { time } else { (time + rounding / 2).div_euclid(rounding) * rounding }
 }
 
-/// Among fields that fit one place the lowest wins, and equal ones hold equal values.
+/// The order of the fields that fit one place, best first. Fields of equal rank are copies of each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank {
     is_preliminary: bool,
@@ -34,9 +54,12 @@ pub struct Rank {
     looks_back: bool,
 }
 
-/// One slot of a variable.
+/// The former name of [`VariableSlot`].
+pub type Member = VariableSlot;
+
+/// One slot of a variable: its fields at one level, member and so on, through time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Member {
+pub struct VariableSlot {
     /// Its row-major position along the variable's label dimensions.
     pub labels: usize,
     /// Its number in the catalogue.
@@ -54,7 +77,7 @@ pub struct Variable {
     /// The lengths of its label dimensions.
     pub label_lengths: Vec<usize>,
     /// Its slots, sorted.
-    pub members: Vec<Member>,
+    pub members: Vec<VariableSlot>,
     /// How its fields are decoded.
     pub codec: CodecConfig,
     /// Whether it holds only fields that lost their place in another variable: clashes, or preliminary data.
@@ -78,43 +101,64 @@ impl Variable {
         self.time_rank() + self.label_lengths.len()
     }
 
-    /// The members at one position along the label dimensions: final and preliminary data.
-    pub fn members_at(&self, labels: usize) -> &[Member] {
-        let first = self.members.partition_point(|member| member.labels < labels);
-        &self.members[first..first + self.members[first..].partition_point(|member| member.labels == labels)]
+    /// The slots at one position along the label dimensions: those of final and of preliminary data.
+    pub fn members_at(&self, labels: usize) -> &[VariableSlot] {
+        slots_at(&self.members, labels)
     }
 
-    /// Bounds on the reference times of the fields in a range of positions along the time dimension.
-    pub fn reference_times(&self, positions: RangeInclusive<usize>) -> RangeInclusive<i64> {
-        let Some(times) = &self.time.times else { return ABSENT..=ABSENT };
-        let (mut first, mut last) = (times[*positions.start()], times[*positions.end()]);
-        if self.time.by_valid_time {
-            (first, last) = (first - self.steps.end(), last - self.steps.start());
+    /// The slots of the vector's other component at one position along the label dimensions.
+    pub fn partners_at(&self, labels: usize) -> &[VariableSlot] {
+        slots_at(&self.time.partners, labels)
+    }
+
+    /// Disjoint ranges that hold the reference times of the fields in sorted ranges of the time dimension.
+    pub fn reference_times(&self, positions: &[RangeInclusive<usize>]) -> Vec<RangeInclusive<i64>> {
+        let Some(times) = &self.time.times else { return vec![ABSENT..=ABSENT] };
+        let steps = if self.time.by_valid_time { self.steps.clone() } else { 0..=0 };
+        let mut ranges = Vec::<RangeInclusive<i64>>::new();
+        for positions in positions {
+            let first = times[*positions.start()] - steps.end() - self.time.rounding / 2;
+            let last = times[*positions.end()] - steps.start() + self.time.rounding / 2;
+            match ranges.last_mut() {
+                Some(previous) if *previous.end() >= first => *previous = *previous.start()..=last,
+                _ => ranges.push(first..=last),
+            }
         }
-        first - self.time.rounding / 2..=last + self.time.rounding / 2
+        ranges
     }
 
-    /// The positions along the time and step dimensions (0 where there is none) that a member's row fits.
-    pub fn place(&self, member: &Member, row: &Row) -> Option<([usize; 2], Rank)> {
-        let timing = &row.timing;
+    /// Whether it takes the fields of its slots that have these times and this version.
+    pub(super) fn takes(&self, timing: &Timing, version: u32) -> bool {
         let (step, span) = step_and_span(timing);
-        if row.version != self.version
-            || Calendar::of(timing) != self.calendar
-            || self.windows.get(&step) != Some(&span)
-        {
-            return None;
-        }
-        let time = round(timing.reference.unwrap_or(0), self.time.rounding);
-        let time = if self.time.by_valid_time { time + timing.step } else { time };
-        let find = |axis: &Option<Arc<[i64]>>, label| {
-            axis.as_ref().map_or(Some(0), |axis| axis.binary_search(&label).ok())
-        };
+        version == self.version
+            && Calendar::of(timing) == self.calendar
+            && self.windows.get(&step) == Some(&span)
+    }
+
+    /// The positions along the time and step dimensions (0 where there is none) that a row of its own fits.
+    pub fn place(&self, slot: &VariableSlot, row: &Row) -> Option<([usize; 2], Rank)> {
+        self.takes(&row.timing, row.version).then(|| self.fit(slot, &row.timing))?
+    }
+
+    /// As [`Self::place`], for a row of the vector's other component, which may have steps that this one lacks.
+    pub fn place_partner(&self, slot: &VariableSlot, row: &Row) -> Option<([usize; 2], Rank)> {
+        let is_instant = row.timing.window == 0 && Calendar::of(&row.timing) == self.calendar;
+        let is_alike = self.takes(&row.timing, row.version) || (is_instant && row.version == self.version);
+        is_alike.then(|| self.fit(slot, &row.timing))?
+    }
+
+    fn fit(&self, slot: &VariableSlot, timing: &Timing) -> Option<([usize; 2], Rank)> {
         let rank = Rank {
-            is_preliminary: member.is_preliminary,
-            has_empty_window: span == 0,
+            is_preliminary: slot.is_preliminary,
+            has_empty_window: step_and_span(timing).1 == 0,
             lead: if self.time.by_valid_time { timing.step.unsigned_abs() } else { 0 },
             looks_back: self.time.by_valid_time && timing.step < 0,
         };
-        Some(([find(&self.time.times, time)?, find(&self.time.steps, step)?], rank))
+        Some((self.time.positions(timing)?, rank))
     }
+}
+
+fn slots_at(slots: &[VariableSlot], labels: usize) -> &[VariableSlot] {
+    let rest = &slots[slots.partition_point(|slot| slot.labels < labels)..];
+    &rest[..rest.partition_point(|slot| slot.labels == labels)]
 }

@@ -10,14 +10,13 @@ use super::table::{Columns, Schema};
 use crate::Result;
 use crate::inventory::Listing;
 use crate::message::{Extent, Headers, SharedSections};
-use crate::product::{Series, Timing};
+use crate::product::{Series, Timing, calendar};
 use crate::tables::{Label, Quantity};
 
 /// The `time` of a field with a placeholder date, and the `lead_month` of one that is not monthly.
 pub(crate) const ABSENT: i64 = i64::MIN;
 /// Times, steps and windows stay below this many seconds, so that their sums cannot overflow.
 pub(crate) const MAX_SECONDS: i64 = 1 << 56;
-const MEAN_MONTH: i64 = 2_629_746;
 const FINGERPRINT_BITS: u32 = 20;
 
 /// One GRIB field.
@@ -77,7 +76,7 @@ impl Row {
 /// The step's label and the window's length: in months for monthly products, else in seconds.
 pub(crate) fn step_and_span(timing: &Timing) -> (i64, i64) {
     match timing.lead_month {
-        Some(lead) => (i64::from(lead), (timing.window + MEAN_MONTH / 2).div_euclid(MEAN_MONTH)),
+        Some(lead) => (i64::from(lead), calendar::whole_months(timing.window)),
         None => (timing.step, timing.window),
     }
 }

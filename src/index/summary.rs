@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::row::{MAX_SECONDS, Row, is_plausible};
 use super::{MAX_AXIS_LENGTH, axis_too_long, damaged};
@@ -32,15 +33,22 @@ impl Stamp {
     }
 }
 
-/// What one slot holds.
+/// The former name of [`SlotTimes`].
+pub type Holding = SlotTimes;
+
+/// The times at which one slot has fields.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Holding {
+pub struct SlotTimes {
     /// Its number in [`Summary::schedules`].
     pub schedule: u32,
     /// The first valid time; 0 for fields with no date.
     pub first: i64,
     /// The last valid time.
     pub last: i64,
+    /// The wrapping sum of a hash of each row's times and version. Slots with equal digests have their fields at
+    /// the same runs and steps. Format 1 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<u32>,
 }
 
 /// The times of a whole index.
@@ -53,7 +61,7 @@ pub struct Summary {
     /// The distinct sorted sets of stamps. Most slots share a few.
     pub schedules: Vec<Vec<Stamp>>,
     /// By slot; `None` for one whose fields have all been removed.
-    pub holdings: Vec<Option<Holding>>,
+    pub holdings: Vec<Option<SlotTimes>>,
 }
 
 impl Summary {
@@ -85,7 +93,12 @@ impl Summary {
         for (slot, holding) in (0..).zip(&mut self.holdings) {
             let run = runs.next_if(|run| run[0].slot == slot).unwrap_or_default();
             let (mut first, mut last) = holding.map_or((i64::MAX, i64::MIN), |held| (held.first, held.last));
-            for row in run {
+            let mut digest = holding.map_or(Some(0), |held| held.digest);
+            // Repeats are next to each other, and count once.
+            for row in
+                run.chunk_by(|a, b| (a.timing, a.version) == (b.timing, b.version)).map(|rows| &rows[0])
+            {
+                digest = digest.map(|sum| sum.wrapping_add(hash_of_times(row)));
                 let valid = row.timing.reference.map_or(0, |time| {
                     times.insert(time);
                     valid_times.insert(time + row.timing.step);
@@ -95,13 +108,18 @@ impl Summary {
             }
             if holding.is_some() || !run.is_empty() {
                 let schedule = schedules.extended(&old, holding.map(|held| held.schedule), run);
-                *holding = Some(Holding { schedule, first, last });
+                *holding = Some(SlotTimes { schedule, first, last, digest });
             }
         }
         self.schedules = schedules.distinct;
         merge(&mut self.times, times)?;
         merge(&mut self.valid_times, valid_times)
     }
+}
+
+fn hash_of_times(row: &Row) -> u32 {
+    let numbers = [row.time(), row.timing.step, row.timing.window, row.version.into()];
+    xxh3_64(numbers.map(i64::to_le_bytes).as_flattened()) as u32
 }
 
 /// A new list of schedules, which leaves behind those that no slot uses any more.

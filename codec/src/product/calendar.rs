@@ -6,16 +6,23 @@ use jiff::civil::{Date, DateTime};
 pub const MINUTE: i64 = 60;
 pub const HOUR: i64 = 60 * MINUTE;
 pub const DAY: i64 = 24 * HOUR;
-const YEAR: i64 = 365 * DAY;
+pub(crate) const YEAR: i64 = 365 * DAY;
+/// The mean length of a month.
+const MONTH: i64 = 2_629_746;
+/// Well past any date that can be coded, and safe to add.
+const LONGEST: i64 = 100_000 * YEAR;
 
 const EPOCH: Date = Date::constant(1970, 1, 1);
 /// Earlier years are placeholders, such as ICON's year 1.
 const FIRST_REAL_YEAR: i64 = 1000;
 const LAST_REAL_YEAR: i64 = 9999;
 
+/// The former name of [`CodedDate`].
+pub type Stamp = CodedDate;
+
 /// A date and time as coded, which may be no real one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Stamp {
+pub struct CodedDate {
     pub(crate) year: i64,
     pub(crate) month: u8,
     pub(crate) day: u8,
@@ -24,7 +31,7 @@ pub struct Stamp {
     pub(crate) second: u8,
 }
 
-impl Stamp {
+impl CodedDate {
     /// From the seven octets in which GRIB2 always codes a date.
     pub(crate) fn from_octets(octets: &[u8]) -> Option<Self> {
         let &[high, low, month, day, hour, minute, second] = octets.first_chunk()?;
@@ -39,6 +46,30 @@ impl Stamp {
             day: (date % 100) as u8,
             ..Self::default()
         }
+    }
+
+    /// The start of the month that has a time, in seconds since 1970.
+    pub(crate) fn month_of(time: i64) -> Self {
+        let time = datetime(time);
+        Self { year: time.year().into(), month: time.month() as u8, day: 1, ..Self::default() }
+    }
+
+    /// Whether its month has such a day, and its day such a time.
+    pub(crate) fn exists(self) -> bool {
+        let is_day = |year| Date::new(year, self.month.cast_signed(), self.day.cast_signed()).is_ok();
+        let fits = |count: u8, most: u8| count <= most || count == u8::MAX;
+        self.year.try_into().is_ok_and(is_day)
+            && fits(self.hour, 24)
+            && fits(self.minute, 60)
+            && fits(self.second, 60)
+    }
+
+    /// The date and time at some seconds since 1970.
+    pub(crate) fn at(time: i64) -> Self {
+        let at = datetime(time);
+        let [day, hour, minute, second] =
+            [at.day(), at.hour(), at.minute(), at.second()].map(i8::cast_unsigned);
+        Self { day, hour, minute, second, ..Self::month_of(time) }
     }
 
     /// Seconds since 1970, unless the date is a placeholder. Hour 24 is the next midnight.
@@ -80,8 +111,7 @@ impl Stamp {
     /// As [`Self::lead_month`], if the `window` that ends `step` seconds on is one calendar month.
     pub(crate) fn lead_of_whole_month(self, step: i64, window: i64) -> Option<i32> {
         let end = self.seconds().filter(|_| (28 * DAY..=31 * DAY).contains(&window))? + step;
-        let start = datetime(end - window);
-        let month = Self { year: start.year().into(), month: start.month() as u8, day: 1, ..Self::default() };
+        let month = Self::month_of(end - window);
         let is_whole = (month.seconds()?, month.plus_months(1).seconds()?) == (end - window, end);
         self.lead_month(month).filter(|_| is_whole)
     }
@@ -96,9 +126,19 @@ pub fn datetime(seconds: i64) -> DateTime {
     DateTime::from(EPOCH).saturating_add(SignedDuration::from_secs(seconds))
 }
 
+/// The nearest whole number of months in some seconds.
+pub fn whole_months(seconds: i64) -> i64 {
+    seconds.saturating_add(MONTH / 2).div_euclid(MONTH)
+}
+
 /// The inverse of [`datetime`].
 pub fn seconds(time: DateTime) -> i64 {
     time.duration_since(EPOCH.into()).as_secs()
+}
+
+/// The same day and time some months on, or the last day of a month that is too short.
+pub(crate) fn months_later(time: i64, months: i64) -> Option<i64> {
+    datetime(time).checked_add(jiff::Span::new().try_months(months).ok()?).ok().map(seconds)
 }
 
 /// A unit of time from GRIB2's code table 4.4.
@@ -132,6 +172,15 @@ impl Unit {
         Some(Self { seconds, months })
     }
 
+    /// The time a [`span`] of these units later. Months and years are those of the calendar.
+    pub(crate) fn later(self, time: i64, span: i64) -> Option<i64> {
+        if self.months > 0 && span % self.seconds == 0 {
+            months_later(time, span / self.seconds * self.months)
+        } else {
+            time.checked_add(span).filter(|_| span.abs() <= LONGEST)
+        }
+    }
+
     /// From GRIB1's table 4, which differs in two codes.
     pub(crate) fn from_grib1(code: u8) -> Option<Self> {
         Self::from_grib2(if matches!(code, 13 | 14) { code + 1 } else { code })
@@ -140,8 +189,6 @@ impl Unit {
 
 /// `count` units in seconds. No time at all needs no unit, and producers leave that one unset.
 pub(crate) fn span(count: i64, unit: Option<Unit>) -> crate::Result<i64> {
-    /// Well past any date that can be coded, and safe to add.
-    const LONGEST: i64 = 100_000 * YEAR;
     match unit {
         _ if count == 0 => Ok(0),
         Some(unit) => (count.checked_mul(unit.seconds).filter(|seconds| seconds.abs() <= LONGEST))

@@ -1,7 +1,8 @@
 //! GRIB1's product definition section.
 
-use super::calendar::{self, Stamp, Unit};
-use super::{Series, Timing, local};
+use super::calendar::{self, CodedDate, Unit};
+use super::runs::CodedRuns;
+use super::{Reading, Series, Timing, instants, local};
 use crate::Result;
 use crate::message::{Headers, Octets};
 
@@ -10,6 +11,7 @@ const KEPT: std::ops::Range<usize> = 3..21;
 const LOCAL_OFFSET: usize = 40;
 /// The time range indicator of a sum, which may span a month by chance.
 const ACCUMULATION: u8 = 4;
+const MISSING_LEAD: i64 = 0xffff;
 
 /// What P1 and P2 mean under a time range indicator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,11 +46,11 @@ impl Periods {
     }
 }
 
-pub(super) fn parse(headers: &Headers<'_>) -> Result<(Series, Timing)> {
+pub(super) fn parse(headers: &Headers<'_>, reading: Reading) -> Result<(Series, Timing)> {
     let pds = &headers.product;
     let mut series =
         Series { edition: 1, centre: pds.u8(5)?.into(), sub_centre: pds.u8(26)?.into(), ..Series::default() };
-    let stamp = reference(pds)?;
+    let date = reference(pds)?;
     let periods = Periods::of(pds.u8(21)?.into());
 
     series.product.extend_from_slice(&pds.bytes[KEPT]);
@@ -59,25 +61,61 @@ pub(super) fn parse(headers: &Headers<'_>) -> Result<(Series, Timing)> {
     zero(19, if matches!(periods, Periods::Runs | Periods::Climate) { 19 } else { 20 });
 
     let mut timing = timing(pds, periods)?;
-    timing.reference = stamp.seconds();
+    timing.reference = date.seconds();
     if timing.lead_month.is_none() && pds.u8(21)? != ACCUMULATION {
-        timing.lead_month = stamp.lead_of_whole_month(timing.step, timing.window);
+        timing.lead_month = date.lead_of_whole_month(timing.step, timing.window);
     }
     if timing.reference.is_none() {
-        series.nominal_date = stamp.nominal();
+        series.nominal_date = date.nominal();
     }
     let extension = pds.bytes.get(LOCAL_OFFSET..).unwrap_or_default();
-    if let Some(local::Season { month, lead }) = local::parse(&mut series, extension, stamp) {
-        timing.lead_month = if lead == 0 { stamp.lead_month(month) } else { Some(lead as i32) };
+    if let Some(local::Season { month, lead }) = local::parse(&mut series, extension, date) {
+        timing.lead_month = match lead {
+            // Members of a lagged ensemble start some minutes after midnight.
+            0 | MISSING_LEAD if reading == Reading::Intended => {
+                CodedDate { minute: 0, ..date }.lead_month(month)
+            }
+            0 => date.lead_month(month),
+            _ => Some(lead as i32),
+        };
         let bounds = month.seconds().zip(month.plus_months(1).seconds());
         timing.window = bounds.map_or(0, |(start, end)| end - start);
+    } else if reading == Reading::Intended {
+        take_as_intended(pds, &mut series, &mut timing)?;
     }
     Ok((series, timing))
 }
 
-fn reference(pds: &Octets<'_>) -> Result<Stamp> {
+fn take_as_intended(pds: &Octets<'_>, series: &mut Series, timing: &mut Timing) -> Result<()> {
+    const DEVIATION_OF_STEPS: u8 = 119;
+    let (indicator, unit) = (pds.u8(21)?, Unit::from_grib1(pds.u8(18)?));
+    if matches!(indicator, 0 | 1 | 10) {
+        let coded = [pds.u8(4)?, pds.u8(9)?, indicator];
+        if let Some(intended) = instants::grib1_indicator(series, coded, timing) {
+            series.product[21 - 1 - KEPT.start] = intended;
+        }
+    }
+    let Some(unit) = unit else { return Ok(()) };
+    let (p1, p2) = (pds.u8(19)?.into(), pds.u8(20)?.into());
+    let count = i64::from(pds.u16(22)?) + i64::from(pds.u8(24)?);
+    if indicator == DEVIATION_OF_STEPS && !series.has_local_time_ranges() {
+        *timing = Timing { reference: timing.reference, ..self::timing(pds, Periods::Steps)? };
+    }
+    if indicator >= 113 && (CodedRuns { indicator, p1, p2, unit, count }).apply(series, timing) {
+        return Ok(());
+    }
+    if let Some(reference) = timing.reference.filter(|_| unit.months > 0)
+        && let Some(start) = unit.later(reference, timing.step - timing.window)
+        && let Some(end) = unit.later(reference, timing.step)
+    {
+        (timing.step, timing.window) = (end - reference, end - start);
+    }
+    Ok(())
+}
+
+fn reference(pds: &Octets<'_>) -> Result<CodedDate> {
     let (year, century) = (pds.u8(13)?, pds.u8(25)?);
-    Ok(Stamp {
+    Ok(CodedDate {
         year: if year == u8::MAX { 0 } else { (i64::from(century) - 1) * 100 + i64::from(year) },
         month: pds.u8(14)?,
         day: pds.u8(15)?,

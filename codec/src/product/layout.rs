@@ -114,15 +114,18 @@ impl Item {
 
 /// Keys that occur once, or as often as a counter says.
 #[derive(Debug, Default)]
-struct Run {
+struct Block {
     items: Vec<Item>,
     counter: Option<usize>,
 }
 
-/// The keys of one template.
+/// The former name of [`Template`].
+pub type Layout = Template;
+
+/// The keys of one template or local definition, in octet order.
 #[derive(Debug)]
-pub struct Layout {
-    runs: Vec<Run>,
+pub struct Template {
+    blocks: Vec<Block>,
 }
 
 /// More lists than any template has.
@@ -137,10 +140,10 @@ pub struct Walked {
     pub(crate) lacks: Option<&'static str>,
 }
 
-impl Layout {
+impl Template {
     /// The layout in row `family.number`, read on first use.
     pub fn get(family: &'static str, number: u16) -> Option<&'static Self> {
-        type Numbered = HashMap<(&'static str, u16), (&'static str, OnceLock<Layout>)>;
+        type Numbered = HashMap<(&'static str, u16), (&'static str, OnceLock<Template>)>;
         static NUMBERED: LazyLock<Numbered> = LazyLock::new(|| {
             let numbered = |row: &'static str| {
                 let (name, text) = row.split_once('\t')?;
@@ -153,7 +156,7 @@ impl Layout {
     }
 
     fn from_text(text: &'static str) -> Self {
-        let mut layout = Self { runs: vec![Run::default()] };
+        let mut layout = Self { blocks: vec![Block::default()] };
         layout.append(text);
         layout
     }
@@ -171,17 +174,17 @@ impl Layout {
                 };
                 let width = width.parse().expect("a width is a number");
                 let item = Item { name, width, role: Role::of(name), form, counter: None };
-                self.runs.last_mut().expect("there is always a run").items.push(item);
+                self.blocks.last_mut().expect("there is always a block").items.push(item);
             } else {
                 let counter = token.strip_suffix('(').map(|name| self.counter_for(name));
-                self.runs.push(Run { items: Vec::new(), counter });
+                self.blocks.push(Block { items: Vec::new(), counter });
             }
         }
     }
 
     fn counter_for(&mut self, name: &str) -> usize {
-        let next = self.runs.iter().filter(|run| run.counter.is_some()).count();
-        let mut items = self.runs.iter_mut().flat_map(|run| &mut run.items);
+        let next = self.blocks.iter().filter(|block| block.counter.is_some()).count();
+        let mut items = self.blocks.iter_mut().flat_map(|block| &mut block.items);
         *items.rfind(|item| item.name == name).expect("a list follows its length").counter.get_or_insert(next)
     }
 
@@ -189,9 +192,9 @@ impl Layout {
     #[inline]
     pub fn walk(&self, octets: &[u8], mut visit: impl FnMut(&Item, usize)) -> Walked {
         let (mut length, mut counts) = (0, [0; COUNTERS]);
-        for run in &self.runs {
-            for _ in 0..run.counter.map_or(1, |counter| counts[counter]) {
-                for item in &run.items {
+        for block in &self.blocks {
+            for _ in 0..block.counter.map_or(1, |counter| counts[counter]) {
+                for item in &block.items {
                     let Some(own) = octets.get(length..length + item.width) else {
                         return Walked { length, lacks: Some(item.name) };
                     };

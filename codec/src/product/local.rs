@@ -1,8 +1,8 @@
 //! The local definitions of ECMWF (both editions) and NCEP's GRIB1 ensemble extension.
 
 use super::Series;
-use super::calendar::Stamp;
-use super::layout::{Layout, Role};
+use super::calendar::CodedDate;
+use super::layout::{Role, Template};
 
 const NCEP: u16 = 7;
 const NCEP_ENSEMBLE_PRODUCTS: u16 = 2;
@@ -10,13 +10,13 @@ const NCEP_ENSEMBLE_PRODUCTS: u16 = 2;
 /// The month that a seasonal product describes.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Season {
-    pub(super) month: Stamp,
+    pub(super) month: CodedDate,
     /// The lead as coded; 0 if it is not.
     pub(super) lead: i64,
 }
 
 /// The layout of a local definition, whose `octets` start with its number.
-pub(super) fn layout(series: &Series, octets: &[u8]) -> Option<&'static Layout> {
+pub(super) fn layout(series: &Series, octets: &[u8]) -> Option<&'static Template> {
     let (family, number) = match (series.edition, octets) {
         (1, &[number, ..]) if series.follows_ecmwf() => ("ecmwf1", u16::from(number)),
         (1, &[1, ..]) if (series.centre, series.sub_centre) == (NCEP, NCEP_ENSEMBLE_PRODUCTS) => ("ncep1", 1),
@@ -27,11 +27,11 @@ pub(super) fn layout(series: &Series, octets: &[u8]) -> Option<&'static Layout> 
         (2, &[high, low, ..]) if series.follows_ecmwf() => ("ecmwf2", u16::from_be_bytes([high, low])),
         _ => return None,
     };
-    (number != 0).then(|| Layout::get(family, number).or_else(|| Layout::get(family, 0)))?
+    (number != 0).then(|| Template::get(family, number).or_else(|| Template::get(family, 0)))?
 }
 
 /// Keeps the lasting part of a local definition in `series`.
-pub(super) fn parse(series: &mut Series, octets: &[u8], reference: Stamp) -> Option<Season> {
+pub(super) fn parse(series: &mut Series, octets: &[u8], reference: CodedDate) -> Option<Season> {
     let (mut month, mut lead) = (0, 0);
     layout(series, octets)?.walk(octets, |item, at| {
         let own = &octets[at..at + item.width];
@@ -50,6 +50,6 @@ pub(super) fn parse(series: &mut Series, octets: &[u8], reference: Stamp) -> Opt
         };
         series.local.extend(own.iter().map(|&octet| if lasts { octet } else { 0 }));
     });
-    let month = Stamp::from_digits(month * 100 + 1);
+    let month = CodedDate::from_digits(month * 100 + 1);
     month.seconds().map(|_| Season { month, lead })
 }

@@ -3,10 +3,12 @@
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::layout::{Layout, Role};
-use super::{Keys, grib2, local, translate};
+use super::layout::{Role, Template};
+use super::{Keys, Runs, grib2, local, translate};
 
 pub(super) const ECMWF: u16 = 98;
+pub(super) const DWD: u16 = 78;
+pub(super) const JMA: u16 = 34;
 
 /// Everything in the headers that tells fields apart, except grid and [`Timing`](super::Timing).
 ///
@@ -42,6 +44,15 @@ pub struct Series {
     /// On an unstructured grid, whether values lie at cells, edges or vertices.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) mesh_element: Option<u8>,
+    /// The statistic that the producer means, where it codes another or none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) statistic: Option<i64>,
+    /// For a statistic over many runs, what it takes from each.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runs: Option<Runs>,
+    /// For NDFD's coded weather and hazards, the key that each value stands for: one on each line, from value 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_list: Option<Box<str>>,
     /// GRIB2's template, or GRIB1's PDS from octet 4, with times and varying keys zeroed.
     #[serde(with = "hex")]
     pub(super) product: SmallVec<[u8; 64]>,
@@ -51,19 +62,51 @@ pub struct Series {
 }
 
 impl Series {
+    /// The MARS classes of ERA5 and ERA5-Land.
+    pub(super) const ERA5: u16 = 23;
+    const ERA5_LAND: u16 = 33;
+
+    /// A key near the start of ECMWF's local definition, read without interpreting the rest.
+    fn mars_key(&self, name: &str) -> Option<u16> {
+        let mut value = None;
+        local::layout(self, &self.local)?.walk(&self.local, |item, at| {
+            if item.name == name {
+                value = item.read(&self.local[at..at + item.width]).value.try_into().ok();
+            }
+        });
+        value
+    }
+
+    pub(super) fn mars_class(&self) -> Option<u16> {
+        self.mars_key("marsClass")
+    }
+
+    pub(super) fn mars_stream(&self) -> Option<u16> {
+        self.mars_key("marsStream")
+    }
+
+    pub(super) fn is_era5(&self) -> bool {
+        matches!(self.mars_class(), Some(Self::ERA5 | Self::ERA5_LAND))
+    }
+
     /// Whether ECMWF's local definitions and tables apply.
     pub fn follows_ecmwf(&self) -> bool {
         self.centre == ECMWF || self.sub_centre == ECMWF
     }
 
-    /// Whether NCEP's local codes apply, as they do at all centres of the United States.
+    /// Whether NCEP's local codes apply, as they do at the centres that write with its tables.
     pub fn follows_ncep(&self) -> bool {
-        matches!(self.centre, 7..=9 | 52 | 57..=60 | 161)
+        matches!(self.centre, 7..=9 | 59)
+    }
+
+    /// Whether GRIB1's time ranges 118 to 122 are extremes and the like over one window, and not what WMO says.
+    pub(super) fn has_local_time_ranges(&self) -> bool {
+        self.follows_ecmwf() || self.centre == DWD
     }
 
     /// The layouts of its product and of its local definition.
-    pub fn layouts(&self) -> [Option<&'static Layout>; 2] {
-        let product = if self.edition == 1 { Layout::get("pds", 0) } else { grib2::layout(self) };
+    pub fn layouts(&self) -> [Option<&'static Template>; 2] {
+        let product = if self.edition == 1 { Template::get("pds", 0) } else { grib2::layout(self) };
         [product, local::layout(self, &self.local)]
     }
 
@@ -85,6 +128,7 @@ impl Series {
         if self.edition == 1 {
             translate::add_grib2_keys(self, &mut keys);
         }
+        translate::add_intended_statistic(self, &mut keys);
         keys
     }
 }

@@ -1,20 +1,39 @@
 //! GRIB1's levels, time ranges and ensembles under GRIB2's keys, so that one set of rules names both.
 
+use super::calendar::{HOUR, MINUTE};
 use super::grib1::Periods;
+use super::series::JMA;
 use super::{Keys, SURFACE_KEYS, Series};
 use crate::message::Octets;
 
 /// Added to a GRIB1 code that GRIB2 lacks.
-const GRIB1_ONLY: i64 = 1000;
+pub(super) const GRIB1_ONLY: i64 = 1000;
 
 pub(super) fn add_grib2_keys(series: &Series, keys: &mut Keys) {
     add_level(series, keys);
-    add_statistic(keys);
+    add_statistic(series, keys);
     if series.follows_ecmwf() {
         add_ecmwf_ensemble(keys);
         add_ecmwf_probability(keys);
     } else {
         add_ncep_ensemble(keys);
+    }
+}
+
+/// Puts the statistic that the producer means in place of the one that it coded.
+pub(super) fn add_intended_statistic(series: &Series, keys: &mut Keys) {
+    if let Some(statistic) = series.statistic {
+        keys.set("typeOfStatisticalProcessing", statistic);
+        // NCEP's local statistics give these octets other meanings.
+        for name in ["lengthOfTimeRange", "indicatorOfUnitForTimeRange", "timeIncrement"] {
+            keys.remove(name);
+        }
+    }
+    let lacks_interval = keys.get("intervalOfReferenceTimes").or(keys.get("timeIncrement")).is_none();
+    if let Some(runs) = series.runs.filter(|_| lacks_interval) {
+        let is_hours = runs.interval % HOUR == 0;
+        keys.set("intervalOfReferenceTimes", runs.interval / if is_hours { HOUR } else { MINUTE });
+        keys.set("unitOfTimeRange", is_hours.into());
     }
 }
 
@@ -59,7 +78,8 @@ fn surfaces(series: &Series, code: i64, level: i64) -> (Coded, Option<Coded>) {
         201 => ((1, 0, 0), Some((9, 0, 0))),
         236 if series.follows_ncep() => layer(236, top, bottom, 0),
         204.. if series.follows_ncep() => single(code, 0),
-        126 | 210 => single(100, 0),
+        126 if series.follows_ncep() => single(100, 0),
+        210 if series.follows_ecmwf() || series.centre == JMA => single(100, 0),
         _ => single(GRIB1_ONLY + code, 0),
     }
 }
@@ -81,7 +101,7 @@ fn add_level(series: &Series, keys: &mut Keys) {
     }
 }
 
-fn add_statistic(keys: &mut Keys) {
+fn add_statistic(series: &Series, keys: &mut Keys) {
     let Some(indicator) = keys.get("timeRangeIndicator") else { return };
     let periods = Periods::of(indicator);
     if !matches!(periods, Periods::Runs | Periods::Climate) {
@@ -98,6 +118,9 @@ fn add_statistic(keys: &mut Keys) {
         (3 | 6 | 7, _) => 0,
         (4, _) => 1,
         (5, _) => 4,
+        (118, _) if !series.has_local_time_ranges() => 7,
+        (119, _) if !series.has_local_time_ranges() => 6,
+        (120..=122, _) if !series.has_local_time_ranges() => GRIB1_ONLY + indicator,
         (118, _) => 2,
         (119, _) => 3,
         (120, _) => 5,
