@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::grid::{Direction, Grid, GridDefinition, PointOrder};
+use crate::grid::{Direction, Grid, Meridian, PointOrder};
 use crate::message::Headers;
 use crate::options::FloatType;
 use crate::{Error, Result};
@@ -13,25 +13,54 @@ pub const CODEC_NAME: &str = "gribzarr";
 /// GRIB2's packing templates that need nothing of the grid but the number of points.
 const GRIDLESS_PACKINGS: [u16; 11] = [0, 2, 3, 4, 40, 41, 42, 61, 200, 40_000, 40_010];
 
-/// What a decoder needs besides a chunk's bytes. Its serialised form is a file format.
+/// What a decoder needs besides a chunk's bytes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(from = "Stored", into = "Stored")]
 pub struct CodecConfig {
     /// How the array's rows and columns run; absent keeps each message's own direction.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub direction: Option<Direction>,
     /// Decoded values that read as NaN.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sentinels: Vec<f64>,
     /// The lengths of the grid's dimensions. A chunk that has no grid section needs them.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub shape: Option<Vec<usize>>,
     /// The order of the points of such a chunk; absent means row by row, in `direction`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub scanning_mode: Option<ScanningMode>,
     /// The array's type, for Zarr v2, which does not tell it to a codec.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub dtype: Option<FloatType>,
+}
+
+/// A [`CodecConfig`] as a file format.
+///
+/// `west` stands beside `direction`, not in it, because there a decoder that does not know it refuses it.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Stored {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    direction: Option<Direction>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    west: Option<Meridian>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    sentinels: Vec<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shape: Option<Vec<usize>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scanning_mode: Option<ScanningMode>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dtype: Option<FloatType>,
+}
+
+impl From<Stored> for CodecConfig {
+    fn from(Stored { direction, west, sentinels, shape, scanning_mode, dtype }: Stored) -> Self {
+        let direction = direction.map(|direction| Direction { west, ..direction });
+        Self { direction, sentinels, shape, scanning_mode, dtype }
+    }
+}
+
+impl From<CodecConfig> for Stored {
+    fn from(CodecConfig { direction, sentinels, shape, scanning_mode, dtype }: CodecConfig) -> Self {
+        let west = direction.and_then(|direction| direction.west);
+        Self { direction, west, sentinels, shape, scanning_mode, dtype }
+    }
 }
 
 /// The first four bits of GRIB2's flag table 3.4.
@@ -59,18 +88,24 @@ impl ScanningMode {
 
     /// The mode of points that are stored just as an array that runs in `direction` has them.
     pub fn along_rows(direction: Option<Direction>) -> Self {
-        let Direction { westward, northward } = direction.unwrap_or_default();
+        let Direction { westward, northward, .. } = direction.unwrap_or_default();
         Self(u8::from(westward) * Self::WESTWARD + u8::from(northward) * Self::NORTHWARD)
     }
 
-    /// A field's mode, if that and a shape can stand in for its grid section.
+    /// [`Self::within`] an array that runs as the field does.
     pub fn of(headers: &Headers<'_>) -> Option<Self> {
-        let grid = Grid::new(&GridDefinition::of(headers).ok()?).ok()?;
-        let PointOrder { column_major, alternating, line_lengths, .. } = grid.point_order(None);
+        Self::within(headers, None)
+    }
+
+    /// A field's mode, if that and a shape can stand in for its grid section in an array that runs `facing`.
+    pub fn within(headers: &Headers<'_>, facing: Option<Direction>) -> Option<Self> {
+        let grid = Grid::of(headers).ok()?;
+        let PointOrder { column_major, alternating, line_lengths, roll, .. } = grid.point_order(facing);
         let is_plain =
             if grid.direction().is_some() { line_lengths.is_none() } else { !alternating && !column_major };
         let order = u8::from(column_major) * Self::COLUMN_MAJOR + u8::from(alternating) * Self::ALTERNATING;
-        (is_plain && needs_no_grid(headers)).then_some(Self(Self::along_rows(grid.direction()).0 + order))
+        (is_plain && roll == 0 && needs_no_grid(headers))
+            .then_some(Self(Self::along_rows(grid.direction()).0 + order))
     }
 }
 

@@ -20,7 +20,7 @@ pub struct Cutout {
     pub(super) length: usize,
     /// The stored points to decode: sorted and disjoint.
     pub(super) spans: Vec<Range<usize>>,
-    plan: Plan,
+    picking: Picking,
     /// The same for packings that reverse odd lines themselves.
     twin: OnceLock<Result<Box<Self>>>,
 }
@@ -45,24 +45,25 @@ impl Run {
     }
 }
 
+/// How to copy the selected points from stored order to their places in the result.
 #[derive(Debug, Default)]
-struct Plan {
+struct Picking {
     /// Each ends before the next begins.
     runs: Vec<Run>,
     /// Places to copy from and to, in order, for points that are selected again.
     repeats: Vec<(usize, usize)>,
 }
 
-impl Plan {
+impl Picking {
     /// From stored points and their places.
     fn new(picks: impl Iterator<Item = (usize, usize)>) -> Self {
         let mut picks: Vec<_> = picks.collect();
         picks.sort_unstable();
-        let mut plan = Self::default();
+        let mut picking = Self::default();
         for (point, place) in picks {
-            plan.push(point, place);
+            picking.push(point, place);
         }
-        plan
+        picking
     }
 
     fn push(&mut self, point: usize, place: usize) {
@@ -82,6 +83,7 @@ impl Plan {
 
     /// Plans one line in each direction and repeats that, so the work follows the sides of a box.
     fn outer(lines: &Lines, rows: &Pick, columns: &Pick) -> Self {
+        let columns = &Pick::List(columns.indices().map(|column| lines.order.unrolled(column)).collect());
         let (across, across_step, along, along_step, length) = if lines.order.column_major {
             (columns, 1, rows, columns.count(), lines.order.rows)
         } else {
@@ -95,19 +97,19 @@ impl Plan {
             (0..).zip(across.indices()).map(|(n, index)| (lines.of_output(index), n * across_step)).collect();
         picked.sort_unstable_by_key(|(line, _)| line.stored.start);
 
-        let mut plan = Self::default();
+        let mut picking = Self::default();
         for same in picked.chunk_by(|(a, _), (b, _)| a.stored == b.stored) {
             let (line, base) = &same[0];
             let template = &templates[usize::from(line.reversed)];
             let moved =
                 |run: &Run| Run { first: line.stored.start + run.first, place: base + run.place, ..*run };
-            plan.runs.extend(template.runs.iter().map(moved));
-            plan.repeats.extend(template.repeats.iter().map(|(from, to)| (base + from, base + to)));
+            picking.runs.extend(template.runs.iter().map(moved));
+            picking.repeats.extend(template.repeats.iter().map(|(from, to)| (base + from, base + to)));
             for (_, again) in &same[1..] {
-                plan.repeats.extend(places().map(|place| (base + place, again + place)));
+                picking.repeats.extend(places().map(|place| (base + place, again + place)));
             }
         }
-        plan
+        picking
     }
 }
 
@@ -125,21 +127,21 @@ impl Cutout {
             return Err(Error::usage(format!("the selection is off the grid, whose shape is {shape:?}")));
         }
         let length = picks.shape().iter().product();
-        let plan = match picks.as_outer() {
-            Some((rows, columns)) if !lines.is_ragged() => Plan::outer(&lines, rows, columns),
+        let picking = match picks.as_outer() {
+            Some((rows, columns)) if !lines.is_ragged() => Picking::outer(&lines, rows, columns),
             _ => {
                 let positions = flat_positions(&picks.axes, picks.paired, &shape);
-                Plan::new(positions.map(|position| lines.stored(position)).zip(0..))
+                Picking::new(positions.map(|position| lines.stored(order.unrolled(position))).zip(0..))
             }
         };
         let mut spans: Vec<Range<usize>> = Vec::new();
-        for run in &plan.runs {
+        for run in &picking.runs {
             match spans.last_mut() {
                 Some(span) if run.first - span.end < MIN_GAP => span.end = run.end(),
                 _ => spans.push(run.first..run.end()),
             }
         }
-        Ok(Self { picks: picks.clone(), order: lines.order, length, spans, plan, twin: OnceLock::new() })
+        Ok(Self { picks: picks.clone(), order: lines.order, length, spans, picking, twin: OnceLock::new() })
     }
 
     /// This selection for a field in `order`, which may differ from the plan's in alternating only.
@@ -159,7 +161,7 @@ impl Cutout {
     /// Calls come in rising order and share `cursor`, which starts at 0.
     pub(super) fn pick<T: Copy>(&self, cursor: &mut usize, first: usize, values: &[T], out: &mut [T]) {
         let end = first + values.len();
-        while let Some(run) = self.plan.runs.get(*cursor).filter(|run| run.first < end) {
+        while let Some(run) = self.picking.runs.get(*cursor).filter(|run| run.first < end) {
             if (run.stride, run.step) == (1, 1) {
                 let (start, stop) = (first.max(run.first), end.min(run.end()));
                 out[run.place(start - run.first)..][..stop - start]
@@ -179,7 +181,7 @@ impl Cutout {
 
     /// Fills the places of points that are selected more than once, after all are picked.
     pub(super) fn repeat<T: Copy>(&self, out: &mut [T]) {
-        for &(from, to) in &self.plan.repeats {
+        for &(from, to) in &self.picking.repeats {
             out[to] = out[from];
         }
     }

@@ -6,7 +6,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::bitmap::Bitmap;
 use super::order::Lines;
-use super::seek::{self, Shares, Table};
+use super::seek::{self, SeekTables, Table};
 use super::sink::{Job, Packing, merged};
 use super::writer::{Span, Target, Writer};
 use super::{Cutout, Request, Sample, instruction_set, packing};
@@ -40,8 +40,8 @@ pub struct Field {
     pub(super) fingerprint: u64,
 }
 
-/// What a request takes from a field.
-struct Plan<'a> {
+/// Where among the coded values the points of a request are.
+struct Located<'a> {
     spans: Vec<Span<'a>>,
     /// The number of coded values in the field.
     count: usize,
@@ -83,13 +83,13 @@ impl Field {
     pub fn missing_ranges(&self, held: &dyn Held, request: &Request<'_>) -> Result<Vec<Range<u64>>> {
         let whole = 0..self.lines.points;
         let stored = self.cutout(request)?.map_or(std::slice::from_ref(&whole), |cutout| &cutout.spans);
-        let shares = self.shares(request);
-        let ranks = Ranks::open(shares.bitmap);
+        let tables = self.shares(request);
+        let ranks = Ranks::open(tables.bitmap);
         let mut ranges = self.bitmap_ranges(stored, &ranks);
         ranges.retain(|range| held.range(range.clone()).is_none());
         let (wanted, count) = if ranges.is_empty() {
-            let plan = self.plan(held, stored, &ranks)?;
-            (wanted(&plan.spans), plan.count)
+            let located = self.locate(held, stored, &ranks)?;
+            (wanted(&located.spans), located.count)
         } else if let Some([_, count]) = ranks.last() {
             // Bounds on the coded values let the data come in the same round as the bitmap.
             let bounds = stored.iter().map(|span| {
@@ -104,7 +104,7 @@ impl Field {
             (Vec::new(), 0)
         };
         if !wanted.is_empty() {
-            ranges.extend(self.packing.missing_ranges(&self.job(held, count, &wanted, shares.packing))?);
+            ranges.extend(self.packing.missing_ranges(&self.job(held, count, &wanted, tables.packing))?);
         }
         Ok(merged(ranges))
     }
@@ -126,16 +126,24 @@ impl Field {
         if out.len() != length {
             return Err(Error::usage(format!("the output has room for {} values, not {length}", out.len())));
         }
-        let (whole, shares) = (0..self.lines.points, self.shares(request));
+        let (whole, tables) = (0..self.lines.points, self.shares(request));
         let stored = cutout.map_or(std::slice::from_ref(&whole), |cutout| &cutout.spans);
-        let plan = self.plan(held, stored, &Ranks::open(shares.bitmap))?;
-        let wanted = wanted(&plan.spans);
-        let job = Job { split: request.split, ..self.job(held, plan.count, &wanted, shares.packing) };
-        if request.split && request.cutout.is_none() && self.decode_in_bands(&job, request.sentinels, out)? {
-            return Ok(());
+        let located = self.locate(held, stored, &Ranks::open(tables.bitmap))?;
+        let wanted = wanted(&located.spans);
+        let job = Job { split: request.split, ..self.job(held, located.count, &wanted, tables.packing) };
+        if !(request.split && cutout.is_none() && self.decode_in_bands(&job, request.sentinels, out)?) {
+            let target = cutout.map_or(Target::Whole { lines: &self.lines, origin: 0 }, Target::Part);
+            self.write(
+                &job,
+                Writer::new(&located.spans, target, self.packing.scale(), request.sentinels, out),
+            )?;
         }
-        let target = cutout.map_or(Target::Whole { lines: &self.lines, origin: 0 }, Target::Part);
-        self.write(&job, Writer::new(&plan.spans, target, self.packing.scale(), request.sentinels, out))
+        // A cutout has the roll in its plan. Whole fields seldom have one, so it is a pass of its own.
+        let PointOrder { columns, roll, .. } = self.lines.order;
+        if roll > 0 && cutout.is_none() {
+            out.chunks_exact_mut(columns).for_each(|row| row.rotate_right(roll));
+        }
+        Ok(())
     }
 
     /// Places to start mid-stream, from the whole field; empty where they would not help.
@@ -156,27 +164,27 @@ impl Field {
         }
         let Some(packing) = packing else { return Ok(Vec::new()) };
         let ranks = self.ranks(held, budget.saturating_sub(packing.len()));
-        Ok(Shares { bitmap: &ranks, packing: &packing }.seal(self.fingerprint))
+        Ok(SeekTables { bitmap: &ranks, packing: &packing }.seal(self.fingerprint))
     }
 
     /// Whether other values would all but surely have another length, and so disown these seek points.
     ///
     /// Values of one width have the same length under any bitmap that keeps as many.
     pub fn length_vouches_for(&self, seek_points: &[u8]) -> bool {
-        !Shares::open(seek_points, self.fingerprint).packing.is_empty()
+        !SeekTables::open(seek_points, self.fingerprint).packing.is_empty()
     }
 
     /// The number of coded values, checked against the bitmap, all of which must be held.
     pub fn coded_count(&self, held: &dyn Held) -> Result<usize> {
         let whole = 0..self.lines.points;
-        Ok(self.plan(held, std::slice::from_ref(&whole), &Ranks::open(&[]))?.count)
+        Ok(self.locate(held, std::slice::from_ref(&whole), &Ranks::open(&[]))?.count)
     }
 
     /// The request's seek points, if they are this field's.
-    pub fn shares<'a>(&self, request: &Request<'a>) -> Shares<'a> {
-        let shares = Shares::open(request.seek_points, self.fingerprint);
+    pub fn shares<'a>(&self, request: &Request<'a>) -> SeekTables<'a> {
+        let tables = SeekTables::open(request.seek_points, self.fingerprint);
         // A whole field reads its whole bitmap anyway, and so can check it.
-        if request.cutout.is_some() { shares } else { Shares { bitmap: &[], ..shares } }
+        if request.cutout.is_some() { tables } else { SeekTables { bitmap: &[], ..tables } }
     }
 
     /// The request's cutout, planned for the order that this field is stored in.
@@ -218,7 +226,7 @@ impl Field {
         };
         let mut stored: Vec<_> = (0..lines.points).step_by(length).map(stored).collect();
         stored.sort_unstable_by_key(|band| band.start);
-        let mut spans = self.plan(job.held, &stored, &Ranks::open(&[]))?.spans;
+        let mut spans = self.locate(job.held, &stored, &Ranks::open(&[]))?.spans;
         let starts: Vec<_> = spans.iter().map(|span| span.coded.start).collect();
         if order.flip_rows {
             spans.reverse();
@@ -238,7 +246,7 @@ impl Field {
         Ok(true)
     }
 
-    /// The parts of the bitmap that [`Self::plan`] reads.
+    /// The parts of the bitmap that [`Self::locate`] reads.
     fn bitmap_ranges(&self, stored: &[Range<usize>], ranks: &Ranks<'_>) -> Vec<Range<u64>> {
         let Some(bitmap) = self.bitmap.clone().filter(|bitmap| !bitmap.is_empty()) else { return Vec::new() };
         if ranks.is_empty() {
@@ -252,12 +260,17 @@ impl Field {
     }
 
     /// Finds the coded values of `stored` points.
-    fn plan<'a>(&self, held: &'a dyn Held, stored: &[Range<usize>], ranks: &Ranks<'_>) -> Result<Plan<'a>> {
+    fn locate<'a>(
+        &self,
+        held: &'a dyn Held,
+        stored: &[Range<usize>],
+        ranks: &Ranks<'_>,
+    ) -> Result<Located<'a>> {
         let points = self.lines.points;
         let Some(range) = &self.bitmap else {
             let span =
                 |stored: &Range<usize>| Span { stored: stored.clone(), coded: stored.clone(), bitmap: None };
-            return Ok(Plan { spans: stored.iter().map(span).collect(), count: points });
+            return Ok(Located { spans: stored.iter().map(span).collect(), count: points });
         };
         let part = |points: Range<usize>| {
             let bytes = held.tail(range.start + (points.start / 8) as u64);
@@ -280,7 +293,7 @@ impl Field {
             Some([_, count]) => count.max(rank),
             None => rank + part(point..points)?.count(point..points),
         };
-        Ok(Plan { spans, count: self.checked_count(count)? })
+        Ok(Located { spans, count: self.checked_count(count)? })
     }
 
     /// Checks the number of values that the bitmap keeps against the headers.
@@ -296,7 +309,7 @@ impl Field {
         Ok(count)
     }
 
-    /// The bitmap's share of the seek points.
+    /// The bitmap's table of the seek points.
     fn ranks(&self, held: &dyn Held, budget: usize) -> Vec<u8> {
         let Some(bytes) = self.bitmap.clone().and_then(|bitmap| held.range(bitmap)) else {
             return Vec::new();

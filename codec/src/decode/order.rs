@@ -25,7 +25,7 @@ impl Line {
     }
 }
 
-/// A checked [`PointOrder`], as lines.
+/// A checked [`PointOrder`], as lines. Positions are those before any roll.
 #[derive(Clone, Debug)]
 pub struct Lines {
     pub order: PointOrder,
@@ -38,6 +38,9 @@ impl Lines {
     pub(crate) fn new(order: PointOrder) -> Result<Self> {
         let points = order.rows.checked_mul(order.columns).filter(|&points| u32::try_from(points).is_ok());
         let points = points.ok_or_else(|| Error::limit("the grid has more points than GRIB can count"))?;
+        if order.roll > 0 && order.roll >= order.columns {
+            return Err(Error::usage("the columns are rolled by more than their number"));
+        }
         let mut ends = Vec::new();
         if let Some(lengths) = order.line_lengths.as_ref().filter(|_| order.alternating) {
             for &length in lengths.iter() {

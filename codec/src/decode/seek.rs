@@ -5,24 +5,24 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::bits;
 
 const VERSION: u8 = 1;
-/// The version, the checksum and the length of the bitmap's share.
+/// The version, the checksum and the length of the bitmap's table.
 pub(super) const HEADER_BYTES: usize = 9;
 
 /// One field's seek points.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Shares<'a> {
+pub struct SeekTables<'a> {
     pub(super) bitmap: &'a [u8],
     pub packing: &'a [u8],
 }
 
-impl<'a> Shares<'a> {
+impl<'a> SeekTables<'a> {
     /// Empty if `bytes` are damaged, of another version or for another `fingerprint`: seek points
     /// only save work, so a field reads without them.
     pub(super) fn open(bytes: &'a [u8], fingerprint: u64) -> Self {
         let open = || {
             let (checksum, body) = bytes.strip_prefix(&[VERSION])?.split_first_chunk()?;
-            let (length, shares) = body.split_first_chunk()?;
-            let (bitmap, packing) = shares.split_at_checked(u32::from_be_bytes(*length) as usize)?;
+            let (length, tables) = body.split_first_chunk()?;
+            let (bitmap, packing) = tables.split_at_checked(u32::from_be_bytes(*length) as usize)?;
             (*checksum == self::checksum(body, fingerprint)).then_some(Self { bitmap, packing })
         };
         open().unwrap_or_default()

@@ -103,7 +103,7 @@ pub struct Job<'a> {
     pub(crate) wanted: &'a [Range<usize>],
     /// The bitmap, if there is one and all of it is held, as it is when there are no seek points.
     pub bitmap: Option<&'a [u8]>,
-    /// This packing's share of the seek points; may be empty.
+    /// This packing's table of the seek points; may be empty.
     pub(crate) seek_points: &'a [u8],
     /// Whether the work may be split across the pool.
     pub(crate) split: bool,
@@ -201,10 +201,10 @@ pub trait Packing: Send + Sync {
         Ok(())
     }
 
-    /// This packing's share of the seek points, in at most `budget` bytes, from the whole field.
+    /// This packing's table of the seek points, in at most `budget` bytes, from the whole field.
     ///
     /// `None` if it always reads all of its data and may use [`Job::bitmap`]. A packing that jumps
-    /// unaided gives an empty share, and so gets seek points for its bitmap.
+    /// unaided gives an empty table, and so gets seek points for its bitmap.
     fn seek_points(&self, _job: &Job<'_>, _budget: usize) -> Result<Option<Vec<u8>>> {
         Ok(None)
     }

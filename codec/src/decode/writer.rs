@@ -31,7 +31,7 @@ pub(super) enum Target<'a> {
 /// Writes values into a slice, given the number of the first.
 type Fill<'a, T> = &'a mut dyn FnMut(usize, &mut [T]);
 
-struct Output<'a, T> {
+struct Placer<'a, T> {
     target: Target<'a>,
     out: &'a mut [T],
     /// A block on its way to scattered places.
@@ -39,7 +39,7 @@ struct Output<'a, T> {
     cursor: usize,
 }
 
-impl<T: Sample> Output<'_, T> {
+impl<T: Sample> Placer<'_, T> {
     /// Has `fill` write `points` piece by piece, in rising order, and straight into place if it can.
     ///
     /// If it is `uniform`, it writes one value throughout.
@@ -88,7 +88,7 @@ fn fill_with<T: Sample>(value: T, out: &mut [T]) {
 }
 
 pub(super) struct Writer<'a, T> {
-    output: Output<'a, T>,
+    placer: Placer<'a, T>,
     scaler: Scaler,
     sentinels: &'a [f64],
     /// What is left of the span in hand.
@@ -106,10 +106,10 @@ impl<'a, T: Sample> Writer<'a, T> {
         sentinels: &'a [f64],
         out: &'a mut [T],
     ) -> Self {
-        let output = Output { target, out, scratch: Vec::new(), cursor: 0 };
+        let placer = Placer { target, out, scratch: Vec::new(), cursor: 0 };
         let scaler = Scaler::new(scale);
         let mut writer =
-            Self { output, scaler, sentinels, span: None, later: spans.iter(), dense: Vec::new() };
+            Self { placer, scaler, sentinels, span: None, later: spans.iter(), dense: Vec::new() };
         writer.next_span();
         writer
     }
@@ -119,8 +119,8 @@ impl<'a, T: Sample> Writer<'a, T> {
         if let Some(span) = self.span {
             return Err(Error::damaged(format!("the data ends before value {}", span.coded.start)));
         }
-        if let Target::Part(cutout) = self.output.target {
-            cutout.repeat(self.output.out);
+        if let Target::Part(cutout) = self.placer.target {
+            cutout.repeat(self.placer.out);
         }
         Ok(())
     }
@@ -133,7 +133,7 @@ impl<'a, T: Sample> Writer<'a, T> {
                 self.span = Some(span.clone());
                 return;
             }
-            self.output.write(span.stored.clone(), true, &mut |_, out| fill_with(T::NAN, out));
+            self.placer.write(span.stored.clone(), true, &mut |_, out| fill_with(T::NAN, out));
         }
     }
 
@@ -153,12 +153,12 @@ impl<'a, T: Sample> Writer<'a, T> {
                 finished(coded, &mut dense[..count]);
                 span.stored.start = bitmap.skip(span.stored.clone(), count);
                 let mut used = 0;
-                self.output.write(stored..span.stored.start, false, &mut |point, out| {
+                self.placer.write(stored..span.stored.start, false, &mut |point, out| {
                     used += bitmap.expand(point, &dense[used..], out);
                 });
             } else {
                 span.stored.start += count;
-                self.output.write(stored..stored + count, uniform, &mut |point, out| {
+                self.placer.write(stored..stored + count, uniform, &mut |point, out| {
                     finished(coded + point - stored, out);
                 });
             }

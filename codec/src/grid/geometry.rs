@@ -1,4 +1,4 @@
-//! The kinds of layout that points have, and when two layouts are the same.
+//! The ways in which points can lie on the earth, and when two grids are the same.
 
 use std::mem::discriminant;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::axis::Axis;
 use super::earth::{CIRCLE, Place};
 use super::healpix::Healpix;
-use super::order::Direction;
+use super::order::PointOrder;
 use super::projection::{Projection, Stretch};
 use super::rows::Rows;
 
@@ -46,6 +46,8 @@ pub struct Harmonics {
     pub m: usize,
     pub projection: Projection,
     pub stretch: Option<Stretch>,
+    /// What takes the coefficients to WMO's normalisation, in which the first is the field's mean.
+    pub normalisation: f64,
 }
 
 impl Harmonics {
@@ -81,14 +83,22 @@ impl Raster {
         steps.map(|step| step.abs() / unit).reduce(f64::min).unwrap_or(1.0)
     }
 
-    /// Whether `other` has the same points once its rows and columns are flipped as stated.
-    fn matches(&self, other: &Self, flip_rows: bool, flip_columns: bool) -> bool {
+    /// The western longitude, if the columns are meridians that go evenly round the earth, with none repeated.
+    pub(super) fn global_west(&self) -> Option<f64> {
+        let Axis::Regular { len, .. } = self.x else { return None };
+        let step = self.x.step().abs();
+        let is_global = len > 1 && (step * len as f64 - CIRCLE).abs() <= tolerance(step);
+        (is_global && self.is_latitude_longitude()).then(|| self.x.at(0).min(self.x.at(len - 1)))
+    }
+
+    /// Whether these points, flipped and rolled as in `order`, are those of `other`.
+    fn matches(&self, other: &Self, order: &PointOrder) -> bool {
         let flipped =
             |flip: bool, axis: &Axis, index: usize| if flip { axis.len() - 1 - index } else { index };
         let tolerance = tolerance(self.cell());
         let agree = |row: usize, column: usize| {
-            let theirs =
-                other.place(flipped(flip_rows, &other.y, row), flipped(flip_columns, &other.x, column));
+            let their_column = (flipped(order.flip_columns, &other.x, column) + order.roll) % other.x.len();
+            let theirs = other.place(flipped(order.flip_rows, &other.y, row), their_column);
             coincide(self.place(row, column), theirs, tolerance)
         };
         let (middle_row, middle_column) = (self.y.len() / 2, self.x.len() / 2);
@@ -164,13 +174,11 @@ impl Geometry {
         Some(if spread(west) < (CIRCLE - GAP).min(spread(0.0) - 1.0) { west } else { 0.0 })
     }
 
-    /// Whether two geometries of one shape, which run in these directions, have the same points.
-    pub(super) fn matches(&self, other: &Self, own: Direction, theirs: Direction) -> bool {
+    /// Whether these points, put in `order`, are those of `other`, which has the same shape.
+    pub(super) fn matches(&self, other: &Self, order: &PointOrder) -> bool {
         let agree = |position, tolerance| coincide(self.place(position), other.place(position), tolerance);
         match (self, other) {
-            (Self::Raster(a), Self::Raster(b)) => {
-                a.matches(b, own.northward != theirs.northward, own.westward != theirs.westward)
-            }
+            (Self::Raster(a), Self::Raster(b)) => a.matches(b, order),
             (Self::Rows(a), Self::Rows(b)) => {
                 let tolerance = tolerance(a.across.step().abs());
                 a.lengths().eq(b.lengths()) && a.ends().all(|position| agree(position, tolerance))

@@ -30,7 +30,7 @@ pub use coordinates::Coordinate;
 pub use definition::{GridDefinition, matrix_flag_octet, values_per_point};
 pub use describe::{COMPONENT_NAMES, DEFINITION_ATTRIBUTE};
 pub use earth::Place;
-pub use order::{Direction, PointOrder};
+pub use order::{Direction, Meridian, PointOrder};
 pub use parse::winds_follow_grid;
 
 use std::cell::Cell;
@@ -119,11 +119,16 @@ impl Grid {
         if let (Some(own), Some(facing)) = (self.direction, facing) {
             order.flip_rows = own.northward != facing.northward;
             order.flip_columns = own.westward != facing.westward;
+            order.roll = own.west.zip(facing.west).map_or(0, |(own, wanted)| {
+                let (start, end) = if facing.westward { (own, wanted) } else { (wanted, own) };
+                end.columns_east_of(start, order.columns)
+            });
         }
         order
     }
 
-    /// Whether both have the same points, to a small fraction of a cell, in any scanning mode.
+    /// Whether both have the same points, to a small fraction of a cell, in any scanning mode and, if they go
+    /// round the earth, from any meridian.
     pub fn same_geometry(&self, other: &Self) -> bool {
         let shape = |grid: &Self| (grid.order.rows, grid.order.columns, grid.definition.matrix);
         if shape(self) != shape(other) {
@@ -139,8 +144,29 @@ impl Grid {
             let file = self.grid_file();
             return self.definition == other.definition || file.is_some() && file == other.grid_file();
         }
-        let (own, theirs) = (self.direction.unwrap_or_default(), other.direction.unwrap_or_default());
-        self.geometry.matches(&other.geometry, own, theirs)
+        self.geometry.matches(&other.geometry, &self.point_order(other.direction))
+    }
+
+    /// Whether the fields of `other`, which has the same geometry, fill this grid's arrays as they would their own.
+    pub fn runs_like(&self, other: &Self) -> bool {
+        other.point_order(self.direction) == other.point_order(None)
+    }
+
+    /// Whether an array that holds fields of both grids, which have the same geometry, takes its labels from
+    /// this one. The choice does not depend on which came first: longitudes that start at 0°, or soonest
+    /// east of it, win.
+    pub fn labels_outrank(&self, other: &Self) -> bool {
+        let rank = |grid: &Self| {
+            let x = &grid.raster().filter(|raster| raster.is_latitude_longitude())?.x;
+            let west = x.at(0).min(x.at(x.len() - 1));
+            Some((Meridian::from(west), west < 0.0))
+        };
+        rank(self) < rank(other)
+    }
+
+    /// Whether its values are the coefficients of spherical harmonics.
+    pub fn is_spectral(&self) -> bool {
+        matches!(self.geometry, Geometry::Harmonics(_))
     }
 
     /// Where its points are.

@@ -55,7 +55,7 @@ pub fn synthesise<T: Real>(grid: &Grid, coefficients: &[T], targets: &Points, ou
             let values: Vec<_> =
                 direct.chain(crowded.par_iter().map(|band| in_band(&series, band, step))).collect();
             for (position, value) in values.into_iter().flatten() {
-                out[position] = T::from_f64(value);
+                out[position] = T::from_f64(value * sphere.normalisation);
             }
         });
         Ok(())

@@ -34,9 +34,10 @@ pub(super) fn parse(headers: &Headers<'_>) -> Result<Box<dyn Packing>> {
         )));
     }
     let scale = Scale { decimal: power(10.0, -section.signed(17, 1)?), ..Scale::IDENTITY };
-    let scaled = section.slice(18, 2 * usize::from(highest))?.as_chunks().0;
-    let values = scaled.iter().map(|&scaled| i32::from(u16::from_be_bytes(scaled)));
-    Ok(Box::new(RunLength { width, scale, levels: [MISSING].into_iter().chain(values).collect() }))
+    // The first bit of each value is its sign, which JMA's soil-water and landslide products use.
+    let values = (0..usize::from(highest)).map(|level| Ok(section.signed(18 + 2 * level, 2)? as i32));
+    let levels = [Ok(MISSING)].into_iter().chain(values).collect::<Result<_>>()?;
+    Ok(Box::new(RunLength { width, scale, levels }))
 }
 
 /// The run that is being read.
@@ -49,14 +50,14 @@ struct Run {
 }
 
 /// Gathers short runs into blocks, since a call to the sink costs as much as many values.
-struct Output<'a> {
+struct Gatherer<'a> {
     sink: &'a mut dyn Sink,
     scale: Scale,
     block: [i32; BLOCK + LONG_RUN],
     filled: usize,
 }
 
-impl Output<'_> {
+impl Gatherer<'_> {
     #[inline]
     fn push(&mut self, run: &Run) {
         if run.length >= LONG_RUN {
@@ -91,7 +92,7 @@ impl Packing for RunLength {
         let wanted_end = job.wanted.last().map_or(0, |wanted| wanted.end);
         let miscounted = || Error::damaged(format!("the runs do not add up to {} values", job.count));
         let mut run = Run { first: 0, length: 0, value: MISSING, place: usize::MAX };
-        let mut output = Output { sink, scale: self.scale, block: [0; _], filled: 0 };
+        let mut gatherer = Gatherer { sink, scale: self.scale, block: [0; _], filled: 0 };
         let mut block = [0; BLOCK];
         for start in (0..codes).step_by(BLOCK) {
             let block = &mut block[..BLOCK.min(codes - start)];
@@ -106,10 +107,10 @@ impl Packing for RunLength {
                     }
                     continue;
                 };
-                output.push(&run);
+                gatherer.push(&run);
                 run = Run { first: run.first + run.length, length: 1, value, place: 1 };
                 if run.first >= wanted_end {
-                    output.flush(run.first);
+                    gatherer.flush(run.first);
                     // Narrow codes leave room in the last byte, where padding reads as levels.
                     let is_padding = 8 * data.len() - index * width < 8;
                     return if run.first < job.count || is_padding { Ok(()) } else { Err(miscounted()) };
@@ -119,8 +120,8 @@ impl Packing for RunLength {
         if run.first + run.length != job.count {
             return Err(miscounted());
         }
-        output.push(&run);
-        output.flush(job.count);
+        gatherer.push(&run);
+        gatherer.flush(job.count);
         Ok(())
     }
 }
@@ -160,6 +161,12 @@ mod tests {
             }
             sample(expected.len(), width, highest as u8, &codes).check(&expected);
         }
+    }
+
+    #[test]
+    fn the_values_of_levels_have_a_sign() {
+        let parameters = [8, 0, 3, 0, 3, 1, 0x80, 105, 0x80, 0, 0x7f, 0xff];
+        Sample::grib2(3, 200, &parameters, pack(&[1, 2, 3], 8)).check(&[-105.0 * 0.1, 0.0, 32767.0 * 0.1]);
     }
 
     #[test]

@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 use self::encode::{Bits, Encoded};
 use super::scale::{Scale, Scaler, power};
-use super::seek::{Shares, Table};
+use super::seek::{SeekTables, Table};
 use super::simd::at_every_level;
 use super::sink::Offsets;
 use super::{Cutout, Field, Pick, Picks, Request, Sample};
@@ -55,6 +55,8 @@ impl Case {
             flip_columns: random.u8(..3) == 0,
             ..PointOrder::default()
         };
+        let order =
+            PointOrder { roll: if random.u8(..3) == 0 { random.usize(..order.columns) } else { 0 }, ..order };
         let kept = (random.u8(..3) == 0).then(|| encode::patches(random, order.rows * order.columns));
         Self::new(random, encoder, order, kept.as_deref())
     }
@@ -75,6 +77,7 @@ impl Case {
             let (row, column) = if order.column_major { (along, line) } else { (line, along) };
             let row = if order.flip_rows { rows - 1 - row } else { row };
             let column = if order.flip_columns { columns - 1 - column } else { column };
+            let column = (column + order.roll) % columns;
             let value = |integer: u64| (scale.reference + integer as f64 * scale.binary) * scale.decimal;
             expected[row * columns + column] = integers.next().unwrap().map_or(f64::NAN, value);
         }
@@ -291,13 +294,13 @@ fn damaged_seek_points_are_ignored_and_forged_ones_do_not_panic() {
             let request = Request { cutout: Some(&cutout), seek_points: &damaged, ..Request::default() };
             case.check::<f32>(&request, positions.into_iter(), seed);
 
-            let Shares { bitmap, packing } = Shares::open(&sound, fingerprint);
+            let SeekTables { bitmap, packing } = SeekTables::open(&sound, fingerprint);
             let mut shares = [bitmap, packing].concat();
             for _ in 0..random.usize(1..20) {
                 shares[random.usize(..bitmap.len() + packing.len())] = random.u8(..);
             }
             let (bitmap, packing) = shares.split_at(bitmap.len());
-            let forged = Shares { bitmap, packing }.seal(fingerprint);
+            let forged = SeekTables { bitmap, packing }.seal(fingerprint);
             if let Err(error) = case.read::<f32>(&Request { seek_points: &forged, ..request }) {
                 assert_eq!(error.kind(), ErrorKind::Damaged);
             }

@@ -1,6 +1,6 @@
 //! Grids of latitudes and longitudes: regular or Gaussian, and perhaps rotated or stretched.
 
-use super::{Layout, Shape};
+use super::{Arrangement, Shape};
 use crate::grid::axis::{Axis, gaussian_row, gaussian_spacing};
 use crate::grid::earth::{CIRCLE, Place, wrap};
 use crate::grid::geometry::{Geometry, Harmonics, Raster};
@@ -41,16 +41,27 @@ impl Sphere {
         self.rotation = Some(Rotation::new(south_pole, if angle.is_finite() { angle } else { 0.0 }));
     }
 
-    /// Stretches towards `pole`, which is in the coordinates of any rotation so far.
+    /// Stretches towards `pole`, which by the standard is in the coordinates of any rotation so far.
+    ///
+    /// ARPEGE and the IFS leave at 0°, 0° a pole that they do not use. With the southern pole left so, the pole
+    /// of stretching is a place on the earth. With that left so, it is the north pole.
     pub(super) fn stretch(&mut self, pole: Place, factor: f64) -> Result<()> {
         if !(1e-3..=1e3).contains(&factor) {
             return Err(Error::damaged(format!("the grid states a stretching factor of {factor}")));
         }
-        if pole.latitude != 90.0 {
-            // The prime meridian of the stretched sphere leaves its pole southward.
-            let inner = Rotation::new(Place::new(-pole.latitude, pole.longitude + 180.0), 180.0);
-            self.rotation = Some(self.rotation.as_ref().map_or(inner.clone(), |outer| outer.after(&inner)));
-        }
+        let unset = Place::new(0.0, 0.0);
+        let antipode = Place::new(-pole.latitude, pole.longitude + 180.0);
+        self.rotation = match self.rotation.take() {
+            rotation if pole.latitude == 90.0 => rotation,
+            None if pole == unset => None,
+            // ARPEGE's prime meridian leaves its pole northward, as that of any rotated grid does.
+            Some(outer) if outer == Rotation::new(unset, 0.0) => Some(Rotation::new(antipode, 0.0)),
+            // The standard does not say. Southward is what makes a small move of the pole a small change.
+            outer => {
+                let inner = Rotation::new(antipode, 180.0);
+                Some(outer.map_or(inner.clone(), |outer| outer.after(&inner)))
+            }
+        };
         self.stretch = (factor != 1.0).then_some(Stretch(factor));
         Ok(())
     }
@@ -74,23 +85,28 @@ impl Sphere {
             m: checked(m)?,
             projection: self.projection(),
             stretch: self.stretch,
+            normalisation: 1.0,
         })
     }
 }
 
-/// A field of `points` coefficients.
-pub(super) fn spectral(harmonics: Harmonics, points: u64) -> Result<Layout> {
+/// A field that states `points` coefficients.
+pub(super) fn spectral(mut harmonics: Harmonics, points: u64) -> Result<Arrangement> {
     let values = harmonics.values();
-    if values != points {
+    if values == 2 * points {
+        // Only NCEP counts a real and an imaginary part as one. Its Legendre functions are its own too: their
+        // squares integrate to 1 from pole to pole, where WMO's integrate to 2.
+        harmonics.normalisation = std::f64::consts::FRAC_1_SQRT_2;
+    } else if values != points {
         return Err(Error::damaged(format!(
             "the truncation has {values} coefficients, which contradicts the stated {points}"
         )));
     }
-    Ok(Layout::list(Geometry::Harmonics(harmonics), check_points(points)?))
+    Ok(Arrangement::list(Geometry::Harmonics(harmonics), check_points(values)?))
 }
 
 /// A grid with the same longitudes in each row.
-pub(super) fn regular(corners: Corners, shape: Shape, sphere: &Sphere) -> Result<Layout> {
+pub(super) fn regular(corners: Corners, shape: Shape, sphere: &Sphere) -> Result<Arrangement> {
     let longitudes = corners.longitudes.unwrapped(shape.scan.direction().westward, shape.columns);
     let (x, y) = (corners.longitude_axis(shape), corners.latitude_axis(shape.rows)?);
     if shape.columns > 1 && x.step() == 0.0 || shape.rows > 1 && y.step() == 0.0 {
@@ -98,7 +114,7 @@ pub(super) fn regular(corners: Corners, shape: Shape, sphere: &Sphere) -> Result
     }
     let doubt = longitudes.doubt(shape.columns).or_else(|| corners.latitudes.doubt(shape.rows));
     let raster = Raster::new(sphere.projection(), x, sphere.true_latitudes(y)?);
-    Ok(Layout::raster(raster, shape.scan)?.doubting(doubt))
+    Ok(Arrangement::raster(raster, shape.scan)?.doubting(doubt))
 }
 
 /// Listed longitudes, made to run one way and to stay below 360°.
@@ -113,24 +129,24 @@ pub(super) fn monotonic(mut longitudes: Vec<f64>, shape: Shape) -> Axis {
 }
 
 /// A grid whose latitudes are listed.
-pub(super) fn listed(x: Axis, latitudes: Vec<f64>, shape: Shape, sphere: &Sphere) -> Result<Layout> {
+pub(super) fn listed(x: Axis, latitudes: Vec<f64>, shape: Shape, sphere: &Sphere) -> Result<Arrangement> {
     for &latitude in &latitudes {
         super::checked_latitude(latitude)?;
     }
     let y = sphere.true_latitudes(Axis::Listed(latitudes.into()))?;
-    Layout::raster(Raster::new(sphere.projection(), x, y), shape.scan)
+    Arrangement::raster(Raster::new(sphere.projection(), x, y), shape.scan)
 }
 
 /// NCEP's Arakawa grids, whose corners are true places. With no last point, the centre is half way.
 ///
 /// The increments are not used: producers disagree on their unit.
-pub(super) fn arakawa(first: Place, centre: Place, last: Option<Place>, shape: Shape) -> Result<Layout> {
+pub(super) fn arakawa(first: Place, centre: Place, last: Option<Place>, shape: Shape) -> Result<Arrangement> {
     let rotation = Rotation::new(Place::new(centre.latitude - 90.0, centre.longitude), 0.0);
     let first = rotation.rotate(first);
     let last = last.map_or(Place::new(-first.latitude, -first.longitude), |last| rotation.rotate(last));
     let x = Axis::between(wrap(first.longitude), wrap(last.longitude), 1.0, shape.columns);
     let y = Axis::between(first.latitude, last.latitude, 1.0, shape.rows);
-    Layout::raster(Raster::new(Projection::Rotated(rotation), x, y), shape.scan)
+    Arrangement::raster(Raster::new(Projection::Rotated(rotation), x, y), shape.scan)
 }
 
 impl Corners {

@@ -6,7 +6,7 @@ use super::angular::{self, Corners, Side, Sphere};
 use super::grib1::{PER_DEGREE, POLAR_TRUE_LATITUDE};
 use super::projected::{Cone, Plane};
 use super::reduced::{self, Count, RowList};
-use super::{Layout, Reading, Shape};
+use super::{Arrangement, Reading, Shape};
 use crate::grid::GridDefinition;
 use crate::grid::axis::Axis;
 use crate::grid::earth::{CIRCLE, Earth, Place};
@@ -26,22 +26,22 @@ const OCTANT_ROWS: [u8; 73] = [
 ];
 
 /// The first and last latitudes or longitudes, in degrees.
-type Ends = (f64, f64);
-const NORTH: Ends = (0.0, 90.0);
-const SOUTH: Ends = (-90.0, 0.0);
-const EAST: Ends = (0.0, 180.0);
-const WEST: Ends = (-180.0, 0.0);
-const GLOBE: Ends = (90.0, -90.0);
+type FirstAndLast = (f64, f64);
+const NORTH: FirstAndLast = (0.0, 90.0);
+const SOUTH: FirstAndLast = (-90.0, 0.0);
+const EAST: FirstAndLast = (0.0, 180.0);
+const WEST: FirstAndLast = (-180.0, 0.0);
+const GLOBE: FirstAndLast = (90.0, -90.0);
 
 /// Sizes are columns and rows.
 #[derive(Clone, Copy)]
 enum Entry {
     /// A size, latitudes and longitudes; the pole is a row of one point.
-    Exchange((u64, u64), Ends, Ends),
+    Exchange((u64, u64), FirstAndLast, FirstAndLast),
     /// The same, with every point stored.
-    Regular((u64, u64), Ends, Ends),
+    Regular((u64, u64), FirstAndLast, FirstAndLast),
     /// Latitudes, and the western longitude.
-    Octant(Ends, f64),
+    Octant(FirstAndLast, f64),
     /// A size, the first point, the central meridian, the metres in a cell, and the projection centre flags.
     Polar((u64, u64), Place, f64, f64, u8),
     /// A size, the first point and the metres in a cell, on the cone that touches 25° N at 95° W.
@@ -126,12 +126,12 @@ pub(super) fn read(definition: &GridDefinition, centre: u8, number: u8) -> Readi
             "the message has no grid section, and centre {centre}'s grid {number} is unknown"
         ))
     };
-    let layout = entry.ok_or_else(unknown).and_then(|entry| entry.layout(earth));
-    Reading { kind, earth, points: definition.points.as_ref().map_or(0, |points| *points.end()), layout }
+    let arrangement = entry.ok_or_else(unknown).and_then(|entry| entry.arrangement(earth));
+    Reading { kind, earth, points: definition.points.as_ref().map_or(0, |points| *points.end()), arrangement }
 }
 
-fn corners(latitudes: Ends, longitudes: Ends) -> Corners {
-    let side = |(first, last): Ends| Side {
+fn corners(latitudes: FirstAndLast, longitudes: FirstAndLast) -> Corners {
+    let side = |(first, last): FirstAndLast| Side {
         first: first * PER_DEGREE,
         last: last * PER_DEGREE,
         increment: None,
@@ -141,7 +141,7 @@ fn corners(latitudes: Ends, longitudes: Ends) -> Corners {
 }
 
 impl Entry {
-    fn layout(self, earth: Earth) -> Result<Layout> {
+    fn arrangement(self, earth: Earth) -> Result<Arrangement> {
         let plane = |(columns, rows), first, cell| {
             Shape::new(columns, rows, Scan::NORTHWARD, None).map(|shape| Plane {
                 earth,
@@ -156,7 +156,7 @@ impl Entry {
                 let full = Row::new(columns as usize, west, (east - west) / (columns - 1) as f64);
                 let lines = (0..rows).map(|row| if row == pole { Row::new(1, west, CIRCLE) } else { full });
                 let latitudes = Axis::between(south, north, 1.0, rows as usize);
-                Layout::rows(Rows::new(Projection::Geographic, latitudes, lines), Scan::NORTHWARD)
+                Arrangement::rows(Rows::new(Projection::Geographic, latitudes, lines), Scan::NORTHWARD)
             }
             Self::Regular((columns, rows), latitudes, longitudes) => {
                 let scan = if latitudes == GLOBE { Scan::default() } else { Scan::NORTHWARD };
@@ -172,7 +172,7 @@ impl Entry {
                     rows.reverse();
                 }
                 let list = RowList { bytes: &rows, width: 1, by_column: false };
-                reduced::layout(
+                reduced::arrangement(
                     corners(latitudes, (west, west + 90.0)),
                     &list,
                     Scan::NORTHWARD,

@@ -3,7 +3,7 @@
 use super::angular::{self, Corners, Side, Sphere};
 use super::projected::{Cone, Plane, SpaceView};
 use super::reduced::{self, Count, RowList};
-use super::{CURVILINEAR, Layout, Reading, Shape, place};
+use super::{Arrangement, CURVILINEAR, Reading, Shape, place};
 use crate::grid::GridDefinition;
 use crate::grid::earth::{Earth, Place};
 use crate::grid::geometry::Geometry;
@@ -70,11 +70,11 @@ pub(super) fn read(definition: &GridDefinition) -> Result<Reading> {
     let earth = if is_oblate { Earth::iau_1965() } else { Earth::GRIB1 };
     let counted = definition.points.as_ref().map(|points| *points.end());
     let Some(kind) = kind(template, !definition.row_lengths.is_empty()) else {
-        let layout = Err(Error::unsupported(format!("GRIB1's grid type {template} is unknown")));
-        return Ok(Reading { kind: "unknown", earth, points: counted.unwrap_or(0), layout });
+        let arrangement = Err(Error::unsupported(format!("GRIB1's grid type {template} is unknown")));
+        return Ok(Reading { kind: "unknown", earth, points: counted.unwrap_or(0), arrangement });
     };
     let (columns, rows) = (gds.0.unsigned(7, 2)?, gds.0.unsigned(9, 2)?);
-    let (points, layout) = if is_spectral(template) {
+    let (points, arrangement) = if is_spectral(template) {
         let truncation = [columns, rows, gds.0.unsigned(11, 2)?];
         let points = Sphere::default().harmonics(truncation)?.values();
         (
@@ -89,7 +89,7 @@ pub(super) fn read(definition: &GridDefinition) -> Result<Reading> {
         let listed = list.numbers().map(|number| number as u64).sum();
         (counted.unwrap_or(listed), gds.reduced(template, &list, definition))
     };
-    Ok(Reading { kind, earth, points, layout })
+    Ok(Reading { kind, earth, points, arrangement })
 }
 
 struct Gds<'a>(Octets<'a>);
@@ -145,14 +145,14 @@ impl Gds<'_> {
         })
     }
 
-    fn reduced(&self, template: u8, list: &RowList<'_>, definition: &GridDefinition) -> Result<Layout> {
+    fn reduced(&self, template: u8, list: &RowList<'_>, definition: &GridDefinition) -> Result<Arrangement> {
         if !is_angular(template) {
             return Err(Error::unsupported("the projected grid has rows of different lengths"));
         }
         let (corners, sphere, scan) =
             (self.corners(template)?, self.sphere(template)?, Scan::grib1(self.0.u8(28)?));
         let uncounted = if definition.constant { Count::Free } else { Count::Unknown };
-        reduced::layout(
+        reduced::arrangement(
             corners,
             list,
             scan,
@@ -161,7 +161,7 @@ impl Gds<'_> {
         )
     }
 
-    fn table(&self, template: u8, earth: Earth) -> Result<Layout> {
+    fn table(&self, template: u8, earth: Earth) -> Result<Arrangement> {
         if self.0.is_missing(7, 2)? || self.0.is_missing(9, 2)? {
             return Err(Error::damaged("the reduced grid has no list of rows"));
         }
@@ -182,14 +182,14 @@ impl Gds<'_> {
             8 => plane(21)?.albers(self.cone()?),
             13 if self.angle(35)? % 90.0 == 0.0 && self.angle(38)? == 0.0 => plane(21)?.lambert(self.cone()?),
             13 => Err(Error::unsupported("the Lambert grid is oblique")),
-            90 => self.space_view(earth, shape)?.layout(),
+            90 => self.space_view(earth, shape)?.arrangement(),
             203 => angular::arakawa(
                 self.place(11)?,
                 self.place(18)?,
                 None,
                 Shape { scan: shape.scan.staggered(), ..shape },
             ),
-            204 => Ok(Layout::table(Geometry::Unplaced, shape)),
+            204 => Ok(Arrangement::table(Geometry::Unplaced, shape)),
             205 => angular::arakawa(self.place(11)?, self.place(18)?, self.place(29).ok(), shape),
             _ => angular::regular(self.corners(template)?, shape, &self.sphere(template)?),
         }

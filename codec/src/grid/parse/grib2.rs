@@ -3,7 +3,7 @@
 use super::angular::{self, Corners, Side, Sphere};
 use super::projected::{self, Cone, Plane, SpaceView};
 use super::reduced::{self, Count, RowList};
-use super::{CURVILINEAR, Layout, Reading, Shape, place};
+use super::{Arrangement, CURVILINEAR, Reading, Shape, place};
 use crate::grid::earth::{Earth, Place};
 use crate::grid::geometry::Geometry;
 use crate::grid::healpix::Healpix;
@@ -73,19 +73,19 @@ pub(super) fn read(definition: &GridDefinition) -> Result<Reading> {
     // Where each point has a matrix, encoders count either the points or all their cells.
     if let Some(cells) = definition.matrix_cells().filter(|&cells| section.points.is_multiple_of(cells)) {
         let by_cells = Section { points: section.points / cells, ..section };
-        if by_cells.layout(Earth::USUAL).is_ok() && section.layout(Earth::USUAL).is_err() {
+        if by_cells.arrangement(Earth::USUAL).is_ok() && section.arrangement(Earth::USUAL).is_err() {
             section = by_cells;
         }
     }
     let stated = section.earth().ok().flatten();
     let earth = stated.unwrap_or(Earth::USUAL);
-    let layout = section.layout(earth).map(|layout| {
-        let is_guess = stated.is_none() && !layout.geometry.projection().is_angular();
+    let arrangement = section.arrangement(earth).map(|arrangement| {
+        let is_guess = stated.is_none() && !arrangement.geometry.projection().is_angular();
         let guess =
             || format!("the grid gives no usable earth; it is placed on a sphere of {} m", earth.major);
-        layout.doubting(is_guess.then(guess))
+        arrangement.doubting(is_guess.then(guess))
     });
-    Ok(Reading { kind: kind(template, section.is_reduced()), earth, points, layout })
+    Ok(Reading { kind: kind(template, section.is_reduced()), earth, points, arrangement })
 }
 
 struct Section<'a> {
@@ -95,7 +95,7 @@ struct Section<'a> {
 }
 
 impl Section<'_> {
-    fn layout(&self, earth: Earth) -> Result<Layout> {
+    fn arrangement(&self, earth: Earth) -> Result<Arrangement> {
         let octets = &self.octets;
         let plane = |scan: usize, cell: usize| {
             let cell = (self.length(cell)?, self.length(cell + 4)?);
@@ -116,12 +116,12 @@ impl Section<'_> {
                 let truncation = [octets.unsigned(15, 4)?, octets.unsigned(19, 4)?, octets.unsigned(23, 4)?];
                 angular::spectral(self.sphere(29)?.0.harmonics(truncation)?, self.points as u64)
             }
-            61..=63 | 101 => Ok(Layout::list(Geometry::Unplaced, self.points)),
-            90 => self.space_view(earth)?.layout(),
+            61..=63 | 101 => Ok(Arrangement::list(Geometry::Unplaced, self.points)),
+            90 => self.space_view(earth)?.arrangement(),
             130 => self.listed_points(),
             140 => plane(64, 56)?.on(Projection::Azimuthal(Azimuthal::new(earth, self.place(47)?))),
             150 => self.healpix(),
-            204 => Ok(Layout::table(Geometry::Unplaced, self.shape(72)?)),
+            204 => Ok(Arrangement::table(Geometry::Unplaced, self.shape(72)?)),
             32768 | 32769 => self.arakawa(),
             other => Err(Error::unsupported(format!("gribzarr cannot place grid template 3.{other}"))),
         }
@@ -223,7 +223,7 @@ impl Section<'_> {
         [31, 35].into_iter().any(|octet| self.octets.is_missing(octet, 4).unwrap_or(false))
     }
 
-    fn angular(&self) -> Result<Layout> {
+    fn angular(&self) -> Result<Arrangement> {
         let (octets, divisor, is_gaussian) = (&self.octets, self.divisor()?, self.template >= 40);
         let side = |first: usize, increment: usize, flag: u8| {
             let is_given = octets.u8(55)? & flag != 0;
@@ -243,7 +243,13 @@ impl Section<'_> {
         let (sphere, end) = self.sphere(73)?;
         if self.is_reduced() {
             let points = Count::Within(self.points as u64..=self.points as u64);
-            return reduced::layout(corners, &self.row_list(end)?, Scan(octets.u8(72)?), &sphere, &points);
+            return reduced::arrangement(
+                corners,
+                &self.row_list(end)?,
+                Scan(octets.u8(72)?),
+                &sphere,
+                &points,
+            );
         }
         let shape = self.shape(72)?;
         if octets.u8(12)? == LIST_OF_LATITUDES && octets.u8(11)? == 4 {
@@ -268,7 +274,7 @@ impl Section<'_> {
         (0..count).map(|index| Ok(self.octets.signed(octet + 4 * index, 4)? as f64 / divisor)).collect()
     }
 
-    fn variable_resolution(&self) -> Result<Layout> {
+    fn variable_resolution(&self) -> Result<Arrangement> {
         let (shape, divisor, (sphere, start)) = (self.shape(48)?, self.divisor()?, self.sphere(49)?);
         let longitudes = angular::monotonic(self.angles(start, shape.columns, divisor)?, shape);
         angular::listed(
@@ -279,10 +285,10 @@ impl Section<'_> {
         )
     }
 
-    fn listed_points(&self) -> Result<Layout> {
+    fn listed_points(&self) -> Result<Arrangement> {
         let angles = self.angles(31, 2 * self.points, PER_DEGREE)?;
         let places = angles.chunks_exact(2).map(|pair| place(pair[0], pair[1])).collect::<Result<_>>()?;
-        Ok(Layout::list(Geometry::Listed(places), self.points))
+        Ok(Arrangement::list(Geometry::Listed(places), self.points))
     }
 
     fn cone(&self) -> Result<Cone> {
@@ -293,7 +299,7 @@ impl Section<'_> {
         })
     }
 
-    fn transverse_mercator(&self, earth: Earth) -> Result<Layout> {
+    fn transverse_mercator(&self, earth: Earth) -> Result<Arrangement> {
         const PER_METRE: f64 = 100.0;
         let (mut origin, mut scale, false_origin) =
             (self.place(39)?, self.octets.ieee(48)?, self.pair(52, PER_METRE)?);
@@ -306,6 +312,8 @@ impl Section<'_> {
             map,
             self.pair(69, PER_METRE)?,
             self.pair(77, PER_METRE)?,
+            // These are in centimetres, where other templates have millimetres.
+            (10.0 * self.length(61)?, 10.0 * self.length(65)?),
             self.shape(60)?,
         )
     }
@@ -323,7 +331,7 @@ impl Section<'_> {
         })
     }
 
-    fn healpix(&self) -> Result<Layout> {
+    fn healpix(&self) -> Result<Arrangement> {
         const USUAL_LONGITUDE: f64 = 45.0;
         const CENTRES: u8 = 4;
         let (side, ordering) = (self.octets.unsigned(32, 4)?, self.octets.u8(41)?);
@@ -341,10 +349,10 @@ impl Section<'_> {
         }
         let healpix =
             Healpix { side: side as usize, nested: ordering == 1, turn: self.angle(36)? - USUAL_LONGITUDE };
-        Ok(Layout::list(Geometry::Healpix(healpix), self.points))
+        Ok(Arrangement::list(Geometry::Healpix(healpix), self.points))
     }
 
-    fn arakawa(&self) -> Result<Layout> {
+    fn arakawa(&self) -> Result<Arrangement> {
         let (mut shape, divisor) = (self.shape(72)?, self.divisor()?);
         let corner =
             |octet| self.pair(octet, divisor).and_then(|(latitude, longitude)| place(latitude, longitude));

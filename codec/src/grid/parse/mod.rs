@@ -40,13 +40,13 @@ pub fn winds_follow_grid(headers: &Headers<'_>) -> bool {
 struct Reading {
     kind: &'static str,
     earth: Earth,
-    /// The number of points, should the layout fail.
+    /// The number of points, for use if they cannot be arranged.
     points: u64,
-    layout: Result<Layout>,
+    arrangement: Result<Arrangement>,
 }
 
 /// Points and their order.
-struct Layout {
+struct Arrangement {
     geometry: Geometry,
     order: PointOrder,
     direction: Option<Direction>,
@@ -54,15 +54,15 @@ struct Layout {
 }
 
 pub(super) fn grid(definition: &GridDefinition) -> Result<Grid> {
-    let Reading { kind, earth, points, layout } = match (definition.edition, definition.catalogued) {
+    let Reading { kind, earth, points, arrangement } = match (definition.edition, definition.catalogued) {
         (1, Some((centre, number))) => catalogue::read(definition, centre, number),
         (1, None) => grib1::read(definition)?,
         _ => grib2::read(definition)?,
     };
-    let Layout { geometry, order, direction, doubt } = match layout {
+    let Arrangement { geometry, order, direction, doubt } = match arrangement {
         Err(error) if error.kind() != ErrorKind::Limit => {
             let doubt = format!("{}, so its values have no latitudes or longitudes", error.cause());
-            Layout::list(Geometry::Unplaced, check_points(points)?).doubting(Some(doubt))
+            Arrangement::list(Geometry::Unplaced, check_points(points)?).doubting(Some(doubt))
         }
         other => other?,
     };
@@ -100,7 +100,7 @@ impl Shape {
     }
 }
 
-impl Layout {
+impl Arrangement {
     fn list(geometry: Geometry, points: usize) -> Self {
         Self { geometry, order: PointOrder::list(points), direction: None, doubt: None }
     }
@@ -127,12 +127,14 @@ impl Layout {
         let direction = Direction {
             westward: !ascends(&raster.x, !stated.westward),
             northward: ascends(&raster.y, stated.northward),
+            west: None,
         };
         let shape = Shape { columns: raster.x.len(), rows: raster.y.len(), scan };
         let doubt = (direction != stated).then(|| {
             "the grid's scanning mode contradicts its coordinates; the points follow the coordinates"
                 .to_owned()
         });
+        let direction = Direction { west: raster.global_west().map(Into::into), ..direction };
         Ok(Self { direction: Some(direction), doubt, ..Self::table(Geometry::Raster(raster), shape) })
     }
 

@@ -1,8 +1,8 @@
 //! Grids on a map projection.
 
-use super::{Layout, Shape, checked_latitude};
+use super::{Arrangement, Shape, checked_latitude};
 use crate::grid::axis::Axis;
-use crate::grid::earth::{CIRCLE, Earth, Place, wrap_from};
+use crate::grid::earth::{CIRCLE, Earth, Place, wrap, wrap_from};
 use crate::grid::geometry::Raster;
 use crate::grid::projection::{Albers, Conic, Geostationary, Mercator, Projection, TransverseMercator};
 use crate::{Error, Result};
@@ -30,12 +30,17 @@ pub(super) struct Cone {
 }
 
 impl Plane {
-    pub(super) fn on(self, projection: Projection) -> Result<Layout> {
+    pub(super) fn on(self, projection: Projection) -> Result<Arrangement> {
         let origin = projection.project(self.first);
         self.stepping_from(projection, origin, self.shape.scan.signs())
     }
 
-    fn stepping_from(self, projection: Projection, (x, y): (f64, f64), signs: (f64, f64)) -> Result<Layout> {
+    fn stepping_from(
+        self,
+        projection: Projection,
+        (x, y): (f64, f64),
+        signs: (f64, f64),
+    ) -> Result<Arrangement> {
         let Shape { columns, rows, scan } = self.shape;
         if !(x.is_finite() && y.is_finite()) {
             return Err(Error::damaged("the grid's first point is not on its projection"));
@@ -45,7 +50,7 @@ impl Plane {
         }
         let x = Axis::stepping(x, self.cell.0.copysign(signs.0), columns);
         let y = Axis::stepping(y, self.cell.1.copysign(signs.1), rows);
-        Layout::raster(Raster::new(projection, x, y), scan)
+        Arrangement::raster(Raster::new(projection, x, y), scan)
     }
 
     pub(super) fn polar_stereographic(
@@ -53,13 +58,13 @@ impl Plane {
         true_latitude: f64,
         meridian: f64,
         centre_flags: u8,
-    ) -> Result<Layout> {
+    ) -> Result<Arrangement> {
         let southern = centre_flags & SOUTH_POLE != 0 || true_latitude < 0.0;
         let true_latitude = checked_latitude(true_latitude)?.copysign(if southern { -1.0 } else { 1.0 });
         self.on(Projection::PolarStereographic(Conic::polar(self.earth, true_latitude, meridian)))
     }
 
-    pub(super) fn lambert(self, cone: Cone) -> Result<Layout> {
+    pub(super) fn lambert(self, cone: Cone) -> Result<Arrangement> {
         /// How near to the middle of a grid its origin must be to count as its centre.
         const CENTRED: f64 = 0.02;
         let Cone { parallels, origin, .. } = cone.checked()?;
@@ -75,18 +80,24 @@ impl Plane {
         self.stepping_from(projection, (x, y), signs)
     }
 
-    pub(super) fn albers(self, cone: Cone) -> Result<Layout> {
+    pub(super) fn albers(self, cone: Cone) -> Result<Arrangement> {
         let Cone { parallels, origin, .. } = cone.checked()?;
         self.on(Projection::Albers(Albers::new(self.earth, parallels, origin)))
     }
 
     /// The central meridian is the grid's own, so that x never passes the edge of the map.
-    pub(super) fn mercator(mut self, true_latitude: f64, last: Place, orientation: f64) -> Result<Layout> {
+    pub(super) fn mercator(
+        mut self,
+        true_latitude: f64,
+        last: Place,
+        orientation: f64,
+    ) -> Result<Arrangement> {
         let (Shape { columns, rows, scan }, first) = (self.shape, self.first);
         if checked_latitude(true_latitude)?.abs() == 90.0 {
             return Err(Error::damaged("the Mercator grid is true at a pole"));
         }
-        let (map, signs) = (Mercator::new(self.earth, true_latitude, 0.0), scan.signs());
+        let map = Mercator::new(self.earth, true_latitude, 0.0);
+        let mut signs = scan.signs();
         let (metres_per_degree, y) = (map.circumference() / CIRCLE, map.project(first).1);
         let eastward = CIRCLE - wrap_from(signs.0 * (first.longitude - last.longitude), 0.0);
         let by_corners = (
@@ -100,9 +111,23 @@ impl Plane {
         if orientation != 0.0 && (by_corners.1 / self.cell.1 - 1.0).abs() > 0.01 {
             return Err(Error::unsupported(format!("the Mercator grid is turned by {orientation}°")));
         }
+        let is_stated = last != Place::new(0.0, 0.0);
+        let rows_fit = steps_agree(self.cell.1, by_corners.1, rows);
+        if is_stated && rows_fit && rows > 1 {
+            signs.1 = (last.latitude - first.latitude).signum();
+        }
+        // A grid may overlap itself, so its width is known only up to whole circles.
+        let excess = wrap((self.cell.0 - by_corners.0) * (columns - 1) as f64 / metres_per_degree);
+        let reached = by_corners.0 + excess * metres_per_degree / (columns - 1).max(1) as f64;
+        let doubt = (is_stated && !(rows_fit && steps_agree(reached, by_corners.0, columns))).then(|| {
+            format!(
+                "the grid's cells of {} by {} m contradict its last point at {}°, {}°; the points follow the cells",
+                self.cell.0, self.cell.1, last.latitude, last.longitude
+            )
+        });
         let half_width = signs.0 * self.cell.0 * (columns - 1) as f64 / 2.0;
         let map = Mercator::new(self.earth, true_latitude, first.longitude + half_width / metres_per_degree);
-        self.stepping_from(Projection::Mercator(map), (-half_width, y), signs)
+        Ok(self.stepping_from(Projection::Mercator(map), (-half_width, y), signs)?.doubting(doubt))
     }
 }
 
@@ -124,19 +149,36 @@ impl Cone {
     }
 }
 
-/// A grid between two corners that are in metres.
+/// Whether `len` points at either step end in about the same place.
+///
+/// NDFD's Mercator grids end up to three cells, and a hundredth of a side, from their stated corners.
+fn steps_agree(one: f64, other: f64, len: usize) -> bool {
+    let steps = (len - 1) as f64;
+    (one - other).abs() * steps <= one.min(other).abs() * (0.02 * steps).max(1.0)
+}
+
+/// A grid between two corners that are in metres. A side of `cell` is 0 if it is not stated.
 pub(super) fn transverse_mercator(
     map: TransverseMercator,
     first: (f64, f64),
     last: (f64, f64),
+    cell: (f64, f64),
     shape: Shape,
-) -> Result<Layout> {
+) -> Result<Arrangement> {
     if !(0.1..10.0).contains(&map.scale) {
         return Err(Error::damaged(format!("the grid states a scale factor of {}", map.scale)));
     }
     let x = Axis::between(first.0, last.0, 1.0, shape.columns);
     let y = Axis::between(first.1, last.1, 1.0, shape.rows);
-    Layout::raster(Raster::new(Projection::TransverseMercator(map), x, y), shape.scan)
+    let fits = |axis: &Axis, step: f64| step == 0.0 || steps_agree(step, axis.step().abs(), axis.len());
+    let doubt = (!fits(&x, cell.0) || !fits(&y, cell.1)).then(|| {
+        format!(
+            "the grid's cells of {} by {} m contradict its corners; the points follow the corners",
+            cell.0, cell.1
+        )
+    });
+    Ok(Arrangement::raster(Raster::new(Projection::TransverseMercator(map), x, y), shape.scan)?
+        .doubting(doubt))
 }
 
 /// A satellite's image. Pairs are x and y, in cells, counted in the direction of scanning.
@@ -156,7 +198,7 @@ pub(super) struct SpaceView {
 }
 
 impl SpaceView {
-    pub(super) fn layout(self) -> Result<Layout> {
+    pub(super) fn arrangement(self) -> Result<Arrangement> {
         let Self { earth, shape, below, diameter, centre, sector, orientation, .. } = self;
         // ECMWF states 180° for images that have north at the top.
         let is_upright = below.latitude == 0.0 && orientation % 180.0 == 0.0;

@@ -3,10 +3,10 @@
 //! The list counts either the points between the corners or those round the whole parallel, and encoders
 //! differ on which of the latter a sub-area holds. The number of points in the field decides.
 
-use super::angular::{Corners, MILLIDEGREE, Sphere};
 use std::ops::RangeInclusive;
 
-use super::Layout;
+use super::Arrangement;
+use super::angular::{Corners, MILLIDEGREE, Sphere};
 use crate::grid::axis::Axis;
 use crate::grid::earth::CIRCLE;
 use crate::grid::order::Scan;
@@ -73,13 +73,13 @@ impl RowList<'_> {
     }
 }
 
-pub(super) fn layout(
+pub(super) fn arrangement(
     corners: Corners,
     list: &RowList<'_>,
     scanning: Scan,
     sphere: &Sphere,
     points: &Count,
-) -> Result<Layout> {
+) -> Result<Arrangement> {
     let count = list.numbers().len();
     if count == 0 {
         return Err(Error::damaged("the reduced grid has no list of rows"));
@@ -92,7 +92,7 @@ pub(super) fn layout(
     }
     let latitudes = sphere.true_latitudes(corners.latitude_axis(count)?)?;
     let span = Span { west: ends.0.min(ends.1), east: ends.0.max(ends.1) };
-    let rules = rules(span, list.numbers().max().unwrap_or(0), corners.gaussian, points);
+    let rules = rules(span, list, corners.gaussian, points);
     let total = |rule: Rule| list.numbers().map(|number| rule.row(number, span).len as u64).sum::<u64>();
     let rule = rules.iter().copied().find(|&rule| points.check(total(rule)).is_ok()).unwrap_or(rules[0]);
     points.check(total(rule))?;
@@ -100,7 +100,7 @@ pub(super) fn layout(
         let row = rule.row(number, span);
         if westward { Row::new(row.len, row.at(row.len.saturating_sub(1)), -row.step) } else { row }
     });
-    Layout::rows(Rows::new(sphere.projection(), latitudes, rows), scanning)
+    Arrangement::rows(Rows::new(sphere.projection(), latitudes, rows), scanning)
 }
 
 fn columns(
@@ -110,26 +110,39 @@ fn columns(
     scanning: Scan,
     sphere: &Sphere,
     points: &Count,
-) -> Result<Layout> {
+) -> Result<Arrangement> {
     let (start, end) = corners.latitudes.degrees();
     let across = Axis::between(longitudes.0, longitudes.1, 1.0, list.numbers().len());
     let rows = Rows::new(sphere.projection(), across, list.numbers().map(|len| spread(len, start, end)));
     points.check(rows.points() as u64)?;
-    Layout::rows(Rows { transposed: true, ..rows }, scanning)
+    Arrangement::rows(Rows { transposed: true, ..rows }, scanning)
 }
 
 /// The rules to try, likeliest first.
-fn rules(span: Span, longest: usize, gaussian: Option<u64>, points: &Count) -> &'static [Rule] {
+fn rules(span: Span, list: &RowList<'_>, gaussian: Option<u64>, points: &Count) -> &'static [Rule] {
     const EXACT: Rule = Rule::Within(0.0);
     const ROUNDED: Rule = Rule::Within(MILLIDEGREE);
-    let (gap, step) = (CIRCLE - (span.east - span.west), CIRCLE / longest as f64);
+    const GLOBAL: &[Rule] = &[Rule::MeshCircle, EXACT, ROUNDED];
+    let gap = CIRCLE - (span.east - span.west);
+    let longest = list.numbers().max().unwrap_or(0);
+    let step = CIRCLE / longest as f64;
+    let last_step = CIRCLE / list.numbers().last().unwrap_or(0) as f64;
+    let sum = list.numbers().map(|number| number as u64).sum();
+    let has_every_point = matches!(points, Count::Within(points) if points.contains(&sum));
     let is_within = |step: f64| gap <= step + 2.0 * MILLIDEGREE;
     match gaussian {
-        Some(_) if is_within(step) => &[Rule::MeshCircle, EXACT, ROUNDED],
-        // Octahedral grids have been written with the last longitude of a classic one.
-        Some(n) if is_within(90.0 / n as f64) && !matches!(points, Count::Free) => {
-            &[Rule::MeshCircle, EXACT, ROUNDED]
+        Some(_) if is_within(step) => GLOBAL,
+        // The data have every point of every parallel, so the last longitude does not matter. The equator has
+        // about 4N: a list with under half of that counts the points of a narrow area, from pole to pole.
+        Some(n) if has_every_point && list.numbers().len() as u64 == 2 * n && longest as u64 >= 2 * n => {
+            GLOBAL
         }
+        // ARPEGE states the longitude of its very last point, not the easternmost of all rows.
+        Some(_) if (gap - last_step).abs() <= 2.0 * MILLIDEGREE => {
+            &[Rule::MeshCircle, EXACT, ROUNDED, Rule::Truncated]
+        }
+        // Octahedral grids have been written with the last longitude of a classic one.
+        Some(n) if is_within(90.0 / n as f64) && !matches!(points, Count::Free) => GLOBAL,
         Some(_) => &[EXACT, ROUNDED, Rule::Truncated, Rule::Spread],
         None if gap < 2.0 * step => &[Rule::Circle, EXACT],
         None => &[Rule::Spread, EXACT, ROUNDED],

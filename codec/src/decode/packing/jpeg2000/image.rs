@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::blocks::Store;
 use super::geometry::{Rect, Span};
-use super::layout::Layout;
+use super::structure::Structure;
 use super::synthesis::{Buffers, Synthesis, mark_blocks};
 use crate::Result;
 
@@ -37,35 +37,35 @@ struct Scratch {
 ///
 /// The runs cover all that is `wanted`; the other samples in them may be wrong.
 pub(super) fn decode(
-    layout: &Layout<'_>,
+    structure: &Structure<'_>,
     wanted: &[Range<usize>],
     split: bool,
     emit: &mut dyn FnMut(usize, &[u32]),
 ) -> Result<()> {
     let mut scratch = SCRATCH.take();
     let Scratch { store, buffers, samples } = &mut scratch;
-    let rectangles = rectangles(layout.image, wanted);
-    for strip in pieces(layout.image, STRIP_SAMPLES) {
+    let rectangles = rectangles(structure.image, wanted);
+    for strip in pieces(structure.image, STRIP_SAMPLES) {
         let parts = overlapping(&rectangles, strip);
         let Some(hull) = parts.clone().reduce(Rect::hull) else { continue };
-        let tiles: Vec<_> = layout.tiles.iter().filter(|tile| tile.area.within(hull).area() > 0).collect();
-        let mut needed = vec![false; layout.blocks.len()];
+        let tiles: Vec<_> = structure.tiles.iter().filter(|tile| tile.area.within(hull).area() > 0).collect();
+        let mut needed = vec![false; structure.blocks.len()];
         for tile in &tiles {
             overlapping(&rectangles, tile.area.within(strip))
                 .for_each(|part| mark_blocks(tile, part, &mut needed));
         }
         let split = split && hull.area() >= MIN_SPLIT_SAMPLES;
-        store.decode((&layout.blocks, &layout.chunks), &needed, split)?;
+        store.decode((&structure.blocks, &structure.chunks), &needed, split)?;
 
         for slab in pieces(hull, SLAB_SAMPLES) {
             let Some(slab) = overlapping(&rectangles, slab).reduce(Rect::hull) else { continue };
             samples.resize(samples.len().max(slab.area()), 0);
             for tile in &tiles {
-                Synthesis { layout, tile, store }.write(buffers, slab, samples);
+                Synthesis { structure, tile, store }.write(buffers, slab, samples);
             }
-            let run = if slab.x == layout.image.x { slab.area() } else { slab.x.len() };
+            let run = if slab.x == structure.image.x { slab.area() } else { slab.x.len() };
             for (y, run) in slab.y.range().zip(samples[..slab.area()].chunks(run)) {
-                emit(layout.image.index((slab.x.start, y)), run);
+                emit(structure.image.index((slab.x.start, y)), run);
             }
         }
     }

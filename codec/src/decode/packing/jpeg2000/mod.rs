@@ -1,17 +1,17 @@
 //! JPEG2000 packing: templates 5.40 and 5.40000.
 //!
 //! The decoder takes Part 1 codestreams of one component, and cites ITU-T T.800 by annex and table.
-//! `codestream`, `parameters`, `layout` and `packets` find the bytes of each code-block, `blocks`
+//! `codestream`, `parameters`, `structure` and `packets` find the bytes of each code-block, `blocks`
 //! decodes the ones that are needed, and `synthesis` and `wavelet` turn them into samples.
 
 mod blocks;
 mod codestream;
 mod geometry;
 mod image;
-mod layout;
 mod packet_header;
 mod packets;
 mod parameters;
+mod structure;
 mod synthesis;
 #[cfg(test)]
 mod tests;
@@ -19,7 +19,7 @@ mod wavelet;
 
 use std::fmt::Display;
 
-use self::layout::Layout;
+use self::structure::Structure;
 use crate::decode::sink::{Job, Packing, Scale, Sink};
 use crate::message::Headers;
 use crate::{Error, Result};
@@ -45,9 +45,9 @@ impl Packing for Jpeg2000 {
             sink.run(0, job.count, self.scale.reference);
             return Ok(());
         }
-        let layout = Layout::parse(job.whole()?, job.count)?;
-        image::decode(&layout, job.wanted, job.split, &mut |first, samples| {
-            if layout.signed {
+        let structure = Structure::parse(job.whole()?, job.count)?;
+        image::decode(&structure, job.wanted, job.split, &mut |first, samples| {
+            if structure.signed {
                 sink.signed(first, bytemuck::cast_slice(samples));
             } else {
                 sink.integers(first, samples);

@@ -3,9 +3,9 @@
 use super::blocks::{Block, Chunk, MAX_PLANES};
 use super::codestream::{TileParts, starts_with, take};
 use super::geometry::Rect;
-use super::layout::{Allowance, Band, Layout, Tile};
 use super::packet_header::{HeaderBits, Tag, TagTrees};
 use super::parameters::{Order, Progression};
+use super::structure::{Allowance, Band, Structure, Tile};
 use super::{damaged, unsupported};
 use crate::Result;
 
@@ -59,9 +59,9 @@ pub(super) fn list_precincts(
     Ok(precincts)
 }
 
-/// Reads every packet of a tile into the layout's code-blocks.
+/// Reads every packet of a tile into the structure's code-blocks.
 pub(super) fn read<'a>(
-    layout: &mut Layout<'a>,
+    structure: &mut Structure<'a>,
     tile: &Tile,
     mut precincts: Vec<Precinct>,
     parts: &TileParts<'a>,
@@ -69,7 +69,7 @@ pub(super) fn read<'a>(
     allowance: &mut Allowance,
 ) -> Result<()> {
     let mut reader = Reader {
-        layout,
+        structure,
         allowance,
         body: &[],
         later_bodies: parts.bodies.iter(),
@@ -104,7 +104,7 @@ pub(super) fn read<'a>(
 }
 
 struct Reader<'a, 'b> {
-    layout: &'b mut Layout<'a>,
+    structure: &'b mut Structure<'a>,
     allowance: &'b mut Allowance,
     /// The rest of the current tile-part.
     body: &'a [u8],
@@ -124,7 +124,7 @@ impl Reader<'_, '_> {
         if starts_with(self.body, SOP) {
             take(&mut self.body, SOP_LENGTH)?;
         }
-        let first_chunk = self.layout.chunks.len();
+        let first_chunk = self.structure.chunks.len();
         let mut bits = HeaderBits::new(self.packed_headers.unwrap_or(self.body));
         if bits.bit() {
             for (band, leaves) in bands.iter().zip(&mut precinct.leaves) {
@@ -143,7 +143,7 @@ impl Reader<'_, '_> {
             Some(headers) => *headers = &headers[headers.len() - rest.len()..],
             None => self.body = &self.body[self.body.len() - rest.len()..],
         }
-        for (chunk, length) in self.layout.chunks[first_chunk..].iter_mut().zip(self.lengths.drain(..)) {
+        for (chunk, length) in self.structure.chunks[first_chunk..].iter_mut().zip(self.lengths.drain(..)) {
             chunk.bytes = take(&mut self.body, length)?;
         }
         precinct.next_layer += 1;
@@ -159,7 +159,7 @@ impl Reader<'_, '_> {
         leaf: usize,
         layer: u16,
     ) -> Result<()> {
-        let block = &mut self.layout.blocks[index];
+        let block = &mut self.structure.blocks[index];
         if block.passes == 0 {
             if self.trees.read(leaf, Tag::FirstLayer, layer + 1, bits).is_none() {
                 return Ok(());
@@ -188,7 +188,7 @@ impl Reader<'_, '_> {
             let segment = style.segment(passes);
             block.passes = segment.end.min(end as u8);
             self.lengths.push(bits.number(u32::from(length_bits) + (block.passes - passes).ilog2()));
-            Chunk::append(&mut self.layout.chunks, block, segment.start)?;
+            Chunk::append(&mut self.structure.chunks, block, segment.start)?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use fearless_simd::Simd;
 
 use super::blocks::Store;
 use super::geometry::{Orientation, Rect};
-use super::layout::{Band, Layout, Resolution, Tile};
+use super::structure::{Band, Resolution, Structure, Tile};
 use super::wavelet::{Coefficient, synthesize_columns, synthesize_row};
 use crate::decode::simd::{LANES, dispatch};
 
@@ -71,7 +71,7 @@ pub(super) fn mark_blocks(tile: &Tile, area: Rect, needed: &mut [bool]) {
 /// A tile and its decoded code-blocks.
 #[derive(Clone, Copy)]
 pub(super) struct Synthesis<'a> {
-    pub(super) layout: &'a Layout<'a>,
+    pub(super) structure: &'a Structure<'a>,
     pub(super) tile: &'a Tile,
     pub(super) store: &'a Store,
 }
@@ -84,7 +84,7 @@ impl Synthesis<'_> {
         }
         if !self.tile.reversible {
             dispatch!(simd => self.write_as::<_, f32>(simd, buffers, slab, out));
-        } else if self.layout.precision <= MAX_NARROW_PRECISION {
+        } else if self.structure.precision <= MAX_NARROW_PRECISION {
             dispatch!(simd => self.write_as::<_, i32>(simd, buffers, slab, out));
         } else {
             dispatch!(simd => self.write_as::<_, i64>(simd, buffers, slab, out));
@@ -103,8 +103,8 @@ impl Synthesis<'_> {
         }
 
         // The inverse DC level shift (G.1.2).
-        let half_range = 1_u32 << (self.layout.precision - 1);
-        let (limit, offset) = ((half_range - 1) as i32, if self.layout.signed { 0 } else { half_range });
+        let half_range = 1_u32 << (self.structure.precision - 1);
+        let (limit, offset) = ((half_range - 1) as i32, if self.structure.signed { 0 } else { half_range });
         let values = buffers.current.get::<T>(held.area());
         for y in area.y.range() {
             let row = &mut out[slab.index((area.x.start, y))..][..area.x.len()];
@@ -177,7 +177,7 @@ impl Synthesis<'_> {
                 let start = (share.y.start - part.y.start) * stride + share.x.start - part.x.start;
                 self.store.read(
                     simd,
-                    (index, &self.layout.blocks[index]),
+                    (index, &self.structure.blocks[index]),
                     share.relative_to(area),
                     (band.step, self.tile.region_shift),
                     (&mut out[start..], stride),

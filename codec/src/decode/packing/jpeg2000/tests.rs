@@ -1,7 +1,7 @@
 use std::ops::Range;
 
 use super::image;
-use super::layout::Layout;
+use super::structure::Structure;
 use crate::decode::simd::at_every_level;
 use crate::{ErrorKind, Result};
 
@@ -22,8 +22,8 @@ fn sample(x: usize, y: usize) -> u32 {
 
 /// The wanted samples, each of which must come once and in order.
 fn decode(data: &[u8], wanted: Range<usize>) -> Result<Vec<u32>> {
-    let (layout, mut found) = (Layout::parse(data, COUNT)?, Vec::new());
-    image::decode(&layout, std::slice::from_ref(&wanted), false, &mut |first, samples| {
+    let (structure, mut found) = (Structure::parse(data, COUNT)?, Vec::new());
+    image::decode(&structure, std::slice::from_ref(&wanted), false, &mut |first, samples| {
         for (index, &sample) in (first..).zip(samples).filter(|(index, _)| wanted.contains(index)) {
             assert_eq!(index, wanted.start + found.len());
             found.push(sample);
@@ -67,7 +67,7 @@ fn a_few_bytes_cannot_ask_for_millions_of_code_blocks() {
     for at in [8, 24] {
         data[at..at + 4].copy_from_slice(&width.to_be_bytes());
     }
-    let error = Layout::parse(&data, width as usize).err().unwrap();
+    let error = Structure::parse(&data, width as usize).err().unwrap();
     assert_eq!(error.kind(), ErrorKind::Limit);
 }
 

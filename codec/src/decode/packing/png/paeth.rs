@@ -20,7 +20,7 @@ const BIAS: u8 = 0x80;
 type Column = [u8; PLANNED + LANES];
 
 /// What each byte becomes, by the byte to its left.
-struct Plan {
+struct Choices {
     residuals: Column,
     /// Where the range starts. Like the two lengths, it has the bias.
     starts: Column,
@@ -31,7 +31,7 @@ struct Plan {
     upper: Column,
 }
 
-impl Plan {
+impl Choices {
     /// Plans a block of pixels, from byte `at` on.
     #[inline(always)]
     fn add<S: Simd, const N: usize>(
@@ -99,7 +99,7 @@ fn in_first_lanes<S: Simd, const N: usize>(simd: S, pixel: [u8; N]) -> u8x16<S> 
 #[inline(always)]
 pub(super) fn undo<S: Simd, const N: usize>(simd: S, residuals: &[u8], row: &mut [u8], mut edge: Edge<N>) {
     let zeros = [0; _];
-    let mut plan = Plan {
+    let mut plan = Choices {
         residuals: zeros,
         starts: zeros,
         lengths: zeros,

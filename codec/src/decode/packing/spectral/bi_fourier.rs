@@ -2,7 +2,7 @@
 //!
 //! A line holds one wavenumber `m` at rising `n`, with four numbers for each pair.
 
-use super::{Layout, Line, Weigher};
+use super::{Line, Spectrum, Weigher};
 use crate::message::Headers;
 use crate::{Error, Result};
 
@@ -87,7 +87,7 @@ impl BiFourier {
     }
 }
 
-impl Layout for BiFourier {
+impl Spectrum for BiFourier {
     const SCALES_LONE_SUBSET: bool = false;
 
     fn lines(&self) -> Vec<Line> {

@@ -2,7 +2,7 @@
 //!
 //! A line holds one order `m` at rising degree `n`, with a real and an imaginary part for each pair.
 
-use super::{Layout, Line, Weigher};
+use super::{Line, Spectrum, Weigher};
 use crate::Result;
 use crate::message::{Headers, Octets};
 
@@ -46,7 +46,7 @@ pub(super) struct Harmonics {
     pub(super) weighs_subset_edge: bool,
 }
 
-impl Layout for Harmonics {
+impl Spectrum for Harmonics {
     const SCALES_LONE_SUBSET: bool = true;
 
     fn lines(&self) -> Vec<Line> {

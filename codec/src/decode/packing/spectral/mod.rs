@@ -69,7 +69,7 @@ struct Line {
 type Weigher<'a> = Box<dyn Fn(usize, Line, &mut [f64]) + 'a>;
 
 /// The order of a field's coefficients.
-trait Layout: Send + Sync {
+trait Spectrum: Send + Sync {
     /// Whether the decimal scale applies to a subset that is the whole field, as in ecCodes.
     const SCALES_LONE_SUBSET: bool;
 
@@ -78,7 +78,7 @@ trait Layout: Send + Sync {
 }
 
 struct SpectralComplex<L> {
-    layout: L,
+    spectrum: L,
     format: Float,
     scale: Scale,
     width: u32,
@@ -86,11 +86,11 @@ struct SpectralComplex<L> {
     start: usize,
 }
 
-impl<L: Layout> SpectralComplex<L> {
-    fn new(headers: &Headers<'_>, layout: L, format: Float) -> Result<Self> {
+impl<L: Spectrum> SpectralComplex<L> {
+    fn new(headers: &Headers<'_>, spectrum: L, format: Float) -> Result<Self> {
         let (width_octet, start) = if headers.edition == 1 { (11, 18) } else { (20, 0) };
         let width = super::width(&headers.representation, width_octet)?;
-        Ok(Self { layout, format, scale: Scale::parse(headers)?, width, start })
+        Ok(Self { spectrum, format, scale: Scale::parse(headers)?, width, start })
     }
 }
 
@@ -108,14 +108,14 @@ pub(super) fn parse_complex(headers: &Headers<'_>) -> Result<Box<dyn Packing>> {
         (Truncation::parse(section, 25, 2)?, section.signed(21, 4)? as f64 / 1e6, Float::parse(section, 35)?)
     };
     let weighs_subset_edge = format == Float::Ibm;
-    let layout = Harmonics { whole, subset, laplacian, weighs_subset_edge };
-    Ok(Box::new(SpectralComplex::new(headers, layout, format)?))
+    let spectrum = Harmonics { whole, subset, laplacian, weighs_subset_edge };
+    Ok(Box::new(SpectralComplex::new(headers, spectrum, format)?))
 }
 
 pub(super) fn parse_ieee(headers: &Headers<'_>) -> Result<Box<dyn Packing>> {
     let whole = Truncation::of(headers)?;
-    let layout = Harmonics { whole, subset: whole, laplacian: 0.0, weighs_subset_edge: false };
-    Ok(Box::new(SpectralComplex::new(headers, layout, Float::parse(&headers.representation, 29)?)?))
+    let spectrum = Harmonics { whole, subset: whole, laplacian: 0.0, weighs_subset_edge: false };
+    Ok(Box::new(SpectralComplex::new(headers, spectrum, Float::parse(&headers.representation, 29)?)?))
 }
 
 pub(super) fn parse_bi_fourier(headers: &Headers<'_>) -> Result<Box<dyn Packing>> {
@@ -123,13 +123,13 @@ pub(super) fn parse_bi_fourier(headers: &Headers<'_>) -> Result<Box<dyn Packing>
     Ok(Box::new(SpectralComplex::new(headers, BiFourier::parse(headers)?, format)?))
 }
 
-impl<L: Layout> Packing for SpectralComplex<L> {
+impl<L: Spectrum> Packing for SpectralComplex<L> {
     fn scale(&self) -> Scale {
         Scale::IDENTITY
     }
 
     fn unpack(&self, job: &Job<'_>, sink: &mut dyn Sink) -> Result<()> {
-        let lines = self.layout.lines();
+        let lines = self.spectrum.lines();
         let total = |part: fn(&Line) -> usize| lines.iter().map(part).fold(0, usize::saturating_add);
         let (exact_count, packed_count) = (total(|line| line.exact), total(|line| line.packed));
         let count = exact_count.saturating_add(packed_count);
@@ -144,7 +144,7 @@ impl<L: Layout> Packing for SpectralComplex<L> {
             return Err(cut_short());
         }
         let exact_factor = if packed_count == 0 && L::SCALES_LONE_SUBSET { self.scale.decimal } else { 1.0 };
-        let (mut packed, weigh) = (Packed { bytes, bit: 0, width: self.width }, self.layout.weigher());
+        let (mut packed, weigh) = (Packed { bytes, bit: 0, width: self.width }, self.spectrum.weigher());
         let (mut first, mut values, mut integers) = (0, Vec::new(), Vec::new());
         for (number, &line) in lines.iter().enumerate() {
             values.resize(line.exact + line.packed, 0.0);

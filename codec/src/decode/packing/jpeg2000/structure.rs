@@ -45,7 +45,7 @@ pub(super) struct Band {
 }
 
 impl Band {
-    /// The index in [`Layout::blocks`] of a cell of the code-block partition.
+    /// The index in [`Structure::blocks`] of a cell of the code-block partition.
     pub(super) fn block(&self, cell: (usize, usize)) -> usize {
         self.first_block + self.grid.index(cell)
     }
@@ -67,7 +67,7 @@ pub(super) struct Tile {
 }
 
 /// An image's structure, with the place of every code-block's bytes.
-pub(super) struct Layout<'a> {
+pub(super) struct Structure<'a> {
     pub(super) image: Rect,
     pub(super) precision: u8,
     pub(super) signed: bool,
@@ -77,7 +77,7 @@ pub(super) struct Layout<'a> {
     max_blocks: usize,
 }
 
-impl<'a> Layout<'a> {
+impl<'a> Structure<'a> {
     /// Reads all headers of an image that must have `count` samples.
     pub(super) fn parse(data: &'a [u8], count: usize) -> Result<Self> {
         let Codestream { size, segments, tiles } = Codestream::parse(data)?;
@@ -92,19 +92,19 @@ impl<'a> Layout<'a> {
             Allowance(BASE_ALLOWANCE + ALLOWANCE_PER_SAMPLE * count + ALLOWANCE_PER_BYTE * data.len());
         let (precision, signed) = (size.precision, size.signed);
         let max_blocks = MAX_EMPTY_BLOCKS + 8 * data.len();
-        let mut layout =
+        let mut structure =
             Self { image, precision, signed, tiles: vec![], blocks: vec![], chunks: vec![], max_blocks };
         for (index, parts) in tiles.iter().enumerate() {
             let parameters = Parameters::new(&parts.segments, &segments)?;
             allowance
                 .spend(RESOLUTION_COST * usize::from(parameters.levels) + parameters.progressions.len())?;
             let canvas = size.tile(index);
-            let tile = layout.divide(size.samples(canvas), &parameters)?;
+            let tile = structure.divide(size.samples(canvas), &parameters)?;
             let precincts = packets::list_precincts(&tile, canvas, size.subsampling, parts)?;
-            packets::read(&mut layout, &tile, precincts, parts, &parameters.progressions, &mut allowance)?;
-            layout.tiles.push(tile);
+            packets::read(&mut structure, &tile, precincts, parts, &parameters.progressions, &mut allowance)?;
+            structure.tiles.push(tile);
         }
-        Ok(layout)
+        Ok(structure)
     }
 
     /// Lays out one tile, and adds its code-blocks.
