@@ -8,7 +8,7 @@ mod places;
 mod repeats;
 mod row;
 mod scan;
-mod seek;
+pub(crate) mod seek;
 mod snapshot;
 mod store;
 mod summary;
@@ -26,7 +26,7 @@ pub use file::{FileRecord, Problem, ProblemKind};
 pub use part::{Batch, PartInfo};
 use part::{PartReader, load_once};
 pub use row::Row;
-pub(crate) use row::{ABSENT, step_and_span};
+pub(crate) use row::{ABSENT, fingerprint, step_and_span};
 pub use scan::{LocalScanner, ScanTask, Scanned, Scanner};
 use serde::{Deserialize, Serialize};
 pub use snapshot::{FORMAT_VERSION, Names, Settings, Snapshot};
@@ -41,7 +41,7 @@ use crate::{Error, ErrorKind, Result};
 /// The most labels on one axis: a time every minute for a century and more.
 pub const MAX_AXIS_LENGTH: usize = 1 << 26;
 /// Enough requests in flight to fill a fast link at the latency of an object store.
-const REMOTE_WORKERS: usize = 64;
+pub(crate) const REMOTE_WORKERS: usize = 64;
 
 fn damaged(detail: impl Display) -> Error {
     Error::new(ErrorKind::Index, format!("the index is damaged ({detail}); delete it and index again"))
