@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
+use super::other::{describe_other_file, is_bystander, is_sidecar, promises_grib};
 use super::window::Window;
 use super::{Extent, Found};
 use crate::message::Held;
-use crate::message::sections::{END_MARKER, Layout, MAGIC, Walk, big_endian};
-use crate::source::{Compression, MAX_PREAMBLE_BYTES, Pieces, Source, is_padding};
+use crate::message::sections::{END_MARKER, FieldSections, MAGIC, Walk, big_endian};
+use crate::source::{MAX_PREAMBLE_BYTES, Method, Pieces, Source, is_padding};
 use crate::{Error, ErrorKind, Result};
 
 /// A scan gives up on a file after this many damaged messages.
@@ -18,23 +19,7 @@ const FREE_WASTE: u64 = 256 << 20;
 const FIELD_COST: u64 = 32;
 /// How much of each end of a stretch of junk is examined.
 const EDGE: u64 = 512;
-/// Files with these names are not searched past their first bytes, which over a network would cost
-/// more than the scan of their GRIB.
-const SIDECARS: [&str; 3] = [".idx", ".index", ".inv"];
-const GRIB_ENDINGS: [&str; 7] = ["grib", "grib1", "grib2", "grb", "grb1", "grb2", "gb2"];
 const REMEDY: &str = "it is left out, so fetch or write the file again to recover it";
-
-/// Formats that may hold GRIB: where their signature lies, the signature, and their name.
-const CONTAINERS: [(usize, &[u8], &str); 8] = [
-    (0, b"PK\x03\x04", "a zip archive"),
-    (0, b"\xfd7zXZ\0", "compressed with xz"),
-    (0, b"\x28\xb5\x2f\xfd", "compressed with zstd"),
-    (0, b"\x04\x22\x4d\x18", "compressed with lz4"),
-    (0, b"\x1f\x9d", "compressed with compress (.Z)"),
-    (0, b"\x1f\x8b\x08", "compressed twice"),
-    (0, b"7z\xbc\xaf\x27\x1c", "a 7z archive"),
-    (257, b"ustar", "a tar archive with no plain GRIB near its start"),
-];
 
 /// Finds every field in file order, reading headers only. A file that is not GRIB yields nothing.
 pub fn scan(source: &dyn Source, visit: &mut dyn FnMut(Found<'_>) -> Result<()>) -> Result<()> {
@@ -50,39 +35,11 @@ pub(super) fn scan_with_hints(
     Scanner { reader: Reader::new(source, hints), visit, messages: 0, damaged: 0, wasted: 0 }.run()
 }
 
-/// What a file is, if [`scan`] finds nothing in it, and what to do.
-pub fn why_no_fields(source: &dyn Source) -> Result<String> {
-    Ok(describe_other_file(Window::new(source).bytes(0..EDGE)?))
-}
-
-fn describe_other_file(start: &[u8]) -> String {
-    let cause = match start.trim_ascii_start() {
-        _ if start.is_empty() => "the file is empty",
-        [b'C', b'D', b'F', 1 | 2 | 5, ..] | [0x89, b'H', b'D', b'F', ..] => {
-            "the file is NetCDF or HDF, not GRIB"
-        }
-        [b'B', b'U', b'F', b'R', ..] => "the file is BUFR, not GRIB",
-        [b'<', ..] => "the file is a web page or XML, not GRIB; check the download",
-        [b'G', b'R', b'I', b'B', 0, 0, 24, 0, ..] => "the file is GRIB edition 0; only 1 and 2 can be read",
-        text if text.starts_with(b"version https://git-lfs") => {
-            "the file is a Git LFS pointer; run git lfs pull"
-        }
-        _ => "the file holds no GRIB message",
-    };
-    container(start).unwrap_or_else(|| cause.to_owned())
-}
-
-fn container(start: &[u8]) -> Option<String> {
-    let has = |at: usize, signature| start.get(at..).is_some_and(|rest| rest.starts_with(signature));
-    let (.., name) = CONTAINERS.iter().find(|(at, signature, _)| has(*at, signature))?;
-    Some(format!("the file is {name}; unpack it first (only gzip and bzip2 are read as they are)"))
-}
-
 /// Reads one message at a time.
 pub(super) struct Reader<'a> {
     pub(super) window: Window<'a>,
     /// The fields of the last message, as far as it was sound.
-    pub(super) fields: Vec<Layout>,
+    pub(super) fields: Vec<FieldSections>,
     /// The last bitmap section, unless a later one may have been missed.
     pub(super) bitmap: Option<Range<u64>>,
 }
@@ -172,7 +129,7 @@ impl Scanner<'_> {
 
     fn find(&mut self, from: u64) -> Result<Option<u64>> {
         let window = &mut self.reader.window;
-        if self.messages == 0 && is_sidecar(window.source) {
+        if self.messages == 0 && is_sidecar(window.source.name()) {
             return window.find(from, 1);
         }
         if self.messages == 0 && window.size > MAX_PREAMBLE_BYTES {
@@ -253,19 +210,12 @@ impl Scanner<'_> {
     /// Reports a file with no message if it ends like one, or if its name promises GRIB.
     fn examine_other_file(&mut self) -> Result<()> {
         let (source, size) = (self.reader.window.source, self.reader.window.size);
-        let name = source.name().rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
-        // macOS and rsync leave hidden files with the names of real ones.
-        if is_sidecar(source) || name.starts_with('.') {
+        if is_bystander(source.name()) {
             return Ok(());
         }
         self.examine_junk(0..size)?;
-        let start = self.reader.window.bytes(0..EDGE)?;
-        let endings = name.split_once('.').map_or("", |(_, endings)| endings).rsplit('.');
-        let mut endings = endings.skip_while(|ending| matches!(*ending, "gz" | "bz2"));
-        let promises_grib = endings.next().is_some_and(|ending| GRIB_ENDINGS.contains(&ending))
-            || (container(start).is_some() && endings.any(|ending| GRIB_ENDINGS.contains(&ending)));
-        if promises_grib && self.messages == 0 {
-            let cause = describe_other_file(start);
+        if promises_grib(source.name()) && self.messages == 0 {
+            let cause = describe_other_file(self.reader.window.bytes(0..EDGE)?);
             return self.tell(Error::unsupported(cause));
         }
         Ok(())
@@ -304,9 +254,5 @@ fn ends_like_a_message(bytes: &[u8]) -> bool {
 
 fn is_compressed(bytes: &[u8]) -> bool {
     let first = bytes.iter().position(|&byte| !is_padding(byte));
-    first.is_some_and(|first| Compression::of(&bytes[first..]) != Compression::None)
-}
-
-fn is_sidecar(source: &dyn Source) -> bool {
-    SIDECARS.iter().any(|extension| source.name().ends_with(extension))
+    first.is_some_and(|first| Method::of(&bytes[first..]).is_some())
 }

@@ -1,12 +1,15 @@
 //! Finding the fields of a file, by its headers or with the help of a sidecar.
 
+mod file;
 mod messages;
+mod other;
 mod sidecar;
 #[cfg(test)]
 mod tests;
 mod window;
 
-pub use messages::{scan, why_no_fields};
+pub use file::{Visit, scan_file, why_no_fields};
+pub use messages::scan;
 pub use sidecar::scan_with_sidecar;
 
 use crate::Error;

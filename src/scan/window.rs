@@ -13,7 +13,7 @@ const LONGEST_READ: u64 = 4 << 20;
 const LONGEST_DISK_READ: u64 = 64 << 10;
 /// Messages shorter than these are cheaper to read through than to skip.
 const SHORT_ON_DISK: u64 = 2 << 10;
-pub(super) const SHORT_ON_NETWORK: u64 = 24 << 10;
+pub(super) const SHORT_ON_NETWORK: u64 = crate::source::SHORT_ON_NETWORK;
 
 /// How far past a header to read among long messages: more where it is a smaller share of them.
 pub(super) fn look_ahead(mean_length: u64) -> u64 {

@@ -1,6 +1,7 @@
 //! Byte ranges from local files, memory and object stores. Nothing else does I/O on GRIB.
 
 mod compression;
+mod container;
 mod fork_safe;
 mod local;
 mod location;
@@ -10,7 +11,9 @@ mod pieces;
 #[cfg_attr(not(feature = "remote"), path = "no_remote.rs")]
 mod remote;
 mod selection;
+mod slice;
 mod storage;
+mod stream;
 #[cfg(test)]
 mod tests;
 
@@ -19,7 +22,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-pub use compression::{Compression, MAX_INFLATED_BYTES};
+pub use compression::{CompressedFile, Compression, Method};
+pub(crate) use compression::{Encoding, INNER_STRIDE, MAX_INFLATED_BYTES};
+pub(crate) use container::{Container, HEAD_BYTES, InnerFile, ReadAhead, Wrapper};
 // Until `remote` names it as `source::PerProcess`.
 use fork_safe as per_process;
 #[allow(unused_imports)]
@@ -33,6 +38,7 @@ pub(crate) use pattern::Pattern;
 pub use pieces::Pieces;
 pub use selection::FoundFiles;
 use serde::{Deserialize, Serialize};
+pub(crate) use slice::Slice;
 use storage::Access;
 pub use storage::Storage;
 
@@ -42,6 +48,8 @@ use crate::{Error, ErrorKind, Result};
 pub const INDEX_ROOT: &str = "gribzarr.json";
 /// A file with no message this near its start, and none at its end, is not GRIB.
 pub const MAX_PREAMBLE_BYTES: u64 = 1 << 20;
+/// Over a network, a scan reads through anything shorter than this, which is cheaper than another request.
+pub(crate) const SHORT_ON_NETWORK: u64 = 24 << 10;
 
 /// One version of one file. A read past its end, or after it changed, is an error that names it.
 pub trait Source: Send + Sync {
@@ -90,6 +98,15 @@ pub(crate) fn is_named_as_grib(path: &str) -> bool {
     const EXTENSIONS: [&str; 7] = ["grib", "grib1", "grib2", "grb", "grb1", "grb2", "gb2"];
     let extension = path.rsplit_once('.').unwrap_or_default().1;
     EXTENSIONS.iter().any(|known| known.eq_ignore_ascii_case(extension))
+}
+
+/// The first `length` bytes of `source`, or as many as it has.
+pub(crate) fn head(source: &dyn Source, length: u64) -> Result<Vec<u8>> {
+    let mut head = vec![0; source.size().min(length) as usize];
+    if !head.is_empty() {
+        source.read_into(0, &mut head)?;
+    }
+    Ok(head)
 }
 
 /// Fails unless `range` lies within `source`.

@@ -6,6 +6,8 @@ use super::pattern::Pattern;
 use super::{Entry, is_remote};
 use crate::{Error, Result};
 
+/// In lower case only: `TMP` is temperature.
+const TEMPORARY: &str = ".tmp";
 /// What downloaders add to a name until the file is whole.
 const UNFINISHED_ENDINGS: [&str; 14] = [
     ".part",             // Firefox, and many scripts
@@ -21,9 +23,9 @@ const UNFINISHED_ENDINGS: [&str; 14] = [
     ".incomplete",
     ".inprogress",
     ".in_progress",
-    ".tmp",
+    TEMPORARY,
 ];
-/// AzCopy's downloads, files that NFS has deleted while open, and the staging of Rust programs.
+/// The downloads of `azcopy`, files that NFS has deleted while open, and the staging of Rust programs.
 const UNFINISHED_STARTS: [&str; 4] = [".azDownload-", ".nfs", ".tmp", ".gribzarr-"];
 /// Where rsync keeps files until they are whole. Others use a folder whose name ends in `.tmp`.
 const UNFINISHED_FOLDERS: [&str; 2] = [".rsync-partial", ".~tmp~"];
@@ -122,7 +124,9 @@ fn is_unfinished(path: &str) -> bool {
     let is_safari = folders.strip_suffix(".download").is_some_and(|folder| folder.ends_with(name));
     UNFINISHED_ENDINGS.iter().any(|ending| name.ends_with(ending))
         || UNFINISHED_STARTS.iter().any(|start| name.starts_with(start))
-        || folders.split('/').any(|folder| UNFINISHED_FOLDERS.contains(&folder) || folder.ends_with(".tmp"))
+        || folders
+            .split('/')
+            .any(|folder| UNFINISHED_FOLDERS.contains(&folder) || folder.ends_with(TEMPORARY))
         || is_rsync
         || is_safari
         || is_aws(stem, extension)

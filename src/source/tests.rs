@@ -91,8 +91,9 @@ fn gzip(plain: &[u8]) -> Vec<u8> {
 
 #[test]
 fn inflating_stops_at_the_limit_and_at_what_is_not_grib() {
-    let inflate =
-        |plain: &[u8]| Compression::Gzip.inflate_all(&*in_memory("file", gzip(plain).into()), 2 << 20);
+    let inflate = |plain: &[u8]| {
+        Encoding::from(Method::Gzip).inflate_all(&*in_memory("file", gzip(plain).into()), 2 << 20)
+    };
     assert_eq!(inflate(&b"GRIB".repeat(1 << 20)).err().map(|error| error.kind()), Some(ErrorKind::Limit));
     assert_eq!(inflate(&b"text".repeat(1 << 20)).unwrap().size(), MAX_PREAMBLE_BYTES);
 }
@@ -102,14 +103,14 @@ fn a_member_with_a_wrong_checksum_is_left_out() {
     let mut file = [gzip(b"GRIB first"), gzip(b"GRIB second")].concat();
     let checksum = file.len() - 8;
     file[checksum] ^= 1;
-    let inflated = Compression::Gzip.inflate_all(&*in_memory("file", file.into()), 100).unwrap();
+    let inflated = Encoding::from(Method::Gzip).inflate_all(&*in_memory("file", file.into()), 100).unwrap();
     assert_eq!((&inflated.bytes[..], inflated.flaw.is_some()), (&b"GRIB first"[..], true));
 }
 
 #[test]
 fn concurrent_readers_share_one_inflated_copy() {
     let source = in_memory("shared", gzip(&b"GRIB".repeat(100_000)).into());
-    let inflate = || Compression::Gzip.inflate(Arc::clone(&source)).unwrap();
+    let inflate = || Compression::Whole(Method::Gzip).inflate(Arc::clone(&source)).unwrap();
     let copies = std::thread::scope(|scope| {
         [(); 4].map(|()| scope.spawn(inflate)).map(|reader| reader.join().unwrap())
     });

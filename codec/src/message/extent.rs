@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::Headers;
-use super::sections::{BITMAP_HEADER, END_MARKER, Halt, INDICATOR_2, Layout, Walk};
+use super::sections::{BITMAP_HEADER, END_MARKER, FieldSections, Halt, INDICATOR_2, Walk};
+use super::{Headers, shifted};
 use crate::message::Held;
 use crate::{Error, Result};
 
@@ -44,15 +44,28 @@ pub enum Parsed<'a> {
 
 impl Extent {
     /// The extent of a field in `message`.
-    pub fn new(layout: &Layout, message: &Range<u64>, stands_alone: bool) -> Self {
-        let own = if stands_alone { message } else { &layout.run }.clone();
+    pub fn new(sections: &FieldSections, message: &Range<u64>, stands_alone: bool) -> Self {
+        let own = if stands_alone { message } else { &sections.run }.clone();
         let outside = |section: &Range<u64>| if section.start < own.start { section.clone() } else { 0..0 };
-        let bitmap = layout.bitmap.as_ref().map_or(0..0, outside);
+        let bitmap = sections.bitmap.as_ref().map_or(0..0, outside);
         let shared = (!stands_alone || !bitmap.is_empty()).then(|| {
-            let (head, local, grid) = (outside(&layout.head), outside(&layout.local), outside(&layout.grid));
+            let (head, local, grid) =
+                (outside(&sections.head), outside(&sections.local), outside(&sections.grid));
             Box::new(SharedSections { head, local, grid, bitmap })
         });
         Self { own, shared }
+    }
+
+    /// The same field, in a message that lies `distance` bytes further on.
+    pub fn shifted(mut self, distance: u64) -> Self {
+        let shared = self.shared.iter_mut().flat_map(|shared| {
+            let SharedSections { head, local, grid, bitmap } = &mut **shared;
+            [head, local, grid, bitmap]
+        });
+        for range in shared.chain([&mut self.own]).filter(|range| range.start < range.end) {
+            *range = shifted(range, distance);
+        }
+        self
     }
 
     /// The shared sections, if `own` is only part of a message.
@@ -75,7 +88,7 @@ impl Extent {
 
     /// Parses the field's headers, or says what to fetch: no bulk, in as few rounds as can be.
     pub fn headers<'a>(&self, held: &'a dyn Held) -> Result<Parsed<'a>> {
-        match self.layout(held).and_then(|layout| layout.headers(|range| held.range(range))) {
+        match self.sections(held).and_then(|sections| sections.headers(|range| held.range(range))) {
             Ok(headers) => Ok(Parsed::Headers(headers)),
             Err(Halt::Fault(error)) => Err(error.at(self.message_offset())),
             Err(Halt::Needs(range)) => Ok(Parsed::Needs(self.needs(range, held))),
@@ -92,7 +105,7 @@ impl Extent {
         absent.chain([first]).collect()
     }
 
-    fn layout(&self, held: &dyn Held) -> Result<Layout, Halt> {
+    fn sections(&self, held: &dyn Held) -> Result<FieldSections, Halt> {
         let bitmap = self.shared.as_ref().map(|shared| shared.bitmap.clone());
         let bitmap = bitmap.filter(|section| section.end.saturating_sub(section.start) >= BITMAP_HEADER);
         let walk = match self.as_part() {
@@ -112,7 +125,8 @@ impl Extent {
         if self.shared.is_none() {
             return Ok(bytes(self.own.clone())?.to_vec());
         }
-        let Layout { head, local, grid, product, representation, bitmap, data, .. } = self.layout(held)?;
+        let FieldSections { head, local, grid, product, representation, bitmap, data, .. } =
+            self.sections(held)?;
         let bitmap = bitmap.unwrap_or(representation.end..data.start);
         let mut pieces = Vec::new();
         for section in [head, local, grid, product, representation, bitmap, data] {

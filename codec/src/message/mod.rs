@@ -40,6 +40,18 @@ pub struct Headers<'a> {
     pub data: Range<u64>,
 }
 
+impl Headers<'_> {
+    /// The same headers, for a message that lies `distance` bytes further on.
+    pub fn shifted(&self, distance: u64) -> Self {
+        let bitmap = self.bitmap.as_ref().map(|bitmap| shifted(bitmap, distance));
+        Self { bitmap, data: shifted(&self.data, distance), ..self.clone() }
+    }
+}
+
+fn shifted(range: &Range<u64>, distance: u64) -> Range<u64> {
+    range.start + distance..range.end + distance
+}
+
 /// The fields of the first message in `bytes`, with ranges that index `bytes`. Never empty.
 pub fn fields_of_message(bytes: &[u8]) -> Result<Vec<Headers<'_>>> {
     let start = sections::find_start(bytes).or(bytes.starts_with(MAGIC).then_some(0));
@@ -47,10 +59,10 @@ pub fn fields_of_message(bytes: &[u8]) -> Result<Vec<Headers<'_>>> {
     let fields = || {
         let mut walk = Walk::begin(&bytes, start, bytes.len() as u64, None)?;
         let mut fields = Vec::with_capacity(1);
-        while let Some(layout) = walk.next_field(&bytes)? {
-            fields.push(layout.headers(|range| bytes.get(range.start as usize..range.end as usize))?);
+        while let Some(sections) = walk.next_field(&bytes)? {
+            fields.push(sections.headers(|range| bytes.get(range.start as usize..range.end as usize))?);
             // When ecCodes splits a message, it counts a few stray bytes after the end marker.
-            let rest = bytes.get(layout.data.end as usize..walk.message_end() as usize);
+            let rest = bytes.get(sections.data.end as usize..walk.message_end() as usize);
             if rest.is_some_and(|rest| rest.len() < 1 << 10 && rest.starts_with(END_MARKER)) {
                 break;
             }

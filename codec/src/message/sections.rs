@@ -90,7 +90,7 @@ fn peek<const N: usize>(held: &(impl Held + ?Sized), offset: u64) -> Result<&[u8
 
 /// The whole sections that apply to one field. An absent one is empty.
 #[derive(Clone, Debug, Default)]
-pub struct Layout {
+pub struct FieldSections {
     pub edition: u8,
     /// The sections that follow the previous field's, or section 1.
     pub run: Range<u64>,
@@ -104,7 +104,7 @@ pub struct Layout {
     pub data: Range<u64>,
 }
 
-impl Layout {
+impl FieldSections {
     /// The headers, from a lookup of held bytes.
     #[inline]
     pub fn headers<'a>(&self, held: impl Fn(Range<u64>) -> Option<&'a [u8]>) -> Result<Headers<'a>, Halt> {
@@ -135,7 +135,7 @@ impl Layout {
 
 /// A pass through the sections of one message.
 pub struct Walk {
-    layout: Layout,
+    sections: FieldSections,
     /// The start of the next section.
     position: u64,
     /// Where the sections end, and the end marker starts.
@@ -161,14 +161,16 @@ impl Walk {
             return Err(fault(format!("the message is cut short after {room} bytes")));
         }
         let indicator = peek::<{ INDICATOR_2 as usize }>(held, start)?;
-        let (layout, length, first_section) = match *indicator {
+        let (sections, length, first_section) = match *indicator {
             [b'G', b'R', b'I', b'B', _, _, _, 1, ..] => {
-                let (layout, length) = first_edition(held, start..start + room, indicator)?;
-                (layout, length, INDICATOR_1)
+                let (sections, length) = first_edition(held, start..start + room, indicator)?;
+                (sections, length, INDICATOR_1)
             }
-            [b'G', b'R', b'I', b'B', _, _, _, 2, ..] => {
-                (Layout { edition: 2, ..Layout::default() }, big_endian(&indicator[8..]), INDICATOR_2)
-            }
+            [b'G', b'R', b'I', b'B', _, _, _, 2, ..] => (
+                FieldSections { edition: 2, ..FieldSections::default() },
+                big_endian(&indicator[8..]),
+                INDICATOR_2,
+            ),
             [b'G', b'R', b'I', b'B', _, _, _, edition, ..] => {
                 return Err(Error::unsupported(format!(
                     "GRIB edition {edition} cannot be read, only 1 and 2"
@@ -184,15 +186,15 @@ impl Walk {
             return Err(fault(format!("the message gives its length as only {length} bytes")));
         }
         let (position, end) = (start + first_section, start + length - MARKER);
-        Ok(Self { layout, position, end, passed: 0, reusable_bitmap })
+        Ok(Self { sections, position, end, passed: 0, reusable_bitmap })
     }
 
     /// Starts on one field's run of sections in a GRIB2 message of several.
     pub fn resume(run: Range<u64>, shared: &SharedSections, bitmap: Option<Range<u64>>) -> Self {
         let SharedSections { head, local, grid, .. } = shared.clone();
         let (position, end) = (run.start, run.end.min(i64::MAX as u64));
-        let layout = Layout { edition: 2, run, head, local, grid, ..Layout::default() };
-        Self { layout, position, end, passed: 1, reusable_bitmap: bitmap }
+        let sections = FieldSections { edition: 2, run, head, local, grid, ..FieldSections::default() };
+        Self { sections, position, end, passed: 1, reusable_bitmap: bitmap }
     }
 
     /// The offset just past the message.
@@ -202,27 +204,27 @@ impl Walk {
 
     /// The next field, or `None` once the end marker has been seen.
     #[inline]
-    pub fn next_field(&mut self, held: &(impl Held + ?Sized)) -> Result<Option<Layout>, Halt> {
+    pub fn next_field(&mut self, held: &(impl Held + ?Sized)) -> Result<Option<FieldSections>, Halt> {
         if self.passed == 7 && self.position == self.end {
             if peek::<4>(held, self.end)? == END_MARKER {
                 return Ok(None);
             }
             return Err(fault("the message does not end in 7777, so it has lost or gained bytes"));
         }
-        if self.layout.edition == 1 {
+        if self.sections.edition == 1 {
             (self.position, self.passed) = (self.end, 7);
         } else {
             while self.pass_section(held)? != 7 {}
         }
-        Ok(Some(self.layout.clone()))
+        Ok(Some(self.sections.clone()))
     }
 
     /// The field that fills the walk's range, with no need for anything that lies behind its bulk.
-    pub fn only_field(mut self, held: &dyn Held) -> Result<Layout, Halt> {
-        while self.layout.edition == 2 && self.passed != 7 {
+    pub fn only_field(mut self, held: &dyn Held) -> Result<FieldSections, Halt> {
+        while self.sections.edition == 2 && self.passed != 7 {
             match self.pass_section(held) {
                 Err(Halt::Needs(_)) if self.passed == 6 => {
-                    self.layout.data = self.position..self.end;
+                    self.sections.data = self.position..self.end;
                     break;
                 }
                 Ok(7) if self.position != self.end => {
@@ -231,7 +233,7 @@ impl Walk {
                 outcome => outcome?,
             };
         }
-        Ok(self.layout)
+        Ok(self.sections)
     }
 
     /// Passes one GRIB2 section, and gives its number.
@@ -259,16 +261,16 @@ impl Walk {
         }
         let section = self.position..self.position + length;
         match number {
-            1 => self.layout.head = section.start - INDICATOR_2..section.end,
-            2 => self.layout.local = section,
-            3 => self.layout.grid = section,
-            4 => self.layout.product = section,
-            5 => (self.layout.representation, self.layout.bitmap) = (section, None),
-            6 => self.layout.bitmap = self.bitmap_of(peek::<6>(held, section.start)?[5], section)?,
-            _ => (self.layout.run.end, self.layout.data) = (section.end, section),
+            1 => self.sections.head = section.start - INDICATOR_2..section.end,
+            2 => self.sections.local = section,
+            3 => self.sections.grid = section,
+            4 => self.sections.product = section,
+            5 => (self.sections.representation, self.sections.bitmap) = (section, None),
+            6 => self.sections.bitmap = self.bitmap_of(peek::<6>(held, section.start)?[5], section)?,
+            _ => (self.sections.run.end, self.sections.data) = (section.end, section),
         }
         if matches!(self.passed, 1 | 7) {
-            self.layout.run.start = self.position;
+            self.sections.run.start = self.position;
         }
         (self.position, self.passed) = (self.position + length, number);
         Ok(number)
@@ -276,7 +278,7 @@ impl Walk {
 
     fn may_come_next(&self, number: u8) -> bool {
         match (self.passed, number) {
-            (1 | 2 | 7, 4) => !self.layout.grid.is_empty(),
+            (1 | 2 | 7, 4) => !self.sections.grid.is_empty(),
             (0, 1) | (1 | 7, 2 | 3) | (2, 3) | (3, 4) | (4, 5) | (5, 6 | 7) | (6, 7) => true,
             _ => false,
         }
@@ -306,7 +308,7 @@ fn first_edition(
     held: &(impl Held + ?Sized),
     room: Range<u64>,
     indicator: &[u8; INDICATOR_2 as usize],
-) -> Result<(Layout, u64), Halt> {
+) -> Result<(FieldSections, u64), Halt> {
     let (mut length, flags) = (big_endian(&indicator[4..7]), indicator[15]);
     let mut position = room.start + INDICATOR_1;
     let mut section = |name: &str, shortest: u64| {
@@ -342,5 +344,8 @@ fn first_edition(
         )));
     }
     let representation = data.start..data.end.min(data.start + BDS_HEADER);
-    Ok((Layout { edition: 1, grid, product, representation, bitmap, data, ..Layout::default() }, length))
+    Ok((
+        FieldSections { edition: 1, grid, product, representation, bitmap, data, ..FieldSections::default() },
+        length,
+    ))
 }

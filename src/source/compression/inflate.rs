@@ -1,0 +1,243 @@
+//! Inflating one compressed file in memory, and the cache of those that have been.
+
+use std::io::{self, BufRead, Read};
+use std::sync::{Arc, LazyLock as Lazy};
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::source::container::Wrapper;
+use crate::source::memory::MemoryFile;
+use crate::source::stream::Stream;
+use crate::source::{Cache, MAX_PREAMBLE_BYTES, Medium, Source, is_padding};
+use crate::{Error, Result, parallel};
+
+/// The most that one compressed file may inflate to.
+pub(crate) const MAX_INFLATED_BYTES: u64 = 2 << 30;
+pub(super) const SIGNATURE_BYTES: usize = 4;
+/// How much is read at a time.
+const INPUT_STEP: u64 = 8 << 20;
+/// How much is inflated at a time. The first step shows whether the file is GRIB.
+const OUTPUT_STEP: u64 = MAX_PREAMBLE_BYTES;
+/// The largest dictionary of an xz file, in KiB. `xz -9` uses an eighth of this.
+const MAX_XZ_DICTIONARY_KIB: u32 = 512 << 10;
+/// The largest window of a zstd file, as a power of two: that of `zstd --long=31`.
+const MAX_ZSTD_WINDOW_LOG: u32 = MAX_INFLATED_BYTES.ilog2();
+
+/// The cache's capacity at first. It grows to [`MAX_INFLATED_BYTES`] if the same files keep coming back.
+const CACHED_BYTES: u64 = 256 << 20;
+/// What a cached file weighs besides its bytes.
+const CACHE_OVERHEAD: u64 = 1 << 10;
+/// For how many files the inflations are counted.
+const COUNTED_FILES: u64 = 1 << 14;
+/// How much of the end of a compressed file takes in its checksum.
+const TRAILER_BYTES: u64 = 64;
+
+/// How bytes are compressed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Method {
+    /// gzip.
+    Gzip,
+    /// bzip2.
+    Bzip2,
+    /// xz.
+    Xz,
+    /// Zstandard.
+    Zstd,
+    /// The bare deflate of a zip, which has no signature.
+    Deflate,
+}
+
+impl Method {
+    /// The method whose signature `start` has.
+    pub(crate) fn of(start: &[u8]) -> Option<Self> {
+        match start {
+            [0x1f, 0x8b, 8, ..] => Some(Self::Gzip),
+            [b'B', b'Z', b'h', b'1'..=b'9', ..] => Some(Self::Bzip2),
+            [0xfd, b'7', b'z', b'X', ..] => Some(Self::Xz),
+            // pzstd starts with a skippable frame.
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
+            _ => None,
+        }
+    }
+
+    /// Reads one stream, and leaves what follows it in `input`.
+    fn decoder<'a>(self, input: &'a mut Stream<'_>) -> io::Result<Box<dyn Read + 'a>> {
+        Ok(match self {
+            Self::Gzip => Box::new(flate2::bufread::GzDecoder::new(input)),
+            Self::Bzip2 => Box::new(bzip2::bufread::BzDecoder::new(input)),
+            Self::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(input, false, MAX_XZ_DICTIONARY_KIB)),
+            Self::Zstd => {
+                let mut decoder = zstd::Decoder::with_buffer(input)?.single_frame();
+                decoder.window_log_max(MAX_ZSTD_WINDOW_LOG)?;
+                Box::new(decoder)
+            }
+            Self::Deflate => Box::new(flate2::bufread::DeflateDecoder::new(input)),
+        })
+    }
+}
+
+/// A method, with the checksum of the plain bytes if a zip gives one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Encoding {
+    pub(crate) method: Method,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) crc32: Option<u32>,
+}
+
+impl From<Method> for Encoding {
+    fn from(method: Method) -> Self {
+        Self { method, crc32: None }
+    }
+}
+
+/// One version of one compressed file.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct CacheKey {
+    name: String,
+    offset: u64,
+    size: u64,
+    validator: String,
+    encoding: Encoding,
+    /// A hash of the last bytes, which tells apart versions that the validator may not.
+    trailer: u64,
+}
+
+static INFLATED: Lazy<Cache<CacheKey, Arc<MemoryFile>>> = Lazy::new(|| Cache::new(CACHED_BYTES));
+static INFLATIONS: Lazy<Cache<CacheKey, u32>> = Lazy::new(|| Cache::new(COUNTED_FILES));
+
+impl Encoding {
+    /// The plain bytes of `source`, which lies at `offset` of any container.
+    ///
+    /// A bounded cache keeps a file from being inflated again for each of its fields.
+    pub(crate) fn inflate(self, source: &dyn Source, offset: u64) -> Result<Arc<dyn Source>> {
+        let size = source.size();
+        let hash_trailer = || {
+            let mut trailer = vec![0; size.min(TRAILER_BYTES) as usize];
+            source.read_into(size - trailer.len() as u64, &mut trailer).map(|()| xxh3_64(&trailer))
+        };
+        // A server compares the validator itself, so a request is needed only to confirm a hit.
+        let server_compares = source.medium() == Medium::Network && !source.validator().is_empty();
+        let trailer = if server_compares { 0 } else { hash_trailer()? };
+        let (name, validator) = (source.name().to_owned(), source.validator().to_owned());
+        let key = CacheKey { name, offset, size, validator, encoding: self, trailer };
+        if server_compares && INFLATED.get(&key).is_some() {
+            hash_trailer()?;
+        }
+        let load = || {
+            let file = self.inflate_all(source, MAX_INFLATED_BYTES)?;
+            let weight = file.size() + CACHE_OVERHEAD;
+            let earlier = INFLATIONS.remove(&key).unwrap_or(0);
+            INFLATIONS.get_or_insert(key.clone(), earlier + 1, 1);
+            // Indexing a file and then reading it takes two passes. More show that Dask is going round the files.
+            if earlier >= 2 {
+                INFLATED.grow(weight + weight / 8, MAX_INFLATED_BYTES);
+            }
+            Ok((Arc::new(file), weight))
+        };
+        Ok(INFLATED.get_or_load(&key, load)?)
+    }
+
+    /// Inflates streams for as long as one follows another, of whatever method.
+    pub(in crate::source) fn inflate_all(self, source: &dyn Source, limit: u64) -> Result<MemoryFile> {
+        let mut input = Stream::new(source, INPUT_STEP);
+        let mut plain = Vec::new();
+        let mut method = Some(self.method);
+        let flaw = loop {
+            let sound = plain.len();
+            let outcome = match method {
+                Some(method) => {
+                    method.decoder(&mut input).and_then(|stream| drain(stream, &mut plain, limit))
+                }
+                // Plain messages may have been appended, which gzip itself would drop.
+                None => drain(&mut input, &mut plain, limit),
+            };
+            let has_more = matches!(outcome, Ok(Drained::All))
+                && method != Some(Method::Deflate)
+                && skip_padding(&mut input);
+            method = has_more.then(|| Method::of(input.peek(SIGNATURE_BYTES))).flatten();
+            input.check()?;
+            match outcome {
+                Ok(Drained::All) if has_more => {}
+                Ok(Drained::All) if self.crc32.is_some_and(|stated| stated != crc32(&plain)) => {
+                    plain.clear();
+                    break Some(corrupt(io::Error::other("its checksum is wrong")));
+                }
+                Ok(Drained::All | Drained::NotGrib) => break source.flaw().cloned(),
+                Ok(Drained::Stopped(error)) => return Err(error),
+                Ok(Drained::TooLarge) => {
+                    let cause =
+                        format!("the file inflates to more than {} MiB; unpack it first", plain.len() >> 20);
+                    return Err(Error::limit(cause).in_file(source.name()));
+                }
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                    break Some(Error::damaged("the compressed file is cut short; fetch it again"));
+                }
+                Err(error) => {
+                    // Corruption shows only some way after it starts, so none of the stream is trusted.
+                    plain.truncate(sound);
+                    break Some(corrupt(error));
+                }
+            }
+        };
+        plain.shrink_to_fit();
+        let (name, validator) = (source.name().to_owned(), source.validator().to_owned());
+        Ok(MemoryFile { name, bytes: plain.into(), validator, flaw })
+    }
+}
+
+fn corrupt(error: io::Error) -> Error {
+    Error::damaged(format!("the compressed data is corrupt ({error}); fetch it again")).caused_by(error)
+}
+
+fn crc32(bytes: &[u8]) -> u32 {
+    let mut crc = flate2::Crc::new();
+    crc.update(bytes);
+    crc.sum()
+}
+
+/// Says whether anything follows the padding.
+fn skip_padding(input: &mut Stream<'_>) -> bool {
+    loop {
+        let rest = input.peek(1);
+        match rest.iter().take_while(|byte| is_padding(**byte)).count() {
+            0 => return !rest.is_empty(),
+            padding => input.consume(padding),
+        }
+    }
+}
+
+/// How [`drain`] ended.
+enum Drained {
+    All,
+    NotGrib,
+    TooLarge,
+    Stopped(Error),
+}
+
+/// Appends one stream's bytes to `plain`.
+fn drain(mut stream: impl Read, plain: &mut Vec<u8>, limit: u64) -> io::Result<Drained> {
+    loop {
+        let before = plain.len() as u64;
+        if let Err(stopped) = parallel::check_stop() {
+            return Ok(Drained::Stopped(stopped));
+        }
+        if plain.try_reserve(OUTPUT_STEP as usize).is_err() {
+            return Ok(Drained::TooLarge);
+        }
+        let added = stream.by_ref().take(OUTPUT_STEP).read_to_end(plain)? as u64;
+        if before + added > limit {
+            return Ok(Drained::TooLarge);
+        }
+        if (before + 1..=before + added).contains(&MAX_PREAMBLE_BYTES)
+            && Wrapper::of(plain).is_none()
+            && !plain.windows(4).any(|word| word == b"GRIB")
+        {
+            return Ok(Drained::NotGrib);
+        }
+        if added < OUTPUT_STEP {
+            return Ok(Drained::All);
+        }
+    }
+}
