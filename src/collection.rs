@@ -10,7 +10,7 @@ use crate::index::{Changes, Index, LocalScanner, Problem, Scanner, Settings, Upd
 use crate::inventory::{Filter, Filters};
 use crate::parallel::{self, Monitor};
 use crate::read::{Reader, check_rounding};
-use crate::source::{self, Compression, Entry, INDEX_ROOT, Pattern, Storage};
+use crate::source::{self, Entry, INDEX_ROOT, Pattern, Storage};
 use crate::{Error, ErrorKind, Options, Result, scan};
 
 /// How often an update starts again because another writer published first.
@@ -243,8 +243,7 @@ fn index_as_source(index: &str) -> Error {
 }
 
 fn why_not_grib(entry: &Entry, storage: &Storage) -> Result<String> {
-    let stored = storage.open(entry, None)?;
-    scan::why_no_fields(&*Compression::detect(&*stored)?.inflate(stored)?)
+    scan::why_no_fields(&storage.open(entry, None)?)
 }
 
 fn pending_problem(update: &Update) -> Option<Problem> {

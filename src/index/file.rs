@@ -18,7 +18,7 @@ pub struct FileRecord {
     pub size: u64,
     /// The modification time or entity tag at the scan.
     pub validator: String,
-    /// How the whole file is compressed.
+    /// What must be inflated to reach its fields.
     pub compression: Compression,
     /// The GRIB fields that were found, filtered out or not.
     pub found: u64,
@@ -69,41 +69,33 @@ impl fmt::Display for Problem {
     }
 }
 
-pub(super) const SCHEMA: Schema<4, 4> = Schema {
+pub(super) const SCHEMA: Schema<4, 5> = Schema {
     integers: ["size", "compression", "found", "seek_size"],
-    texts: ["path", "validator", "problems", "seek_file"],
+    texts: ["path", "validator", "problems", "seek_file", "inner_files"],
 };
 
-/// By their codes in the `compression` column.
-const COMPRESSIONS: [Compression; 3] = [Compression::None, Compression::Gzip, Compression::Bzip2];
-
-pub(super) fn to_columns(files: &[FileRecord]) -> Columns<4, 4> {
+pub(super) fn to_columns(files: &[FileRecord]) -> Columns<4, 5> {
     let mut columns = Columns::with_capacity(files.len());
     for file in files {
-        let compression = COMPRESSIONS.iter().position(|&known| known == file.compression).unwrap_or(0);
+        let (compression, inner_files) = file.compression.to_stored();
         let problems = serde_json::to_string(&file.problems).unwrap_or_default();
         columns.push(
-            [
-                file.size as i64,
-                compression as i64,
-                file.found as i64,
-                file.seek_size.map_or(-1, |size| size as i64),
-            ],
-            [&file.path, &file.validator, &problems, &file.seek_file],
+            [file.size as i64, compression, file.found as i64, file.seek_size.map_or(-1, |size| size as i64)],
+            [&file.path, &file.validator, &problems, &file.seek_file, &inner_files],
         );
     }
     columns
 }
 
-pub(super) fn from_columns(columns: &Columns<4, 4>) -> Result<Vec<FileRecord>> {
+pub(super) fn from_columns(columns: &Columns<4, 5>) -> Result<Vec<FileRecord>> {
     let record = |at| {
         let [size, compression, found, seek_size] = columns.integers(at);
-        let [path, validator, problems, seek_file] = columns.texts(at);
+        let [path, validator, problems, seek_file, inner_files] = columns.texts(at);
         Some(FileRecord {
             path: path?.to_owned(),
             size: size.try_into().ok()?,
             validator: validator?.to_owned(),
-            compression: *COMPRESSIONS.get(usize::try_from(compression).ok()?)?,
+            compression: Compression::from_stored(compression, inner_files?)?,
             found: found.try_into().ok()?,
             problems: serde_json::from_str(problems?).ok()?,
             seek_file: seek_file?.to_owned(),

@@ -11,7 +11,7 @@ use crate::inventory::{Filter, Filters};
 use crate::message::Headers;
 use crate::parallel::{self, Monitor, Stop};
 use crate::scan::{self, Found};
-use crate::source::{self, Compression, Entry, Storage};
+use crate::source::{Entry, Storage};
 use crate::tables::{Meaning, Tables};
 use crate::{Error, ErrorKind, Result, product};
 
@@ -102,38 +102,27 @@ impl Collector<'_> {
             path: entry.location.clone(),
             size: stored.size(),
             validator: stored.validator().to_owned(),
-            compression: Compression::detect(&*stored)?,
             ..FileRecord::default()
         };
-        match self.file.compression.inflate(stored) {
-            Ok(plain) => {
-                let has_sidecar =
-                    source::is_remote(&entry.location) && self.file.compression == Compression::None;
-                // Sidecars know nothing of the names in a user's tables.
-                let filter = self.sieve.filter(|_| !self.has_user_tables).map(|(filter, _)| filter);
-                let may_want = |line: &str| filter.is_none_or(|filter| filter.may_accept(line));
-                let sieve = self.sieve;
-                let may_describe = |line: &str, headers: &Headers<'_>| {
-                    sieve.zip(product::parse(headers).ok()).is_some_and(|((_, tables), (series, timing))| {
-                        let Meaning { quantity, labels, .. } = &tables.meaning(&series);
-                        Row { timing, ..Row::default() }.listing(&series, quantity, labels).may_be(line)
-                    })
-                };
-                let mut visit = |found: Found<'_>| {
-                    self.found(found);
-                    stop.check()
-                };
-                if has_sidecar {
-                    scan::scan_with_sidecar(storage, &*plain, &may_want, &may_describe, &mut visit)?;
-                } else {
-                    scan::scan(&*plain, &mut visit)?;
-                }
-            }
-            Err(error) if matches!(error.kind(), ErrorKind::Damaged | ErrorKind::Limit) => {
-                self.problem(ProblemKind::Skipped, 0, error.cause());
-            }
-            Err(error) => return Err(error),
-        }
+        // Sidecars know nothing of the names in a user's tables.
+        let filter = self.sieve.filter(|_| !self.has_user_tables).map(|(filter, _)| filter);
+        let may_want = |line: &str| filter.is_none_or(|filter| filter.may_accept(line));
+        let sieve = self.sieve;
+        let may_describe = |line: &str, headers: &Headers<'_>| {
+            sieve.zip(product::parse(headers).ok()).is_some_and(|((_, tables), (series, timing))| {
+                let Meaning { quantity, labels, .. } = &tables.meaning(&series);
+                Row { timing, ..Row::default() }.listing(&series, quantity, labels).may_be(line)
+            })
+        };
+        let scan_plain = |visit: &mut scan::Visit<'_>| {
+            scan::scan_with_sidecar(storage, &*stored, &may_want, &may_describe, visit)
+        };
+        self.file.compression = scan::scan_file(&stored, scan_plain, &mut |found, prefix| {
+            let known = self.file.problems.len();
+            self.found(found);
+            self.file.problems[known..].iter_mut().for_each(|problem| problem.cause.insert_str(0, prefix));
+            stop.check()
+        })?;
         self.scanned.batch.files.push(std::mem::take(&mut self.file));
         Ok(())
     }

@@ -190,7 +190,8 @@ impl Table {
     pub(super) fn read<const I: usize, const T: usize>(&self, group: usize) -> Result<Columns<I, T>> {
         let metadata = self.metadata.row_group(group);
         let rows = usize::try_from(metadata.num_rows()).ok().filter(|&rows| rows <= GROUP_ROWS);
-        let (Some(range), Some(rows), true) = (group_range(metadata), rows, metadata.num_columns() == I + T)
+        let (Some(range), Some(rows), true) =
+            (group_range(metadata), rows, (I..=I + T).contains(&metadata.num_columns()))
         else {
             return Err(damaged("a row group has the wrong shape").in_file(self.source.name()));
         };
@@ -202,7 +203,12 @@ impl Table {
                 read_column::<Int64Type>(&window, metadata, at, values)?;
             }
             for (at, values) in columns.texts.iter_mut().enumerate() {
-                read_column::<ByteArrayType>(&window, metadata, I + at, values)?;
+                if I + at < metadata.num_columns() {
+                    read_column::<ByteArrayType>(&window, metadata, I + at, values)?;
+                } else {
+                    // An earlier format lacks this column.
+                    values.resize(rows, "".into());
+                }
             }
             Ok(columns)
         })
