@@ -46,6 +46,7 @@ fn parts(path: &str) -> impl Iterator<Item = &str> {
 
 fn is_absolute(location: &str) -> bool {
     location.starts_with('/')
+        || super::is_lent(location)
         || scheme(location).is_some()
         || matches!(location.as_bytes(), [b'A'..=b'Z' | b'a'..=b'z', b':', b'/', ..])
 }

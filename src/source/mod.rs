@@ -3,6 +3,7 @@
 mod compression;
 mod container;
 mod fork_safe;
+mod lent;
 mod local;
 mod location;
 mod memory;
@@ -29,6 +30,7 @@ pub(crate) use container::{Container, HEAD_BYTES, InnerFile, ReadAhead, Wrapper}
 use fork_safe as per_process;
 #[allow(unused_imports)]
 pub(crate) use fork_safe::{Cache, Lock, PerProcess};
+pub use lent::{Loan, is_lent};
 pub(crate) use local::path::to_path;
 pub use local::path::typed_text;
 pub(crate) use location::{enclosing, is_web};
@@ -118,6 +120,16 @@ fn check_range(source: &dyn Source, range: &Range<u64>) -> Result<()> {
     Err(changed(source.name(), &what).at(range.start))
 }
 
+/// [`Source::read`] for a source that can only fill buffers.
+pub(crate) fn read_by_copying(source: &dyn Source, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+    let read = |range: &Range<u64>| {
+        check_range(source, range)?;
+        let mut buffer = zeroed(source, range)?;
+        source.read_into(range.start, &mut buffer).map(|()| buffer.into())
+    };
+    ranges.iter().map(read).collect()
+}
+
 /// Room for `range`, whose length may come from a damaged file or index.
 fn zeroed(source: &dyn Source, range: &Range<u64>) -> Result<Vec<u8>> {
     let length = usize::try_from(range.end - range.start).unwrap_or(usize::MAX);
@@ -177,6 +189,10 @@ pub trait Folder: Send + Sync {
     fn list(&self) -> Result<Vec<(String, SystemTime)>>;
     /// Deletes a file if it is there.
     fn delete(&self, name: &str) -> Result<()>;
+    /// Keeps other writers from replacing files until the result is dropped, where that can be done.
+    fn lock(&self) -> Result<Box<dyn std::any::Any>> {
+        Ok(Box::new(()))
+    }
     /// Where the folder is.
     fn medium(&self) -> Medium;
 }

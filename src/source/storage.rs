@@ -11,7 +11,7 @@ use super::location::{enclosing, split_root};
 use super::pattern::has_wildcard;
 use super::remote::{self, Remote};
 use super::selection::{Exclusions, remove_unfinished};
-use super::{Entry, Folder, FoundFiles, Lock, Source, is_remote, to_path};
+use super::{Entry, Folder, FoundFiles, Loan, Lock, Source, folder_in_memory, is_lent, is_remote, to_path};
 use crate::{Error, ErrorKind, Result};
 
 /// The user's credentials and permissions, and the way to every file.
@@ -19,6 +19,8 @@ pub struct Storage {
     remote: Arc<Remote>,
     allowed: HashSet<String>,
     given: Lock<HashSet<String>>,
+    /// The lent files that have been located, which this keeps alive.
+    loans: Lock<BTreeMap<String, Arc<Loan>>>,
 }
 
 /// On whose word a file is opened.
@@ -39,8 +41,12 @@ impl Storage {
     /// `options` are `object_store`'s keys or their fsspec spellings. `allow` lists the path and URL
     /// prefixes that a remote index may refer to besides its own store.
     pub fn new(options: &BTreeMap<String, String>, allow: &[String]) -> Result<Self> {
-        let mut storage =
-            Self { remote: Remote::new(options)?, allowed: HashSet::new(), given: Lock::default() };
+        let mut storage = Self {
+            remote: Remote::new(options)?,
+            allowed: HashSet::new(),
+            given: Lock::default(),
+            loans: Lock::default(),
+        };
         for prefix in allow {
             let whole_scheme = is_remote(prefix) && prefix.ends_with("://");
             storage.allowed.insert(if whole_scheme { prefix.clone() } else { storage.locate(prefix)? });
@@ -66,7 +72,24 @@ impl Storage {
 
     /// The absolute form of what a user typed, without credentials, which this `Storage` remembers.
     pub fn locate(&self, typed: &str) -> Result<String> {
-        if is_remote(typed) { self.remote.locate(typed) } else { local::locate(typed) }
+        if is_lent(typed) && self.loan(typed).is_none() {
+            let loan = Loan::find(typed)?;
+            self.loans.with(|loans| loans.insert(typed.into(), loan));
+        }
+        match typed {
+            _ if is_lent(typed) => Ok(typed.into()),
+            _ if is_remote(typed) => self.remote.locate(typed),
+            _ => local::locate(typed),
+        }
+    }
+
+    /// The lent files that this has located.
+    pub fn loans(&self) -> Vec<Arc<Loan>> {
+        self.loans.with(|loans| loans.values().cloned().collect())
+    }
+
+    fn loan(&self, location: &str) -> Option<Arc<Loan>> {
+        is_lent(location).then(|| self.loans.with(|loans| loans.get(location).cloned())).flatten()
     }
 
     /// [`Self::find`] with nothing excluded, and with an error for a source that gives no file.
@@ -93,6 +116,8 @@ impl Storage {
             };
             let mut entries = if is_remote(typed) {
                 remote.next().unwrap_or_default()
+            } else if let Some(loan) = self.loan(&source) {
+                vec![loan.entry()]
             } else {
                 local::list(&source, &is_excluded).map_err(|error| error.in_file(&source))?
             };
@@ -121,6 +146,8 @@ impl Storage {
         let access = self.access(&entry.location, named_by)?;
         if is_remote(&entry.location) {
             self.remote.open(entry, access)
+        } else if let Some(loan) = self.loan(&entry.location) {
+            Ok(Arc::clone(&loan.source))
         } else {
             local::open(&entry.location)
         }
@@ -134,7 +161,11 @@ impl Storage {
     /// The present size and validator of a file, or `None` if it has gone.
     pub fn stat(&self, location: &str, named_by: Option<&str>) -> Result<Option<Entry>> {
         let access = self.access(location, named_by)?;
-        if is_remote(location) { self.remote.stat(location, access) } else { local::stat(location) }
+        match self.loan(location) {
+            Some(loan) => Ok(Some(loan.entry())),
+            None if is_remote(location) => self.remote.stat(location, access),
+            None => local::stat(location),
+        }
     }
 
     /// The folder at `location`, which need not exist: the first write makes it.
@@ -142,6 +173,9 @@ impl Storage {
         let location = self.locate(location)?;
         if is_remote(&location) {
             self.remote.folder(&location)
+        } else if is_lent(&location) {
+            // Like any file, it holds no index.
+            Ok(folder_in_memory())
         } else {
             Ok(Arc::new(LocalFolder { location }))
         }

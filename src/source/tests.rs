@@ -56,7 +56,7 @@ fn only_one_of_many_writers_replaces_a_version() {
     let storage = Storage::new(&std::collections::BTreeMap::new(), &[]).unwrap();
     for folder in [folder_in_memory(), storage.folder(root.path().join("a/b").to_str().unwrap()).unwrap()] {
         assert!(folder.get("root").unwrap().is_none() && folder.list().unwrap().is_empty());
-        folder.put(&[("parts/1".into(), "part".into())]).unwrap();
+        folder.put(&[("part".into(), "part".into())]).unwrap();
         assert!(folder.replace("root", "first".into(), None).unwrap());
         assert!(!folder.replace("root", "again".into(), None).unwrap());
         let (_, version) = folder.get("root").unwrap().unwrap();
@@ -67,9 +67,9 @@ fn only_one_of_many_writers_replaces_a_version() {
             writers.into_iter().filter_map(|writer| writer.join().unwrap()).collect()
         });
         assert_eq!(folder.get("root").unwrap().unwrap().0, winners);
-        assert_eq!(folder.open("parts/1", 4).unwrap().read(&[1..3, 0..1]).unwrap(), ["ar", "p"]);
+        assert_eq!(folder.open("part", 4).unwrap().read(&[1..3, 0..1]).unwrap(), ["ar", "p"]);
         folder.delete("root").and_then(|()| folder.delete("root")).unwrap();
-        assert_eq!(folder.list().unwrap().into_iter().map(|(name, _)| name).collect::<Vec<_>>(), ["parts/1"]);
+        assert_eq!(folder.list().unwrap().into_iter().map(|(name, _)| name).collect::<Vec<_>>(), ["part"]);
     }
     let escape = storage.folder(root.path().to_str().unwrap()).unwrap().get("../secret");
     assert_eq!(escape.unwrap_err().kind(), ErrorKind::Index);

@@ -10,7 +10,7 @@ use bytes::Bytes;
 
 use super::is_absent;
 use super::path::to_path;
-use crate::source::{Entry, Source, changed, check_range, gone, span, zeroed};
+use crate::source::{Entry, Source, changed, check_range, gone, read_by_copying, span};
 use crate::{Error, Result};
 
 struct LocalFile {
@@ -84,12 +84,7 @@ impl Source for LocalFile {
     }
 
     fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        let read = |range: &Range<u64>| {
-            check_range(self, range)?;
-            let mut buffer = zeroed(self, range)?;
-            self.read_into(range.start, &mut buffer).map(|()| buffer.into())
-        };
-        ranges.iter().map(read).collect()
+        read_by_copying(self, ranges)
     }
 
     fn read_into(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
