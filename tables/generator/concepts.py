@@ -5,9 +5,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
 
-from . import definitions
-
-Conditions = tuple[tuple[str, str], ...]
+from . import corrections, definitions
+from .corrections import Conditions
+from .units import cf_form
 
 # The letter for each generation of GRIB2 names, and the infix of its files.
 GENERATIONS = {"o": ".lte33", "n": "", "c": ".chemsplit", "l": ".legacy"}
@@ -15,7 +15,7 @@ CODE_KEYS = {
     1: ("table2Version", "indicatorOfParameter"),
     2: ("discipline", "parameterCategory", "parameterNumber"),
 }
-# src/tables/concept.rs has the same short forms.
+# codec/src/tables/concept.rs has the same short forms.
 SHORT_KEYS = {
     "typeOfStatisticalProcessing": "stat",
     "typeOfFirstFixedSurface": "t1",
@@ -74,10 +74,11 @@ def described(edition: int, scope: str, infix: str) -> list[tuple[Conditions, tu
         return (values[tuple(sorted(conditions))] or [""]).pop(0)
 
     ids, names, units = column("paramId"), column("name"), column("units")
-    return [
+    found = [
         (conditions, (take(ids, conditions), short, take(names, conditions), take(units, conditions)))
         for short, conditions in entries(f"{folder(edition, scope)}/shortName{infix}.def")
     ]
+    return list(corrections.concepts(edition, scope + infix, found))
 
 
 def standard_names() -> dict[str, str]:
@@ -96,7 +97,7 @@ def standard_names() -> dict[str, str]:
         anywhere = tuple(pair for pair in conditions if pair[0] not in LEVEL_KEYS)
         if ("t1", "103") in conditions and (name := general.get((anywhere, record[3]))):
             found.setdefault(record[0], name)
-    return found
+    return found | corrections.STANDARD_NAMES
 
 
 def homes() -> dict[str, tuple[str, str]]:
@@ -138,7 +139,7 @@ def rows() -> tuple[list[tuple[str, ...]], list[tuple[str, ...]]]:
                     code, rest = split(edition, conditions)
                     merge(concepts[code, scope], generation, rest, reference(record))
             for name, conditions in entries(f"{folder(edition, scope)}/cfVarName.def"):
-                code, rest = split(edition, conditions)
+                code, rest = split(edition, corrections.narrowed(edition, scope, conditions))
                 merge(concepts[code, scope], "v", rest, name)
 
     standard, home = standard_names(), homes()
@@ -152,6 +153,8 @@ def rows() -> tuple[list[tuple[str, ...]], list[tuple[str, ...]]]:
         for record in group:
             # FMI numbers its own parameters from 1, so a paramId alone does not identify one.
             usual = record[1] == group[0][1] or record[2].lower() == group[0][2].lower()
-            extras = (standard.get(param_id, ""), *home.get(param_id, ())) if usual else ()
+            same_units = cf_form(record[3]) == cf_form(group[0][3])
+            standard_name = standard.get(param_id, "") if same_units else ""
+            extras = (standard_name, *home.get(param_id, ())) if usual else ()
             parameter_rows.append((reference(record), *record[1:], *extras))
     return concept_rows, parameter_rows

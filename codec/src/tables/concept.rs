@@ -51,42 +51,49 @@ pub(super) struct Concept {
     /// A row of `parameters.tsv`, or a `cfVarName`.
     pub(super) result: &'static str,
     pub(super) conditions: Conditions,
-    /// Whether the row is one of ECMWF's own.
-    pub(super) is_ecmwf: bool,
     scope: &'static str,
     generations: &'static str,
     weight: usize,
+}
+
+impl Concept {
+    /// Whether the row is one of ECMWF's own.
+    pub(super) fn is_ecmwfs(&self) -> bool {
+        self.scope == ECMWF
+    }
 }
 
 /// The concepts that a field meets.
 pub(super) struct Concepts {
     met: Vec<Concept>,
     edition: u8,
-    /// Where to look first. The later scope wins a tie.
+    /// Whose rows apply: WMO's, and a centre's or a project's. The later scope wins a tie.
     scopes: [String; 2],
     generation: char,
 }
 
 impl Concepts {
-    /// `code` is the edition and the parameter's numbers, joined by dots.
-    pub(super) fn new(series: &Series, keys: &Keys, code: &str) -> Self {
+    /// The concepts of WMO and of `centre`. `code` is the edition and the parameter's numbers, joined by dots.
+    pub(super) fn new(series: &Series, keys: &Keys, centre: u16, code: &str) -> Self {
         let dataset = dataset(series, keys);
         let scopes = match dataset {
             Some(dataset) => [MASTER.into(), dataset.into()],
-            None => [code_word("centre", series.centre.into()), MASTER.into()],
+            None => [code_word("centre", centre.into()), MASTER.into()],
         };
+        let applies =
+            |scope: &str| scopes.iter().any(|own| own == scope) || scope == ECMWF && series.follows_ecmwf();
         let any_number = format!("{}.*", code.rsplit_once('.').map_or(code, |(start, _)| start));
         let exact = rows::matching(CONCEPTS, code).map(|row| (row, 1));
         let met = rows::matching(CONCEPTS, &any_number).map(|row| (row, 0)).chain(exact).filter_map(
             |(row, weight)| {
                 let [scope, generations, result, conditions] = rows::cells(row);
-                if scope != ECMWF && !scopes.iter().any(|own| own == scope) {
+                if !applies(scope) {
                     return None;
                 }
                 let conditions = Conditions(conditions);
                 let weights = conditions.iter().map(|(key, value)| weigh(series, keys, key, value));
                 let weight = weight + weights.sum::<Option<usize>>()?;
-                Some(Concept { result, conditions, is_ecmwf: scope == ECMWF, scope, generations, weight })
+                Some(Concept { result, conditions, scope, generations, weight })
             },
         );
         Self {
@@ -97,7 +104,7 @@ impl Concepts {
         }
     }
 
-    /// The row that gives the `shortName`. ECMWF's local rows are a fallback for every centre.
+    /// The row that gives the `shortName`. ECMWF's rows also serve the centres that name it as sub-centre.
     pub(super) fn parameter(&self) -> Option<Concept> {
         (self.best(self.own_scopes(), self.generation))
             .or_else(|| self.best([ECMWF, MASTER], self.generation))
@@ -122,7 +129,7 @@ impl Concepts {
     }
 }
 
-/// How much a condition counts, if the field meets it.
+/// How many keys a condition tests, if the field meets it. A list of values, joined by `+`, counts each.
 fn weigh(series: &Series, keys: &Keys, key: &str, wanted: &str) -> Option<usize> {
     if wanted.contains('+') {
         let values = || wanted.split('+').map(str::parse::<i64>).map_while(Result::ok);
@@ -133,6 +140,7 @@ fn weigh(series: &Series, keys: &Keys, key: &str, wanted: &str) -> Option<usize>
         _ if wanted == "m" => return keys.find(key)?.missing.then_some(1),
         "stepType" => return (keys.get("typeOfStatisticalProcessing") == Some(1)).then_some(1),
         "topLevel" | "bottomLevel" => keys.get(key).or(keys.get("level")),
+        "subCentre" => Some(series.sub_centre.into()),
         "localTablesVersion" => Some(series.local_tables_version.into()),
         "gridDefinitionTemplateNumber" => keys.get("numberOfGridInReference").map(|_| 101),
         "is_chemical" => template_in(&[40, 41, 42, 43]),
@@ -168,7 +176,7 @@ fn dataset(series: &Series, keys: &Keys) -> Option<&'static str> {
     })
 }
 
-/// ecCodes' `MTG2Switch`.
+/// Which generation of ECMWF's names applies, as ecCodes' key `MTG2Switch` decides.
 fn generation(series: &Series, keys: &Keys, dataset: Option<&str>) -> char {
     const LAST_OLD_VERSION: u8 = 33;
     let follows_version = match dataset {

@@ -1,11 +1,17 @@
-//! What a parameter is called: by ecCodes, else by its centre's abbreviation, else by its numbers.
+//! What a parameter is called: by ecCodes, else by its producer's abbreviation, else by its numbers.
 
+mod measure;
+pub(super) mod producer;
+
+use self::measure::Measure;
+use self::producer::Entry;
 use super::concept::{Concept, Concepts, Conditions};
 use super::{sentinels, units};
 use crate::product::{Key, Keys, SURFACE_KEYS, Series, rows};
 
 pub(super) const PARAMETERS: &str = include_str!("../../tables/parameters.tsv");
-pub(super) const ABBREVIATIONS: &str = include_str!("../../tables/abbreviations.tsv");
+const NCEP: u16 = 7;
+const STATISTIC: &str = "typeOfStatisticalProcessing";
 
 /// A parameter's numbers: discipline, category and number, or GRIB1's table and number.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -27,7 +33,18 @@ impl Code {
         self.0.iter().any(|&number| number >= first_local)
     }
 
-    pub(super) fn joined(&self, separator: &str) -> String {
+    /// The name of a parameter that no table has.
+    fn name(&self, centre: u16) -> String {
+        let centre = if self.is_local() { format!("_c{centre}") } else { String::new() };
+        format!("p{}{centre}", self.joined("_"))
+    }
+
+    /// As the tables have it: the edition and the numbers, joined by dots.
+    fn key(&self) -> String {
+        format!("{}.{}", self.0.len() - 1, self.joined("."))
+    }
+
+    fn joined(&self, separator: &str) -> String {
         self.0.iter().map(i64::to_string).collect::<Vec<_>>().join(separator)
     }
 }
@@ -42,6 +59,9 @@ pub struct Parameter {
     pub long_name: String,
     /// As the table spells them.
     pub units: String,
+    /// Whether the user gave the units, which are then kept even if no table spells them so.
+    has_users_units: bool,
+    /// CF's name, where it fits the field's statistic and level too.
     pub standard_name: &'static str,
     pub id: Option<i64>,
     pub short_name: &'static str,
@@ -51,31 +71,42 @@ pub struct Parameter {
     /// Whether the long name and units are already those of a probability.
     pub(super) is_probability: bool,
     /// The same parameter's usual GRIB2 code, and the level and statistic that go with that.
-    usual_code: &'static str,
+    pub(super) usual_code: &'static str,
     usual: Conditions,
+    /// What the field's statistics do to the units.
+    measure: Measure,
 }
 
 impl Parameter {
+    /// What the tables of WMO and of the field's own producer say. No other centre's are consulted.
     pub fn find(series: &Series, keys: &Keys) -> Self {
         let code = Code::of(series, keys);
-        let concepts = Concepts::new(series, keys, &format!("{}.{}", series.edition, code.joined(".")));
+        let entry = Entry::find(series, keys, &code);
+        let mut concepts = Concepts::new(series, keys, series.centre, &code.key());
+        let twin =
+            entry.map(|entry| entry.twin).filter(|twin| !twin.is_empty() && concepts.parameter().is_none());
+        if let Some(twin) = twin {
+            // Every twin is WMO's or NCEP's.
+            concepts = Concepts::new(series, keys, NCEP, twin);
+        }
         let concept = concepts.parameter();
-        let own = Self::from_abbreviation(series, &code);
-        let mut parameter = match (concept.and_then(Self::from_concept), own) {
-            // ecCodes lends ECMWF's local names to other centres, whose own tables know the units better.
-            (Some(lent), Some(own))
-                if !series.follows_ecmwf() && concept.is_some_and(|concept| concept.is_ecmwf) =>
-            {
-                Self { long_name: own.long_name, units: own.units, standard_name: "", ..lent }
-            }
-            (Some(parameter), _) | (None, Some(parameter)) => parameter,
-            (None, None) => Self::numbered(series, &code),
+        let numbered = || Self::numbered(series, &code);
+        let mut parameter = match (concept.and_then(Self::from_concept), entry) {
+            (Some(named), Some(entry)) if entry.is_local() || twin.is_some() => named.described_by(entry),
+            (Some(named), _) => named,
+            (None, Some(entry)) => numbered().named_by(entry),
+            (None, None) => numbered(),
         };
+        parameter.measure = Measure::new(series, keys, &parameter, concept);
+        if !parameter.measure.keeps_quantity(parameter.standard_name) {
+            parameter.standard_name = "";
+        }
+        parameter.standard_name = parameter.standard_name_at_level(series, keys);
         if let Some(variable) = concepts.variable_name() {
             parameter.name = identifier(variable.result);
             parameter.implied = variable.conditions;
         }
-        parameter.sentinels = sentinels::of(&code).to_vec();
+        parameter.sentinels = sentinels::of(series, &code).to_vec();
         parameter
     }
 
@@ -89,6 +120,7 @@ impl Parameter {
             identity: id.into(),
             long_name: long_name.into(),
             units: units.into(),
+            has_users_units: false,
             standard_name,
             id: id.parse().ok(),
             short_name,
@@ -97,36 +129,73 @@ impl Parameter {
             is_probability: concept.conditions.mention("probabilityType"),
             usual_code,
             usual: Conditions(usual),
+            measure: Measure::default(),
         })
         .filter(|_| short_name != "unknown")
     }
 
-    fn from_abbreviation(series: &Series, code: &Code) -> Option<Self> {
-        let [abbreviation, long_name, units] = abbreviation_row(series, &code.joined("."))?;
-        let numbered = Self::numbered(series, code);
-        let name = if abbreviation.is_empty() { numbered.name.clone() } else { identifier(abbreviation) };
-        Some(Self { name, long_name: long_name.into(), units: units.into(), ..numbered })
+    /// ecCodes' name, with the long name and units that the producer gives.
+    fn described_by(mut self, entry: Entry) -> Self {
+        // The producer's table is silent on levels and statistics, so a row for one of them says more.
+        let is_general = self.implied.iter().next().is_none();
+        if is_general && !entry.long_name.is_empty() && !entry.long_name.eq_ignore_ascii_case(&self.long_name)
+        {
+            self.long_name = entry.long_name.into();
+        }
+        let has_own_units = !entry.units.is_empty() && !self.implied.mention(STATISTIC);
+        if has_own_units && !units::are_same(entry.units, &self.units) {
+            self.units = entry.units.into();
+            self.standard_name = "";
+            // Values in other units must not share a variable with the twin's.
+            self.identity = format!("{}_{}", self.identity, word(entry.units));
+        }
+        self
+    }
+
+    /// A numbered parameter under the producer's abbreviation, if it has one.
+    fn named_by(mut self, entry: Entry) -> Self {
+        if !entry.abbreviation.is_empty() {
+            self.name = identifier(entry.abbreviation);
+        }
+        if let Some(twin) = entry.twin.strip_prefix("2.") {
+            let twin = Code(twin.split('.').filter_map(|number| number.parse().ok()).collect());
+            self.identity = twin.name(NCEP);
+        }
+        Self { long_name: entry.long_name.into(), units: entry.units.into(), ..self }
     }
 
     pub(super) fn numbered(series: &Series, code: &Code) -> Self {
-        let centre = if code.is_local() { format!("_c{}", series.centre) } else { String::new() };
-        let name = format!("p{}{centre}", code.joined("_"));
+        let name = code.name(series.centre);
         Self { identity: name.clone(), name, ..Self::default() }
+    }
+
+    /// The parameter under a name from the user's table, which says nothing of level or statistic.
+    /// Empty `long_name` and `units` keep the built-in ones.
+    pub(super) fn renamed(series: &Series, keys: &Keys, name: &str, long_name: &str, units: &str) -> Self {
+        let built_in = Self::find(series, keys);
+        let measure = if units.is_empty() { built_in.measure } else { Measure::of_bare_parameter(keys) };
+        Self {
+            name: name.into(),
+            long_name: if long_name.is_empty() { built_in.long_name } else { long_name.into() },
+            units: if units.is_empty() { built_in.units } else { units.into() },
+            has_users_units: !units.is_empty(),
+            sentinels: built_in.sentinels,
+            measure,
+            ..Self::numbered(series, &Code::of(series, keys))
+        }
     }
 
     /// The abbreviation in NOAA's inventories, where it has one.
     pub fn abbreviation(series: &Series, keys: &Keys) -> Option<&'static str> {
-        let [abbreviation, ..] = match series.edition {
-            1 => rows::find(ABBREVIATIONS, &format!("2.{}", Self::find(series, keys).usual_code))?,
-            _ => abbreviation_row(series, &Code::of(series, keys).joined("."))?,
-        };
-        Some(abbreviation).filter(|text| !text.is_empty())
+        let by_usual_code = || Entry::wmos(&format!("2.{}", Self::find(series, keys).usual_code));
+        let entry = Entry::find(series, keys, &Code::of(series, keys));
+        let entry = if series.edition == 1 { entry.or_else(by_usual_code) } else { entry };
+        Some(entry?.abbreviation).filter(|text| !text.is_empty())
     }
 
     /// Adds what GRIB1 leaves to the parameter's name: ECMWF's `2t` is coded at the surface, and its
     /// `mx2t` as some statistic. Such fields then join their GRIB2 twins.
     pub fn complete(&self, series: &Series, keys: &mut Keys) {
-        const STATISTIC: &str = "typeOfStatisticalProcessing";
         if series.edition != 1 {
             return;
         }
@@ -163,23 +232,30 @@ impl Parameter {
         words.windows(2).any(is_component)
     }
 
+    /// The units of the field's values, spelled for CF. `None` where they are unknown.
     pub(super) fn cf_units(&self) -> Option<String> {
-        units::to_cf(&self.units)
+        let name = self.long_name.to_lowercase();
+        // NCEP's table gives reflectivity in bare decibels.
+        let is_reflectivity =
+            self.units == "dB" && name.contains("reflectivity") && !name.contains("differential");
+        let as_given = || Some(self.units.as_str()).filter(|_| self.has_users_units);
+        let units = if is_reflectivity { Some("dBZ") } else { units::to_cf(&self.units).or_else(as_given) };
+        self.measure.units(units)
     }
-}
 
-/// The abbreviation, name and units of a GRIB2 code, from the centre's table or else WMO's.
-fn abbreviation_row(series: &Series, code: &str) -> Option<[&'static str; 3]> {
-    let tables: &[&str] = match (series.centre, series.sub_centre) {
-        _ if code.starts_with("209.") => &["@MRMS"],
-        (7, 5) => &["@HPC", "@NCEP", ""],
-        (7, _) => &["@NCEP", "", "@NDFD"],
-        (8, _) => &["@NDFD", "", "@NCEP"],
-        (54, _) => &["@Canada", ""],
-        _ if series.follows_ncep() => &["", "@NCEP"],
-        _ => &[""],
-    };
-    tables.iter().find_map(|table| rows::find(ABBREVIATIONS, &format!("2.{code}{table}")))
+    /// WMO's "temperature" is the air's only at a level in the air.
+    fn standard_name_at_level(&self, series: &Series, keys: &Keys) -> &'static str {
+        const KIND: &str = SURFACE_KEYS[0][0];
+        // ECMWF codes its 2 m temperature at the surface in GRIB1.
+        let has_own_level = self.implied.mention(KIND) || series.edition == 1 && self.usual.mention(KIND);
+        let level = keys.level().filter(|_| !has_own_level);
+        match (self.standard_name, level.map(|level| (level.first.code, level.second))) {
+            ("air_temperature", Some((1, None))) => "surface_temperature",
+            // The bottom of the sea, and levels in soil, snow, ice and water.
+            ("air_temperature", Some((9 | 106 | 114 | 151 | 152 | 160..=177, _))) => "",
+            (name, _) => name,
+        }
+    }
 }
 
 /// Text as part of a name: letters, digits and underscores.

@@ -1,7 +1,9 @@
 //! Codes that producers put in place of values.
 
 use super::parameter::Code;
+use crate::product::Series;
 
+const MRMS_CENTRE: u16 = 161;
 const MRMS_DISCIPLINE: i64 = 209;
 
 /// The values of a field that stand for no data, by the built-in tables.
@@ -14,8 +16,10 @@ pub fn sentinels_in(headers: &crate::message::Headers<'_>) -> Vec<f64> {
 
 /// MRMS's codes for "missing" and "no coverage", by NSSL's table of version 12.1. Products whose
 /// code is 0 are left alone, since 0 is also a value.
-pub(super) fn of(code: &Code) -> &'static [f64] {
-    let &[MRMS_DISCIPLINE, category, number] = code.0.as_slice() else { return &[] };
+pub(super) fn of(series: &Series, code: &Code) -> &'static [f64] {
+    let (MRMS_CENTRE, &[MRMS_DISCIPLINE, category, number]) = (series.centre, code.0.as_slice()) else {
+        return &[];
+    };
     match (category, number) {
         (2, 7 | 8) => &[-99_900.0, -99_903.0],
         (3, 48..=58) | (7, 0 | 1) | (8, 8) | (9 | 11, _) | (10, 0 | 2 | 4..) => &[-99.0, -999.0],

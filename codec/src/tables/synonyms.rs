@@ -2,10 +2,11 @@
 
 use std::sync::LazyLock;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::concept::{CONCEPTS, VARIABLE_NAME};
-use super::parameter::{ABBREVIATIONS, PARAMETERS, identifier};
+use super::parameter::producer::Entry;
+use super::parameter::{PARAMETERS, identifier};
 use crate::product::rows;
 
 /// Whose word it is.
@@ -20,9 +21,18 @@ pub enum Vocabulary {
 /// The codes, as `concepts.tsv` has them, that each word stands for.
 type Codes = HashMap<&'static str, Vec<&'static str>>;
 
+/// Only GRIB2's, since the sidecars of GRIB1 files are not used to filter.
 static BY_ABBREVIATION: LazyLock<Codes> = LazyLock::new(|| {
-    let pairs = ABBREVIATIONS.lines().map(rows::cells).filter(|[_, word]| !word.is_empty());
-    grouped(pairs.map(|[code, word]| (word, code.split_once('@').map_or(code, |(code, _)| code))))
+    let entries =
+        Entry::all().filter(|(code, entry)| code.starts_with("2.") && !entry.abbreviation.is_empty());
+    grouped(entries.map(|(code, entry)| (entry.abbreviation, code)))
+});
+
+/// Words that some inventories have for a code where ours have another.
+static OTHER_SPELLINGS: LazyLock<HashSet<&str>> = LazyLock::new(|| {
+    let mut seen = HashSet::default();
+    let repeats = Entry::all().filter(|(code, entry)| !seen.insert((*code, entry.owner)));
+    repeats.map(|(_, entry)| entry.abbreviation).collect()
 });
 
 static BY_SHORT_NAME: LazyLock<Codes> = LazyLock::new(|| {
@@ -43,20 +53,24 @@ fn grouped(pairs: impl Iterator<Item = (&'static str, &'static str)>) -> Codes {
 
 /// Whether the tables spell a parameter so in an inventory line.
 pub fn is_abbreviation(word: &str) -> bool {
-    BY_ABBREVIATION.contains_key(word)
+    BY_ABBREVIATION.contains_key(word) && !OTHER_SPELLINGS.contains(word)
 }
 
 /// Every name of every parameter that shares a code with `word`; `None` if no table has the word.
 pub fn of(vocabulary: Vocabulary, word: &str) -> Option<Vec<String>> {
+    let by_short_name = BY_SHORT_NAME.get(word);
     let codes = match vocabulary {
-        Vocabulary::Noaa => BY_ABBREVIATION.get(word)?,
-        Vocabulary::Ecmwf => BY_SHORT_NAME.get(word)?,
+        // For the local codes of other centres, NOAA's inventories have those centres' short names.
+        Vocabulary::Noaa => [Some(BY_ABBREVIATION.get(word)?), by_short_name],
+        Vocabulary::Ecmwf => [Some(by_short_name?), None],
     };
     let mut names = vec![word.to_owned(), identifier(word)];
-    for code in codes {
+    for code in codes.into_iter().flatten().flatten() {
         let (group, _) = code.rsplit_once('.')?;
         names.push(format!("p{}", code[2..].replace('.', "_")));
-        names.extend(rows::find(ABBREVIATIONS, code).map(|[word]| word.to_owned()));
+        for entry in Entry::of(code).filter(|entry| !entry.abbreviation.is_empty()) {
+            names.extend([entry.abbreviation.into(), identifier(entry.abbreviation)]);
+        }
         for row in rows::matching(CONCEPTS, code).chain(rows::matching(CONCEPTS, &format!("{group}.*"))) {
             let [_, generations, result] = rows::cells(row);
             if generations.contains(VARIABLE_NAME) {
@@ -67,5 +81,7 @@ pub fn of(vocabulary: Vocabulary, word: &str) -> Option<Vec<String>> {
             }
         }
     }
+    names.sort_unstable();
+    names.dedup();
     Some(names)
 }

@@ -62,15 +62,10 @@ impl UserTable {
         let code = Code::of(series, keys);
         let centres = [series.centre.to_string(), code_word("centre", series.centre.into()), String::new()];
         let entry = centres.into_iter().find_map(|centre| self.0.get(&(centre, code.clone())))?;
-        // Cells that the user leaves empty keep what the built-in tables say.
-        let built_in = Parameter::find(series, keys);
-        let or = |own: &String, other: String| if own.is_empty() { other } else { own.clone() };
-        let mut parameter = Parameter::numbered(series, &code);
-        parameter.name.clone_from(&entry.name);
-        parameter.long_name = or(&entry.long_name, built_in.long_name);
-        parameter.units = or(&entry.units, built_in.units);
-        parameter.sentinels =
-            if entry.missing.is_empty() { built_in.sentinels } else { entry.missing.clone() };
+        let mut parameter = Parameter::renamed(series, keys, &entry.name, &entry.long_name, &entry.units);
+        if !entry.missing.is_empty() {
+            parameter.sentinels.clone_from(&entry.missing);
+        }
         Some(parameter)
     }
 }
