@@ -1,115 +1,96 @@
-//! What users can ask for: the command's flags, which are also Python's keyword arguments.
+//! What users can ask for. The command's flags and Python's keywords have the same names.
 
-use clap::{Args, ValueEnum};
+use std::str::FromStr;
+
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
 
 use crate::inventory::{Filters, parse_duration};
 use crate::source::Storage;
 use crate::{Error, Result};
 
 /// Everything that steers indexing and opening.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, Args)]
-#[serde(default)]
+///
+/// ```
+/// let mut options = gribzarr::Options::default();
+/// options.filters.steps = vec!["0..48".into()];
+/// options.storage_options = vec![("region".into(), "us-east-1".into())];
+/// # let sources = ["tests/released/format-1/grib/a.grib"];
+/// let collection = gribzarr::Collection::open(&sources, &options)?;
+/// # assert!(collection.variables().count() > 0);
+/// # Ok::<(), gribzarr::Error>(())
+/// ```
+#[derive(Clone, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a flag of its own")]
+#[non_exhaustive]
 pub struct Options {
     /// How fields are laid out.
-    #[command(flatten, next_help_heading = "Layout")]
-    #[serde(flatten)]
     pub view: View,
     /// Which fields are kept.
-    #[command(flatten, next_help_heading = "Filters")]
-    #[serde(flatten)]
     pub filters: Filters,
-    /// Fail at the first damaged or doubtful message
-    #[arg(long, help_heading = "Scanning")]
+    /// Fail at the first damaged or doubtful message.
     pub strict: bool,
-    /// Read the data once and store restart points, for fast cutouts
-    #[arg(long, help_heading = "Scanning")]
+    /// Read the data once and store restart points, for fast cutouts.
     pub seek_points: bool,
-    /// Read every file again, and take this release's names and meanings
-    #[arg(long, help_heading = "Scanning")]
+    /// Read every file again, and take this release's names and meanings.
     pub rescan: bool,
-    /// Take files that have gone out of the index
-    #[arg(long, help_heading = "Scanning")]
+    /// Take files that have gone out of the index.
     pub prune: bool,
-    /// Pass over files and folders that match this glob, such as '*.idx' or old/
-    #[arg(long, value_name = "GLOB", help_heading = "Scanning")]
+    /// Globs of files and folders to pass over.
     pub exclude: Vec<String>,
-    /// A CSV table of your own names and units
-    #[arg(long = "table", alias = "tables", value_name = "FILE", help_heading = "Scanning")]
+    /// CSV files of your own names and units.
     pub tables: Vec<String>,
-    /// A setting for remote storage, such as region=us-east-1
-    #[arg(long = "storage-option", value_name = "KEY=VALUE", value_parser = key_and_value, help_heading = "Remote")]
+    /// Settings for remote storage, each a key and a value.
     pub storage_options: Vec<(String, String)>,
-    /// A path or URL prefix that a remote index may refer to
-    #[arg(long, value_name = "PREFIX", help_heading = "Remote")]
+    /// Paths and URL prefixes that a remote index may refer to.
     pub allow: Vec<String>,
 }
 
-#[expect(clippy::unnecessary_wraps, reason = "clap takes a fallible parser")]
-fn key_and_value(text: &str) -> Result<(String, String), std::convert::Infallible> {
-    // Never an error, which would print a value that may be a secret. A bare key is a switch.
-    let (key, value) = text.split_once('=').unwrap_or((text, "true"));
-    Ok((key.trim().to_owned(), value.to_owned()))
+impl std::fmt::Debug for Options {
+    /// Leaves out what may hold a credential.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Options")
+            .field("view", &self.view)
+            .field("filters", &self.filters)
+            .finish_non_exhaustive()
+    }
 }
 
 impl Options {
-    /// Reads a JSON object of options, and refuses names that are not options.
-    pub fn from_json(json: &str) -> Result<Self> {
-        let given: Map<String, Value> =
-            serde_json::from_str(json).map_err(|_| Error::usage("options must be a JSON object"))?;
-        let names = if given.is_empty() { Vec::new() } else { Self::names() };
-        for (name, value) in &given {
-            if !names.contains(name) {
-                return Err(Error::usage(format!(
-                    "there is no option {name:?}; the options are {}",
-                    names.join(", ")
-                )));
-            }
-            // One at a time, so that the error can name the option.
-            Self::deserialize(json!({name: value}))
-                .map_err(|error| Error::usage(format!("{name}: {error}")))?;
-        }
-        Self::deserialize(given).map_err(|error| Error::usage(error.to_string()))
-    }
-
-    /// The keys that [`Self::from_json`] takes.
-    pub fn names() -> Vec<String> {
-        let all = serde_json::to_value(Self::default()).unwrap_or_default();
-        all.as_object().into_iter().flat_map(|all| all.keys().cloned()).collect()
-    }
-
     /// The way to files, with these credentials and permissions.
-    pub fn storage(&self) -> Result<Storage> {
+    pub(crate) fn storage(&self) -> Result<Storage> {
         Storage::new(&self.storage_options.iter().cloned().collect(), &self.allow)
     }
 }
 
-/// How fields are laid out. An index keeps these; `None` takes its choice, or else the default.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, Args)]
+/// How fields are laid out. An index keeps these choices; `None` takes the index's, or else the default.
+///
+/// ```
+/// let mut options = gribzarr::Options::default();
+/// options.view.round_time = Some("2min".into());
+/// # let sources = ["tests/released/format-1/grib/a.grib"];
+/// let collection = gribzarr::Collection::open(&sources, &options)?;
+/// # assert!(collection.variable("time")?.read_all::<i64>()?.iter().all(|time| time % 120 == 0));
+/// # Ok::<(), gribzarr::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct View {
-    /// Lay out by reference time and step (the default), or by valid time alone
-    #[arg(long, value_enum, ignore_case = true)]
+    /// The time dimensions.
     pub time_axis: Option<TimeAxis>,
-    /// Round reference times to the nearest multiple of this, such as 2min
-    #[arg(long, value_name = "DURATION")]
+    /// Round reference times to the nearest multiple of this, such as `2min`.
     pub round_time: Option<String>,
-    /// Never shorten variables' names
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    /// Never shorten the names of variables.
     pub full_names: Option<bool>,
-    /// The type of values (the default is float32)
-    #[arg(long, value_enum, ignore_case = true)]
+    /// The type of values.
     pub dtype: Option<FloatType>,
-    /// Read a producer's no-data codes as NaN (the default is true)
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    /// Read a producer's no-data codes as NaN. The default is true.
     pub mask_sentinels: Option<bool>,
 }
 
 impl View {
     /// These choices, and `stored` for the rest.
-    pub fn or(&self, stored: &Self) -> Self {
+    pub(crate) fn or(&self, stored: &Self) -> Self {
         Self {
             time_axis: self.time_axis.or(stored.time_axis),
             round_time: self.round_time.clone().or_else(|| stored.round_time.clone()),
@@ -120,7 +101,7 @@ impl View {
     }
 
     /// The seconds to which reference times are rounded; 1 leaves them alone.
-    pub fn rounding(&self) -> Result<i64> {
+    pub(crate) fn rounding(&self) -> Result<i64> {
         match self.round_time.as_deref().map(parse_duration).transpose()? {
             None | Some(0) => Ok(1),
             Some(seconds @ 1..=0xffff_ffff) => Ok(seconds),
@@ -130,8 +111,18 @@ impl View {
 }
 
 /// The time dimensions of a dataset.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+///
+/// ```
+/// let mut options = gribzarr::Options::default();
+/// options.view.time_axis = Some(gribzarr::TimeAxis::Valid);
+/// # let sources = ["tests/released/format-1/grib/a.grib"];
+/// let collection = gribzarr::Collection::open(&sources, &options)?;
+/// assert_eq!(collection.variable("valid_time")?.dimensions(), ["valid_time"]);
+/// # Ok::<(), gribzarr::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum TimeAxis {
     /// `time` by `step`: every field has a place.
     #[default]
@@ -140,13 +131,47 @@ pub enum TimeAxis {
     Valid,
 }
 
+impl FromStr for TimeAxis {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "reference" => Ok(Self::Reference),
+            "valid" => Ok(Self::Valid),
+            _ => Err(Error::usage(format!("time_axis must be reference or valid, not {text:?}"))),
+        }
+    }
+}
+
 /// The type of decoded values.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+///
+/// ```
+/// let mut options = gribzarr::Options::default();
+/// options.view.dtype = Some(gribzarr::FloatType::Float64);
+/// # let sources = ["tests/released/format-1/grib/a.grib"];
+/// let collection = gribzarr::Collection::open(&sources, &options)?;
+/// assert!(collection.variables().all(|variable| variable.data_type() == "float64"));
+/// # Ok::<(), gribzarr::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum FloatType {
     /// Rounded once from double precision.
     #[default]
     Float32,
     /// As computed.
     Float64,
+}
+
+impl FromStr for FloatType {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "float32" => Ok(Self::Float32),
+            "float64" => Ok(Self::Float64),
+            _ => Err(Error::usage(format!("dtype must be float32 or float64, not {text}"))),
+        }
+    }
 }

@@ -1,6 +1,6 @@
 //! Long work on many threads, with progress and cancellation.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
@@ -54,6 +54,11 @@ pub type StopCheck = Rc<dyn Fn() -> Result<()>>;
 
 thread_local!(static STOP_CHECK: RefCell<Option<StopCheck>> = const { RefCell::new(None) });
 
+thread_local! {
+    /// Whether this thread is running an item of [`for_each`].
+    static IS_WORKER: Cell<bool> = const { Cell::new(false) };
+}
+
 /// Runs `work` on this thread, so that its long waits give up once `check` fails.
 pub fn stoppable<T>(check: StopCheck, work: impl FnOnce() -> T) -> T {
     let outer = STOP_CHECK.replace(Some(check));
@@ -85,6 +90,7 @@ pub fn for_each<I, S: Default>(
     };
     let worker = || {
         let (mut scratch, own) = (S::default(), Arc::clone(&stop));
+        let was_worker = IS_WORKER.replace(true);
         stoppable(Rc::new(move || own.check()), || {
             while stop.check().is_ok() {
                 let Some(item) = queue.lock().unwrap_or_else(PoisonError::into_inner).next() else { break };
@@ -92,6 +98,7 @@ pub fn for_each<I, S: Default>(
                 done.fetch_add(1, Relaxed);
             }
         });
+        IS_WORKER.set(was_worker);
     };
     let report = || monitor.tick(stage, done.load(Relaxed), total as u64).unwrap_or_else(&fail);
     run_workers(workers, total, &worker, &report)?;
@@ -116,8 +123,14 @@ fn run_workers(workers: Workers, items: usize, worker: &(dyn Fn() + Sync), repor
         }
     };
     match workers {
-        // A pool thread that waited for the pool could deadlock it.
-        Workers::Pool if rayon::current_thread_index().is_some() => worker(),
+        // The outer loop keeps the other threads busy already.
+        Workers::Pool if rayon::current_thread_index().is_some() && IS_WORKER.get() => worker(),
+        // The caller is a thread of a pool, perhaps the user's own. It works too, since waiting for its
+        // own pool could deadlock.
+        Workers::Pool if rayon::current_thread_index().is_some() => rayon::in_place_scope(|scope| {
+            copies(rayon::current_num_threads()).skip(1).for_each(|copy| scope.spawn(|_| copy()));
+            worker();
+        }),
         Workers::Pool => pool()?.in_place_scope(|scope| {
             copies(threads().unwrap_or(1)).for_each(|copy| scope.spawn(|_| copy()));
             wait();
@@ -148,4 +161,27 @@ pub fn map<I: Sync, T: Send>(
         Ok(())
     })?;
     Ok(results.into_iter().flatten().collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Condvar;
+
+    use super::*;
+
+    #[test]
+    fn work_from_the_callers_own_pool_runs_on_all_its_threads() {
+        let (arrived, all_here) = (Mutex::new(0), Condvar::new());
+        let meet = |_: &u8, _: &Stop| {
+            let mut count = arrived.lock().unwrap();
+            *count += 1;
+            all_here.notify_all();
+            let (_count, wait) =
+                all_here.wait_timeout_while(count, Duration::from_secs(20), |it| *it < 3).unwrap();
+            Ok(!wait.timed_out())
+        };
+        let own = rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap();
+        let met = own.install(|| map(&[0; 3], Workers::Pool, (&Unmonitored, ""), meet)).unwrap();
+        assert_eq!(met, [true; 3]);
+    }
 }

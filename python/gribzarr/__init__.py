@@ -29,10 +29,11 @@ if TYPE_CHECKING:
     from gribzarr._cuda import DeviceArray
     from gribzarr._decode import decode
     from gribzarr._export import ExportReport, export
+    from gribzarr._extract import extract
     from gribzarr._foreign import register_foreign_codecs
     from gribzarr._geo import at, crop, earth_winds, regrid
     from gribzarr._index import Index, Problem, index
-    from gribzarr._keys import extract, keys
+    from gribzarr._keys import keys
     from gribzarr._store import GribzarrStore, open_store
 
 _MODULES = {
@@ -47,7 +48,7 @@ _MODULES = {
     "decode": "_decode",
     "earth_winds": "_geo",
     "export": "_export",
-    "extract": "_keys",
+    "extract": "_extract",
     "index": "_index",
     "keys": "_keys",
     "open_store": "_store",

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 from xarray.backends import BackendArray, BackendEntrypoint
-from xarray.core import indexing
 
+from gribzarr import _private
 from gribzarr._indexing import outer_item, take
-from gribzarr._open import PROTOCOL, open_reader, pop_device
+from gribzarr._open import PROTOCOL, Opened, choose_device, open_reader
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -41,20 +41,20 @@ class GribzarrArray(BackendArray):
         has_rows: bool,
         device: str | None,
     ) -> None:
-        self.reader = reader
+        self._reader = reader
         self.name = name
         self.shape = shape
         self.dtype = np.dtype(dtype)
         self.has_rows = has_rows
         self.on = device, device is not None
 
-    def __getitem__(self, key: indexing.ExplicitIndexer) -> NDArray[Any]:
-        if isinstance(key, indexing.VectorizedIndexer):
-            return take(functools.partial(self.reader.read, self.name, on=self.on), key.tuple, self.has_rows)
-        return self.reader.read(self.name, [outer_item(item) for item in key.tuple], False, self.on)
+    def __getitem__(self, key: _private.ExplicitIndexer) -> NDArray[Any]:
+        if isinstance(key, _private.VectorizedIndexer):
+            return take(functools.partial(self._reader.read, self.name, on=self.on), key.tuple, self.has_rows)
+        return self._reader.read(self.name, [outer_item(item) for item in key.tuple], False, self.on)
 
     def __dask_tokenize__(self) -> tuple[str, str]:
-        return self.reader.token(), self.name
+        return self._reader.token(), self.name
 
 
 def _throughput_chunks(shape: list[int], chunks: list[int], values: int) -> list[int]:
@@ -77,7 +77,7 @@ def _variable(
     sizes = zip(dimensions, _throughput_chunks(shape, chunks, values), shape, strict=True)
     # xarray takes a dimension that is left out whole, and does not warn if the user divides it.
     preferred = {dimension: size for dimension, size, length in sizes if size < length}
-    lazy = indexing.LazilyIndexedArray(array)
+    lazy = _private.LazilyIndexedArray(array)
     return xr.Variable(dimensions, lazy, metadata["attributes"], {"preferred_chunks": preferred})
 
 
@@ -95,13 +95,14 @@ class GribzarrEngine(BackendEntrypoint):
         self, filename_or_obj: Any, *, drop_variables: str | Iterable[str] | None = None, **options: Any
     ) -> xr.Dataset:
         decoding = {name: options.pop(name) for name in (*_CF_OPTIONS, "use_cftime") if name in options}
-        device = pop_device(filename_or_obj, options)
+        device = choose_device(filename_or_obj, options.pop("device", None))
         reader = open_reader(filename_or_obj, options)
+        _private.name_dask_arrays_by_version()
         root = json.loads(reader.get("zarr.json") or b"")
         arrays = root["consolidated_metadata"]["metadata"]
         variables = {name: _variable(reader, name, metadata, device) for name, metadata in arrays.items()}
         # With no indexes yet: xarray builds them once the times are decoded.
-        decoded, attributes, coordinates = xr.conventions.decode_cf_variables(
+        decoded, attributes, coordinates = _private.decode_cf_variables(
             variables, root["attributes"], drop_variables=drop_variables, **decoding
         )
         labels = {name: it for name, it in decoded.items() if name in coordinates or it.dims == (name,)}
@@ -120,7 +121,7 @@ class GribzarrEngine(BackendEntrypoint):
     def guess_can_open(self, filename_or_obj: Any) -> bool:
         """Whether it is an index. GRIB files are left to `engine=`, since other readers claim them too."""
         if not isinstance(filename_or_obj, str | os.PathLike):
-            return hasattr(filename_or_obj, "_reader")
+            return isinstance(filename_or_obj, Opened)
         path = os.fsdecode(filename_or_obj)
         is_named_so = path.startswith(PROTOCOL) or path.rstrip("/").lower().endswith(".gribzarr")
         return is_named_so or os.path.isfile(os.path.join(os.path.expanduser(path), "gribzarr.json"))

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 from fsspec.asyn import AsyncFileSystem
 
 from gribzarr import _core
-from gribzarr._open import PROTOCOL, Collection, open_reader, pop_device
+from gribzarr._open import PROTOCOL, Collection, choose_device, open_reader
 from gribzarr._store import GribzarrStore
 from gribzarr._threads import off_loop
-from gribzarr.errors import NotFoundError, SourceChangedError
+from gribzarr.errors import NotFoundError, SourceChangedError, UsageError
 
 _FSSPEC_OPTIONS = ("asynchronous", "loop", "batch_size", "skip_instance_cache")
 
@@ -28,12 +29,20 @@ class GribzarrFileSystem(AsyncFileSystem):  # type: ignore[misc]
 
     def __init__(self, sources: Collection, **options: Any) -> None:
         super().__init__(**{name: options.pop(name) for name in _FSSPEC_OPTIONS if name in options})
-        self._device = pop_device(sources, options)
-        known = _core.option_names()
-        storage = {name: options.pop(name) for name in list(options) if name not in known}
+        if "target_protocol" in options:
+            raise UsageError(
+                'fsspec cuts a URL at "::", so a gribzarr:// URL cannot have that in its path; open the path '
+                'with gribzarr.open_store(path) or with engine="gribzarr"'
+            )
+        self._device = choose_device(sources, options.pop("device", None))
+        storage = {name: options.pop(name) for name in list(options) if name not in _core.OPTION_NAMES}
         if storage:
             options["storage_options"] = storage | options.get("storage_options", {})
         self._reader = open_reader(sources, options)
+        if "xarray" in sys.modules:
+            from gribzarr._private import name_dask_arrays_by_version
+
+            name_dask_arrays_by_version()
 
     @staticmethod
     def _get_kwargs_from_urls(path: str) -> dict[str, Any]:

@@ -7,8 +7,21 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from gribzarr import _core, _keys
-from gribzarr._open import Location, Sources, locations, options_json, warn_of_problems
+from gribzarr import _core
+from gribzarr._open import Opened, locations, warn_of_problems
+from gribzarr._options import (
+    Duration,
+    FloatType,
+    Location,
+    Locations,
+    Pattern,
+    StorageOptions,
+    Terms,
+    TimeAxis,
+    options_among,
+    plain,
+)
+from gribzarr.errors import UsageError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,7 +46,7 @@ class Problem:
         return f"{self.file}, offset {self.offset}: {self.cause}"
 
 
-class Index:
+class Index(Opened):
     """One version of an index, as `gribzarr.index` gives it. `open_store` and the engine take it."""
 
     changes: dict[str, int]
@@ -53,35 +66,79 @@ class Index:
         """What was skipped or is in doubt, in file order."""
         return [Problem(**problem) for problem in json.loads(self._reader.problems())]
 
-    def fields(self, **filters: Any) -> pd.DataFrame:
+    def fields(
+        self,
+        *,
+        variables: Terms | None = None,
+        levels: Terms | None = None,
+        steps: Terms | None = None,
+        members: Terms | None = None,
+        times: Terms | None = None,
+        match: Pattern | None = None,
+    ) -> pd.DataFrame:
         """A table with one row for each GRIB field, in file order and with repeats.
 
         `dataset[row.variable][row.position]` is that field; `position` is None if the layout chose
-        another field for its place. `filters` are those of `gribzarr.index`.
+        another field for its place. The filters are those of `gribzarr.index`.
         """
         import pandas as pd
 
-        columns = self._reader.fields(options_json(filters))
+        columns = self._reader.fields(plain(options_among(locals())))
         for name, dtype in (("time", "M8[s]"), ("step", "m8[s]"), ("window", "m8[s]")):
             columns[name] = columns[name].view(dtype)
         # pandas' own strings cannot hold a name that is not UTF-8.
         return pd.DataFrame(columns | {"source": pd.Series(columns["source"], dtype=object)})
 
-    def keys(self, names: str | Iterable[str] | None = None, **filters: Any) -> pd.DataFrame:
+    def keys(
+        self,
+        names: str | Iterable[str] | None = None,
+        *,
+        variables: Terms | None = None,
+        levels: Terms | None = None,
+        steps: Terms | None = None,
+        members: Terms | None = None,
+        times: Terms | None = None,
+        match: Pattern | None = None,
+    ) -> pd.DataFrame:
         """Header keys by their ecCodes names, row for row with `fields`; all of them if none is named."""
-        return _keys.table(self._reader, names, filters)
+        import pandas as pd
+
+        wanted = names.replace(",", " ").split() if isinstance(names, str) else list(names or ())
+        rows = json.loads(_core.field_keys(self._reader, wanted, plain(options_among(locals()))))
+        for name in wanted:
+            if rows and not any(name in row for row in rows):
+                raise UsageError(f"no field has a key {name!r}; keys() with no names gives those there are")
+        return pd.DataFrame(rows, columns=wanted or None)
 
     def __repr__(self) -> str:
         return self._reader.overview().rstrip()
 
 
 def index(
-    sources: Sources,
+    sources: Locations,
     output: Location | None = None,
     *,
-    remove: Sources = (),
+    remove: Locations = (),
     executor: Executor | None = None,
-    **options: Any,
+    prune: bool = False,
+    rescan: bool = False,
+    variables: Terms | None = None,
+    levels: Terms | None = None,
+    steps: Terms | None = None,
+    members: Terms | None = None,
+    times: Terms | None = None,
+    match: Pattern | None = None,
+    time_axis: TimeAxis | None = None,
+    round_time: Duration | None = None,
+    full_names: bool | None = None,
+    dtype: FloatType | None = None,
+    mask_sentinels: bool | None = None,
+    tables: Locations | None = None,
+    exclude: str | Iterable[str] | None = None,
+    strict: bool | None = None,
+    seek_points: bool | None = None,
+    storage_options: StorageOptions | None = None,
+    allow: Locations | None = None,
 ) -> Index:
     """Scan GRIB files, and write or update an index. Only new and changed files are read.
 
@@ -90,15 +147,31 @@ def index(
         output: The index's folder or URL. Without it, the index is kept in memory.
         remove: Files, folders and globs to take out of the index.
         executor: A Dask client or `concurrent.futures` executor that does the scanning.
-        **options: The command's flags. Layout: `time_axis`, `round_time`, `full_names`, `dtype`,
-            `mask_sentinels`. Filters: `variables`, `levels`, `steps`, `members`, `times`, `match`.
-            Scanning: `strict`, `seek_points`, `tables`. Remote: `storage_options`, `allow`.
+        prune: Take files that have gone out of the index.
+        rescan: Read every file again, and take this release's names and meanings.
+        variables: Keep these variables, such as `["t2m", "tp"]` or `"TMP"`.
+        levels: Keep these levels, such as `[500, 850]`, `"100..300hPa"` or `"2m"`.
+        steps: Keep these steps, in hours unless a unit follows, such as `"0..48"` or `"45min"`.
+        members: Keep these ensemble members.
+        times: Keep these reference times, in UTC, such as `"2026-01-20T06"`, `"2026-01"` or `"12z"`.
+        match: Keep fields whose inventory line matches this regular expression.
+        time_axis: Lay out by reference time and step (the default), or by valid time alone.
+        round_time: Round reference times to the nearest multiple of this, such as `"2min"`.
+        full_names: Never shorten the names of variables.
+        dtype: The type of values. The default is float32.
+        mask_sentinels: Read a producer's no-data codes as NaN. The default is True.
+        tables: CSV files of your own names and units.
+        exclude: Globs of files and folders to pass over.
+        strict: Fail at the first damaged or doubtful message.
+        seek_points: Read the data once and store restart points, for fast cutouts.
+        storage_options: Settings for remote storage, such as `{"region": "us-east-1"}`.
+        allow: Paths and URL prefixes that a remote index may refer to.
     """
     if executor is not None and not hasattr(executor, "submit"):
         raise TypeError("executor is a Dask client or an Executor; gribzarr.set_threads(n) sets the threads")
     folder = None if output is None else locations([output])[0]
     reader, changes = _core.Reader.index(
-        locations(sources), folder, locations(remove), options_json(options), executor
+        locations(sources), folder, locations(remove), plain(options_among(locals())), executor
     )
     warn_of_problems(reader)
     return Index(reader, json.loads(changes))

@@ -4,11 +4,21 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Store
 
-from gribzarr._open import Collection, open_reader, pop_device
+from gribzarr._open import Collection, Opened, choose_device, open_reader
+from gribzarr._options import (
+    Duration,
+    FloatType,
+    Locations,
+    Pattern,
+    StorageOptions,
+    Terms,
+    TimeAxis,
+    options_among,
+)
 from gribzarr._threads import off_loop
 from gribzarr.errors import UsageError
 
@@ -34,7 +44,7 @@ def _refuse() -> NoReturn:
     raise UsageError('a gribzarr store is read-only and does not support writing; open it with mode="r"')
 
 
-class GribzarrStore(Store):
+class GribzarrStore(Store, Opened):
     """A read-only Zarr v3 store whose chunks are GRIB messages. `open_store` makes one."""
 
     supports_writes = False
@@ -98,12 +108,33 @@ class GribzarrStore(Store):
             yield name
 
 
-def open_store(sources: Collection, **options: Any) -> GribzarrStore:
+def open_store(
+    sources: Collection,
+    *,
+    device: str | None = None,
+    variables: Terms | None = None,
+    levels: Terms | None = None,
+    steps: Terms | None = None,
+    members: Terms | None = None,
+    times: Terms | None = None,
+    match: Pattern | None = None,
+    time_axis: TimeAxis | None = None,
+    round_time: Duration | None = None,
+    full_names: bool | None = None,
+    dtype: FloatType | None = None,
+    mask_sentinels: bool | None = None,
+    tables: Locations | None = None,
+    exclude: str | Iterable[str] | None = None,
+    strict: bool | None = None,
+    seek_points: bool | None = None,
+    storage_options: StorageOptions | None = None,
+    allow: Locations | None = None,
+) -> GribzarrStore:
     """Open an index as a Zarr store, or else index GRIB files, folders, globs and URLs in memory.
 
-    `options` are those of `gribzarr.index`, and `device`: "cpu", "cuda" or "cuda:N".
+    `device` is "cpu", "cuda" or "cuda:N". The other keywords are those of `gribzarr.index`.
 
     >>> xr.open_zarr(gribzarr.open_store("era5/", time_axis="valid"))
     """
-    device = pop_device(sources, options)
-    return GribzarrStore(open_reader(sources, options), device)
+    device = choose_device(sources, device)
+    return GribzarrStore(open_reader(sources, options_among(locals())), device)

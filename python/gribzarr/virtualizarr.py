@@ -25,6 +25,16 @@ from zarr.core.metadata.v3 import ArrayV3Metadata
 from gribzarr import _core
 from gribzarr._export import Reference, chunk_counts
 from gribzarr._open import open_reader
+from gribzarr._options import (
+    Duration,
+    FloatType,
+    Locations,
+    Pattern,
+    StorageOptions,
+    Terms,
+    TimeAxis,
+    options_among,
+)
 
 if TYPE_CHECKING:
     from obspec_utils.registry import ObjectStoreRegistry
@@ -122,12 +132,30 @@ class GribParser:
 
     Variables have their full names, which do not depend on what else is in the file.
 
-    Args:
-        **options: Those of `gribzarr.open_store`, such as `variables` and `dtype`.
+    The keywords are those of `gribzarr.index`.
     """
 
-    def __init__(self, **options: Any) -> None:
-        self.options = {"full_names": True} | options
+    def __init__(
+        self,
+        *,
+        variables: Terms | None = None,
+        levels: Terms | None = None,
+        steps: Terms | None = None,
+        members: Terms | None = None,
+        times: Terms | None = None,
+        match: Pattern | None = None,
+        time_axis: TimeAxis | None = None,
+        round_time: Duration | None = None,
+        full_names: bool = True,
+        dtype: FloatType | None = None,
+        mask_sentinels: bool | None = None,
+        tables: Locations | None = None,
+        strict: bool | None = None,
+        seek_points: bool | None = None,
+        storage_options: StorageOptions | None = None,
+        allow: Locations | None = None,
+    ) -> None:
+        self.options = options_among(locals())
 
     def __call__(self, url: str, registry: ObjectStoreRegistry[Any]) -> ManifestStore:
         """Scan the file at `url`, which one of the registry's stores must hold."""

@@ -6,6 +6,7 @@ mod extract;
 mod index;
 mod info;
 mod ls;
+mod options;
 mod progress;
 mod serve;
 mod verify;

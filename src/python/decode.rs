@@ -3,7 +3,7 @@
 use numpy::PyArrayDyn;
 use pyo3::prelude::*;
 
-use super::arrays::{empty, picks, with_bytes, with_elements, zeros};
+use super::arrays::{empty, load_numpy, picks, with_bytes, with_elements, zeros};
 use super::cuda::{Job, On};
 use crate::dataset::{CodecConfig, DataType};
 use crate::decode::Sample;
@@ -16,8 +16,7 @@ use crate::{Error, message, tables};
 const FEW_VALUES: usize = 1 << 12;
 
 fn float_type(dtype: &str) -> Raises<DataType> {
-    let known = [DataType::Float32, DataType::Float64].into_iter().find(|known| known.name() == dtype);
-    Ok(known.ok_or_else(|| Error::usage(format!("dtype must be float32 or float64, not {dtype}")))?)
+    Ok(if dtype.parse::<FloatType>()? == FloatType::Float64 { DataType::Float64 } else { DataType::Float32 })
 }
 
 fn fill<T: Sample + numpy::Element>(
@@ -36,6 +35,7 @@ fn fill<T: Sample + numpy::Element>(
 }
 
 fn fill_either(message: &Message<'_>, picks: &Picks, out: &Bound<'_, PyAny>) -> Raises<()> {
+    load_numpy(out.py())?;
     if out.is_instance_of::<PyArrayDyn<f64>>() {
         fill::<f64>(message, picks, out)
     } else {

@@ -1,7 +1,9 @@
 //! Rust errors as Python exceptions, and Python's signals as Rust errors.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
@@ -9,6 +11,9 @@ use pyo3::prelude::*;
 use crate::cli::Progress;
 use crate::parallel::{self, Monitor};
 use crate::{Error, ErrorKind, Result};
+
+/// Listening for Ctrl-C takes the interpreter's lock, so a loop that asks more often is answered without it.
+const LISTENING_INTERVAL: Duration = Duration::from_millis(20);
 
 /// A Python exception. Unlike `PyErr`, it can be made from the codec crate's [`Error`] with `?`.
 pub(super) struct Exception(PyErr);
@@ -74,7 +79,15 @@ impl Watch {
     ) -> Raises<T> {
         let watch = Arc::new(Self { progress: shows_progress.then(Progress::new), raised: Mutex::new(None) });
         let own = Arc::clone(&watch);
-        let outcome = py.detach(|| parallel::stoppable(Rc::new(move || own.listen()), || work(&watch)));
+        let next = Cell::new(Instant::now() + LISTENING_INTERVAL);
+        let listen = move || {
+            if Instant::now() >= next.get() {
+                own.listen()?;
+                next.set(Instant::now() + LISTENING_INTERVAL);
+            }
+            Ok(())
+        };
+        let outcome = py.detach(|| parallel::stoppable(Rc::new(listen), || work(&watch)));
         let raised = watch.raised().take();
         raised.map_or_else(|| Ok(outcome?), |raised| Err(raised.into()))
     }

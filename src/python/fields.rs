@@ -8,6 +8,7 @@ use pyo3::types::{PyDict, PyList, PyTuple};
 use crate::Result;
 use crate::dataset::NOT_A_TIME;
 use crate::inventory::Filter;
+use crate::parallel::check_stop;
 use crate::python::errors::Raises;
 use crate::read::{Listed, Reader};
 use crate::source::to_path;
@@ -50,6 +51,7 @@ impl Columns {
     pub(super) fn of(reader: &Reader, filter: &Filter) -> Result<Self> {
         let mut columns = Self::default();
         reader.list(filter, &mut |Listed { field, source, listing, position }| {
+            check_stop()?;
             columns.sources.push(source);
             columns.variables.push(listing.variable.unwrap_or_default());
             columns.positions.push(position.map(Into::into));
@@ -73,6 +75,7 @@ impl Columns {
     }
 
     pub(super) fn into_dict(self, py: Python<'_>) -> Raises<Bound<'_, PyDict>> {
+        super::arrays::load_numpy(py)?;
         let columns = PyDict::new(py);
         columns.set_item("source", self.sources.into_list(py)?)?;
         for (name, values) in INTEGERS.into_iter().zip(self.integers) {

@@ -4,12 +4,13 @@ use pyo3::prelude::*;
 
 use super::arrays::with_bytes;
 use super::errors::Watch;
+use super::options::Keywords;
 use super::reader::Reader;
 use crate::extract::{Output, Survey};
 use crate::inventory::{Filter, header_keys};
+use crate::message;
 use crate::python::errors::Raises;
 use crate::read::Listed;
-use crate::{Options, message};
 
 /// The keys of each field of a message, as JSON.
 #[pyfunction]
@@ -22,8 +23,8 @@ fn message_keys(message: &Bound<'_, PyAny>) -> Raises<Vec<String>> {
 
 /// The named keys, or all, of each field that passes the filters in `options`, as JSON.
 #[pyfunction]
-fn field_keys(py: Python<'_>, reader: &Reader, names: Vec<String>, options: &str) -> Raises<String> {
-    let filter = Filter::new(&Options::from_json(options)?.filters)?;
+fn field_keys(py: Python<'_>, reader: &Reader, names: Vec<String>, options: Keywords) -> Raises<String> {
+    let filter = Filter::new(&options.0.filters)?;
     Watch::run(py, true, |watch| {
         let mut rows = Vec::new();
         let survey = Survey { keys: Some(&names), statistics: false };

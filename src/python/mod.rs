@@ -10,6 +10,7 @@ mod export;
 mod fields;
 mod geo;
 mod keys;
+mod options;
 mod reader;
 
 use std::ffi::OsString;
@@ -50,11 +51,13 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(threads, module)?)?;
     module.add_function(wrap_pyfunction!(instruction_set, module)?)?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
+    module.add_function(wrap_pyfunction!(arrays::load_numpy, module)?)?;
     cuda::register(module)?;
     decode::register(module)?;
     executor::register(module)?;
     export::register(module)?;
     geo::register(module)?;
     keys::register(module)?;
+    options::register(module)?;
     reader::register(module)
 }

@@ -12,12 +12,12 @@ use super::cuda::{Job, On};
 use super::errors::Watch;
 use super::executor::ExecutorScanner;
 use super::fields::Columns;
+use super::options::{Keywords, texts};
 use crate::collection::{self, Indexing};
 use crate::dataset::{Array, DataType, Node};
 use crate::index::{Index, LocalScanner, Origin, Scanner};
 use crate::inventory::Filter;
 use crate::options::View;
-use crate::parallel::Unmonitored;
 use crate::python::errors::Raises;
 use crate::read::{self, Pick, Picks};
 use crate::report::Overview;
@@ -26,14 +26,14 @@ use crate::{Error, Options, Result};
 
 /// What another process needs to reach the same files. It holds secrets, so it goes only to workers.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Keys {
+pub(super) struct Access {
     storage_options: Vec<(String, String)>,
     allow: Vec<String>,
     /// The typed URLs that carry a login or a signature.
     urls: Vec<String>,
 }
 
-impl Keys {
+impl Access {
     fn new<'a>(options: &Options, typed: impl IntoIterator<Item = &'a String>) -> Result<Self> {
         let urls = typed.into_iter().filter(|typed| source::is_remote(typed) && typed.contains(['@', '?']));
         // A worker may start in another folder.
@@ -58,22 +58,18 @@ struct Handle {
     base: Option<String>,
     origin: Origin,
     view: View,
-    keys: Keys,
+    access: Access,
 }
 
 /// An index and its layout.
 #[pyclass(frozen, weakref, module = "gribzarr._core")]
 pub(super) struct Reader {
     pub(super) inner: Arc<read::Reader>,
-    keys: Keys,
+    access: Access,
 }
 
 fn json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string(value).map_err(|error| Error::io("encode JSON", error))
-}
-
-fn texts(typed: Vec<OsString>) -> Vec<String> {
-    typed.into_iter().map(source::typed_text).collect()
 }
 
 impl Reader {
@@ -106,10 +102,10 @@ impl Reader {
 impl Reader {
     /// Opens a stored index, or else indexes GRIB sources in memory.
     #[staticmethod]
-    fn open(py: Python<'_>, sources: Vec<OsString>, options: &str) -> Raises<Self> {
-        let (sources, options) = (texts(sources), Options::from_json(options)?);
+    fn open(py: Python<'_>, sources: Vec<OsString>, options: Keywords) -> Raises<Self> {
+        let (sources, options) = (texts(sources), options.0);
         let inner = Watch::run(py, true, |watch| collection::open(&sources, &options, watch))?;
-        Ok(Self { inner: inner.into(), keys: Keys::new(&options, &sources)? })
+        Ok(Self { inner: inner.into(), access: Access::new(&options, &sources)? })
     }
 
     /// Scans sources into an index, and gives it with the counts of changes as JSON.
@@ -119,30 +115,30 @@ impl Reader {
         sources: Vec<OsString>,
         output: Option<OsString>,
         remove: Vec<OsString>,
-        options: &str,
+        options: Keywords,
         executor: Option<Py<PyAny>>,
     ) -> Raises<(Self, String)> {
         let (sources, output, remove) = (texts(sources), output.map(source::typed_text), texts(remove));
-        let options = Options::from_json(options)?;
-        let keys = Keys::new(&options, sources.iter().chain(&output))?;
+        let options = options.0;
+        let access = Access::new(&options, sources.iter().chain(&output))?;
         let (inner, changes) = Watch::run(py, true, |watch| {
             let elsewhere =
-                executor.as_ref().map(|executor| ExecutorScanner { executor, keys: &keys, watch });
+                executor.as_ref().map(|executor| ExecutorScanner { executor, access: &access, watch });
             let scanner = elsewhere.as_ref().map_or(&LocalScanner as &dyn Scanner, |scanner| scanner);
             let (sources, remove, output) = (&sources, &remove, output.as_deref());
             Indexing { sources, remove, output, options: &options, scanner, monitor: watch }.run()
         })?;
-        Ok((Self { inner: inner.into(), keys }, json(&changes)?))
+        Ok((Self { inner: inner.into(), access }, json(&changes)?))
     }
 
     /// Opens what [`Self::handle`] names.
     #[staticmethod]
     fn reopen(py: Python<'_>, handle: &str, contents: Option<Vec<(String, Vec<u8>)>>) -> Raises<Self> {
-        Ok(py.detach(|| {
-            let Handle { base, origin, view, keys } = serde_json::from_str(handle).map_err(|_| {
+        Watch::run(py, false, |watch| {
+            let Handle { base, origin, view, access } = serde_json::from_str(handle).map_err(|_| {
                 Error::usage("this pickle is from another version of gribzarr; open the index again")
             })?;
-            let storage = Arc::new(keys.storage()?);
+            let storage = Arc::new(access.storage()?);
             let folder = if let Some(contents) = contents {
                 let folder = source::folder_in_memory();
                 folder.put(
@@ -154,15 +150,15 @@ impl Reader {
             };
             let mut index = Index::open_version(folder, &origin.version, base.as_deref(), &storage)?;
             for filters in &origin.filters {
-                index = collection::filter(&index, filters, &Unmonitored)?;
+                index = collection::filter(&index, filters, watch)?;
             }
-            Ok::<_, Error>(Self { inner: read::Reader::new(index, &view)?.into(), keys })
-        })?)
+            Ok(Self { inner: read::Reader::new(index, &view)?.into(), access })
+        })
     }
 
     /// The same index with another layout or fewer fields.
-    fn with_options(&self, py: Python<'_>, options: &str) -> Raises<Self> {
-        let mut options = Options::from_json(options)?;
+    fn with_options(&self, py: Python<'_>, options: Keywords) -> Raises<Self> {
+        let mut options = options.0;
         options.view = options.view.or(self.inner.dataset().view());
         if !options.storage_options.is_empty() || !options.allow.is_empty() {
             return Err(Error::usage(
@@ -172,7 +168,7 @@ impl Reader {
         }
         let inner =
             Watch::run(py, true, |watch| collection::lay_out(self.inner.index().again()?, &options, watch))?;
-        Ok(Self { inner: inner.into(), keys: self.keys.clone() })
+        Ok(Self { inner: inner.into(), access: self.access.clone() })
     }
 
     /// Names this version and layout. It may hold credentials.
@@ -180,7 +176,12 @@ impl Reader {
         let (index, view) = (self.inner.index(), self.inner.dataset().view().clone());
         let origin =
             index.origin().unwrap_or_else(|| Origin { version: index.version().into(), filters: Vec::new() });
-        Ok(json(&Handle { base: index.base().map(str::to_owned), origin, view, keys: self.keys.clone() })?)
+        Ok(json(&Handle {
+            base: index.base().map(str::to_owned),
+            origin,
+            view,
+            access: self.access.clone(),
+        })?)
     }
 
     /// Equal for readers of one dataset, and free of credentials.
@@ -251,7 +252,7 @@ impl Reader {
 
     /// The keys of one array.
     fn keys(&self, py: Python<'_>, name: &str) -> Raises<Vec<String>> {
-        Ok(py.detach(|| self.inner.keys(self.inner.array(name)?))?)
+        Watch::run(py, false, |_| self.inner.keys(self.inner.array(name)?))
     }
 
     /// The names directly in a folder of the store.
@@ -302,14 +303,14 @@ impl Reader {
     }
 
     /// The columns of the table of fields that pass the filters in `options`.
-    fn fields<'py>(&self, py: Python<'py>, options: &str) -> Raises<Bound<'py, PyDict>> {
-        let filter = Filter::new(&Options::from_json(options)?.filters)?;
-        py.detach(|| Columns::of(&self.inner, &filter))?.into_dict(py)
+    fn fields<'py>(&self, py: Python<'py>, options: Keywords) -> Raises<Bound<'py, PyDict>> {
+        let filter = Filter::new(&options.0.filters)?;
+        Watch::run(py, false, |_| Columns::of(&self.inner, &filter))?.into_dict(py)
     }
 
     /// What was skipped or is in doubt, as JSON.
     fn problems(&self, py: Python<'_>) -> Raises<String> {
-        Ok(py.detach(|| json(&self.inner.index().problems()?))?)
+        Watch::run(py, false, |_| json(&self.inner.index().problems()?))
     }
 
     /// The problems in one sentence.
@@ -319,17 +320,10 @@ impl Reader {
 
     /// What `gribzarr info` prints.
     fn overview(&self, py: Python<'_>) -> Raises<String> {
-        Ok(py.detach(|| Overview::of(&self.inner))?.to_string())
+        Ok(Watch::run(py, false, |_| Overview::of(&self.inner))?.to_string())
     }
 }
 
-/// The names of the options.
-#[pyfunction]
-fn option_names() -> Vec<String> {
-    Options::names()
-}
-
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<Reader>()?;
-    module.add_function(wrap_pyfunction!(option_names, module)?)
+    module.add_class::<Reader>()
 }
