@@ -15,10 +15,12 @@ pub mod dataset;
 #[cfg(feature = "export")]
 pub mod export;
 pub mod extract;
+mod fetch;
 pub mod geo;
 pub mod index;
 pub mod inventory;
 pub mod options;
+mod output;
 pub mod parallel;
 #[cfg(feature = "python")]
 mod python;

@@ -1,0 +1,1 @@
+//! From a field's place in a file to its bytes.
