@@ -15,7 +15,7 @@ pub use message::Message;
 use pick::flat_positions;
 pub use pick::{Pick, Picks};
 
-use crate::dataset::{Array, Content, DataType, Dataset, NOT_A_TIME, Variable, round};
+use crate::dataset::{Array, Content, DataType, Dataset};
 use crate::index::Index;
 use crate::options::View;
 use crate::parallel::Monitor;
@@ -77,47 +77,16 @@ impl Reader {
             Content::Grid(grid, name) => {
                 self.dataset.grids()[grid].coordinate_values(name, &mut positions, elements(out)?)
             }
-            Content::Integers(values) => fill(out, positions.map(|at| values[at])),
-            Content::Reals(values) => fill(out, positions.map(|at| values[at])),
-            Content::Sums(times, steps) => {
-                fill(out, positions.map(|at| times[at / steps.len()] + steps[at % steps.len()]))
+            Content::Reals(values) => {
+                elements(out)?.iter_mut().zip(positions).for_each(|(element, at)| *element = values[at]);
+                Ok(())
             }
-            Content::SparseTimes(times) => {
-                fill(out, positions.map(|at| times.get(&at).copied().unwrap_or(NOT_A_TIME)))
-            }
-            Content::WindowStarts(variable) => self.window_starts(variable, &picks.axes[0], elements(out)?),
+            _ => self.read_integers(array, picks, elements(out)?),
         }
-    }
-
-    /// For each picked valid time, where the window starts at the first labels that have a field.
-    fn window_starts(&self, variable: &Variable, times: &Pick, out: &mut [i64]) -> Result<()> {
-        out.fill(NOT_A_TIME);
-        let rounding = self.dataset.view().rounding()?;
-        for member in &variable.members {
-            let labels = crate::dataset::unravel(member.labels, &variable.label_lengths);
-            let leading: Vec<_> = [times.clone()]
-                .into_iter()
-                .chain(labels.into_iter().map(|at| Pick::List(vec![at])))
-                .collect();
-            for (start, field) in out.iter_mut().zip(self.locate(variable, &leading)?) {
-                if let (NOT_A_TIME, Some(timing)) = (*start, field.map(|field| field.row.timing)) {
-                    *start = round(timing.reference.unwrap_or(0), rounding) + timing.step - timing.window;
-                }
-            }
-            if !out.contains(&NOT_A_TIME) {
-                break;
-            }
-        }
-        Ok(())
     }
 }
 
 fn elements<T: bytemuck::Pod>(bytes: &mut [u8]) -> Result<&mut [T]> {
     bytemuck::try_cast_slice_mut(bytes)
         .map_err(|_| Error::usage("the output buffer is not aligned for its type"))
-}
-
-fn fill<T: bytemuck::Pod>(out: &mut [u8], values: impl Iterator<Item = T>) -> Result<()> {
-    elements(out)?.iter_mut().zip(values).for_each(|(element, value)| *element = value);
-    Ok(())
 }
