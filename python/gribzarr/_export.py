@@ -72,13 +72,15 @@ def export(
         check: Whether to check that each file is as it was indexed.
         **options: Those of `gribzarr.open_store`.
     """
-    pairs = rewrite_prefix.items() if isinstance(rewrite_prefix, Mapping) else [rewrite_prefix or ()]
-    settings = {
-        "format": format and format.lower().replace("_", "-"),
-        "rewrite_prefix": [prefix for pair in pairs for prefix in locations(pair)],
-        "zarr_format": zarr_format,
-        "no_check": not check,
-        "container_options": json.loads(options_json(options)).get("storage_options", []),
-    }
-    report = _core.write_export(open_reader(collection, options), os.fsdecode(output), json.dumps(settings))
+    prefixes = rewrite_prefix or {}
+    pairs = prefixes.items() if isinstance(prefixes, Mapping) else [prefixes]
+    report = _core.write_export(
+        open_reader(collection, options),
+        os.fsdecode(output),
+        format=format,
+        rewrite_prefix=[(old, new) for old, new in map(locations, pairs)],
+        zarr_format=zarr_format,
+        check=check,
+        container_options=[tuple(it) for it in json.loads(options_json(options)).get("storage_options", [])],
+    )
     return ExportReport(**json.loads(report))

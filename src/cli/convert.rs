@@ -2,14 +2,15 @@
 
 use std::fmt::{self, Display};
 
-use clap::Args;
+use clap::builder::PossibleValue;
+use clap::{Args, ValueEnum};
 use indicatif::HumanBytes;
 use serde::Serialize;
 
-use super::export::Ends;
+use super::export::SourcesAndOutput;
 use super::{Progress, print, warn_of_problems};
 use crate::Result;
-use crate::convert::{Report, Settings, convert};
+use crate::convert::{Compression, ConvertReport, ConvertSettings, Lengths, Memory, Preset, convert};
 use crate::report::count;
 use crate::source::to_path;
 
@@ -25,20 +26,51 @@ Examples:
   gribzarr convert hrrr/ hrrr.zarr --chunks y=256,x=256 --shards y=all,x=all --compression zstd:9"
 )]
 pub(super) struct Convert {
-    #[command(flatten)]
-    settings: Settings,
+    /// What the chunks should suit
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    preset: Preset,
+    /// Chunk lengths that replace the preset's, such as time=24,latitude=100,longitude=all
+    #[arg(long, value_name = "DIM=N,...")]
+    chunks: Vec<Lengths>,
+    /// Shard lengths, in elements, each a multiple of the chunk's; others are one chunk long
+    #[arg(long, value_name = "DIM=N,...")]
+    shards: Vec<Lengths>,
+    /// zstd or gzip, with an optional level, or none
+    #[arg(long, value_name = "CODEC[:LEVEL]", default_value_t)]
+    compression: Compression,
+    /// The most memory to use for values, such as 500MB or 8GiB
+    #[arg(long, value_name = "SIZE", default_value_t)]
+    memory: Memory,
+    /// Replace an earlier conversion at the output. Nothing else is ever replaced
+    #[arg(long)]
+    overwrite: bool,
     /// Report as JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    ends: Ends,
+    paths: SourcesAndOutput,
+}
+
+impl ValueEnum for Preset {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[Self::Maps, Self::TimeSeries]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(match self {
+            Self::Maps => PossibleValue::new("maps").alias("map").help("One whole field in each chunk"),
+            Self::TimeSeries => PossibleValue::new("time-series")
+                .aliases(["timeseries", "time_series"])
+                .help("Many times of a small tile in each chunk, gathered into shards"),
+        })
+    }
 }
 
 #[derive(Serialize)]
 struct Outcome {
     output: String,
     #[serde(flatten)]
-    report: Report,
+    report: ConvertReport,
 }
 
 impl Display for Outcome {
@@ -59,10 +91,12 @@ impl Display for Outcome {
 
 impl Convert {
     pub(super) fn run(self) -> Result<()> {
-        let (input, output) = self.ends.split()?;
+        let Self { preset, chunks, shards, compression, memory, overwrite, json, paths } = self;
+        let settings = ConvertSettings { preset, chunks, shards, compression, memory, overwrite };
+        let (input, output) = paths.split()?;
         let reader = input.open()?;
         warn_of_problems(&reader)?;
-        let report = convert(&reader, &to_path(&output), &self.settings, &Progress::new())?;
-        print(&Outcome { output, report }, self.json)
+        let report = convert(&reader, &to_path(&output), &settings, &Progress::new())?;
+        print(&Outcome { output, report }, json)
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 use clap::Args;
 
 use super::{Input, Progress, print, warn_of_problems};
-use crate::extract::{Output, extract};
+use crate::extract::{Destination, extract};
 use crate::{Error, Result};
 
 /// Copy chosen fields into a new GRIB file
@@ -35,9 +35,9 @@ impl Extract {
         }
         let reader = self.input.open()?;
         let output = if is_piped {
-            Output::Stream(&mut stdout)
+            Destination::Stream(&mut stdout)
         } else {
-            Output::File { path: &self.output, overwrite: self.overwrite }
+            Destination::File { path: &self.output, overwrite: self.overwrite }
         };
         let extracted = extract(&reader, output, &Progress::new())?;
         if !is_piped {

@@ -1,46 +1,37 @@
 //! Writing a collection as an ordinary Zarr v3 store, within a memory budget and resumably.
-//!
-//! ```no_run
-//! use gribzarr::convert::{Preset, Settings, convert};
-//! use gribzarr::parallel::Unmonitored;
-//!
-//! let reader = gribzarr::collection::open(&["era5/".into()], &Default::default(), &Unmonitored)?;
-//! let settings = Settings { preset: Preset::TimeSeries, ..Settings::default() };
-//! convert(&reader, "era5.zarr".as_ref(), &settings, &Unmonitored)?;
-//! # Ok::<(), gribzarr::Error>(())
-//! ```
 
-mod layout;
-mod output;
+mod chunking;
+mod contents;
 mod schedule;
 mod settings;
 mod slab;
+mod sources;
+mod store;
 mod target;
 
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use output::Output;
 use schedule::Schedule;
 use serde::Serialize;
-pub use settings::{Compression, Lengths, Memory, Preset, Settings};
+pub use settings::{Compression, Lengths, Memory, Preset, ConvertSettings};
 use slab::{Job, Scratch};
-use target::Target;
-use xxhash_rust::xxh3::Xxh3;
+use sources::Sources;
+use store::{Claim, OutputStore};
+use target::{Inputs, Target};
 
 use crate::dataset::{DataType, Variable, unravel};
 use crate::decode::Sample;
-use crate::extract::destination;
 use crate::parallel::{self, Monitor, Workers};
 use crate::read::{Picks, Reader};
-use crate::{Error, Result, source};
+use crate::{Error, Result, output, source};
 
 const STAGE: &str = "Converting";
 
 /// What a conversion did.
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Report {
-    /// Whether the output already held all of this conversion, so that nothing was done.
+pub struct ConvertReport {
+    /// Whether the output already held all of this conversion, so that nothing was written.
     pub was_complete: bool,
     /// The chunks or shards that this run converted, those of coordinates included.
     pub written: u64,
@@ -52,7 +43,7 @@ pub struct Report {
     pub variables: Vec<Converted>,
 }
 
-/// The layout of one converted variable.
+/// How one converted variable is cut up.
 #[derive(Clone, Debug, Serialize)]
 pub struct Converted {
     /// Its name.
@@ -71,27 +62,31 @@ pub struct Converted {
 ///
 /// The folder has no Zarr metadata until every chunk is written. One that holds anything but an earlier
 /// conversion is refused.
-pub fn convert(reader: &Reader, output: &Path, settings: &Settings, monitor: &dyn Monitor) -> Result<Report> {
+pub fn convert(reader: &Reader, output: &Path, settings: &ConvertSettings, monitor: &dyn Monitor) -> Result<ConvertReport> {
     if output.to_str().is_some_and(|text| text.is_empty() || source::is_remote(text)) {
         return Err(Error::usage("the output must be a local folder, such as out.zarr"));
     }
-    destination(reader.index(), output).map_err(|error| error.in_file(output.display()))?;
-    let (targets, fingerprint) = plan(reader, settings, monitor)?;
+    reader.index().output_path(output).map_err(|error| error.in_file(output.display()))?;
+    let (targets, inputs) = plan(reader, settings, monitor)?;
     let readers = readers(reader)?;
     let threads = if let Workers::Waiting(count) = readers { count } else { parallel::threads()? };
     let variables = targets.iter().filter_map(|target| Some((target, target.array.variable()?)));
     let variables =
         variables.map(|(target, variable)| Ok((target, variable, target.schedule(threads, settings)?)));
     let mut variables = variables.collect::<Result<Vec<_>>>()?;
-    let report = Report {
+    let report = ConvertReport {
         variables: variables.iter().map(|(target, ..)| describe(target)).collect(),
-        ..Report::default()
+        ..ConvertReport::default()
     };
 
-    let names: Vec<_> = targets.iter().map(|target| target.array.name.as_str()).collect();
-    let Some(output) = Output::claim(output, fingerprint, &names, settings.overwrite)? else {
-        return Ok(Report { was_complete: true, ..report });
+    let claim = Claim {
+        root: output,
+        plan: inputs.hasher.digest128(),
+        sources: Sources::examine(reader.index(), &inputs.files, monitor)?,
+        arrays: targets.iter().map(|target| target.array.name.as_str()).collect(),
+        overwrite: settings.overwrite,
     };
+    let Some(output) = claim.open()? else { return Ok(ConvertReport { was_complete: true, ..report }) };
     let files = targets.iter().map(|target| target.files() as u64).sum();
     let pool = matches!(readers, Workers::Pool).then_some(threads);
     let [written, kept, bytes] = <[AtomicU64; 3]>::default();
@@ -114,8 +109,12 @@ pub fn convert(reader: &Reader, output: &Path, settings: &Settings, monitor: &dy
     for target in &targets {
         group["consolidated_metadata"]["metadata"][&target.array.name] = target.metadata.clone();
     }
+    let was_complete = run.output.is_comparing();
     run.output.finish(&group)?;
-    Ok(Report {
+    if was_complete {
+        return Ok(ConvertReport { was_complete, ..report });
+    }
+    Ok(ConvertReport {
         written: run.written.into_inner(),
         kept: run.kept.into_inner(),
         bytes: run.bytes.into_inner(),
@@ -123,20 +122,22 @@ pub fn convert(reader: &Reader, output: &Path, settings: &Settings, monitor: &dy
     })
 }
 
-/// Every output array, and a fingerprint of all that decides their content.
-fn plan(reader: &Reader, settings: &Settings, monitor: &dyn Monitor) -> Result<(Vec<Target>, String)> {
-    let (dataset, mut fingerprint) = (reader.dataset(), Xxh3::new());
-    layout::check_names(dataset, settings)?;
-    fingerprint.update(format!("{} {:?}", env!("CARGO_PKG_VERSION"), dataset.view()).as_bytes());
+/// Every output array, and all that decides their content.
+fn plan(reader: &Reader, settings: &ConvertSettings, monitor: &dyn Monitor) -> Result<(Vec<Target>, Inputs)> {
+    let dataset = reader.dataset();
+    let mut inputs = Inputs::default();
+    chunking::check_names(dataset, settings)?;
+    inputs.hasher.update(format!("{} {:?}", env!("CARGO_PKG_VERSION"), dataset.view()).as_bytes());
     let (mut targets, mut files) = (Vec::new(), 0);
     for array in dataset.arrays() {
         monitor.tick("Planning", targets.len() as u64, dataset.arrays().len() as u64)?;
-        let mut target = Target::new(reader, array, settings, &mut fingerprint)?;
+        output::check_folder_name(&array.name)?;
+        let mut target = Target::new(reader, array, settings, &mut inputs)?;
         target.first_file = files;
         files += target.files();
         targets.push(target);
     }
-    Ok((targets, format!("{:032x}", fingerprint.digest128())))
+    Ok((targets, inputs))
 }
 
 /// The workers that suit the collection's files.
@@ -150,13 +151,13 @@ fn readers(reader: &Reader) -> Result<Workers> {
     Ok(Workers::Pool)
 }
 
-fn describe(Target { array, layout, .. }: &Target) -> Converted {
+fn describe(Target { array, chunking, .. }: &Target) -> Converted {
     Converted {
         name: array.name.clone(),
         dimensions: array.dimensions.clone(),
         shape: array.shape.clone(),
-        chunks: layout.chunk.clone(),
-        shards: layout.is_sharded().then(|| layout.file.clone()),
+        chunks: chunking.chunk.clone(),
+        shards: chunking.is_sharded().then(|| chunking.file.clone()),
     }
 }
 
@@ -165,7 +166,7 @@ type Scheduled<'a> = (&'a Target, &'a Variable, Schedule);
 /// A conversion that is under way.
 struct Run<'a> {
     reader: &'a Reader,
-    output: Output,
+    output: OutputStore,
     monitor: &'a dyn Monitor,
     /// The size of the pool, unless reads wait on a network.
     pool: Option<usize>,
@@ -178,7 +179,8 @@ struct Run<'a> {
 /// Shows each stage of the work as files of the whole run.
 impl Monitor for Run<'_> {
     fn tick(&self, _: &str, _: u64, _: u64) -> Result<()> {
-        self.monitor.tick(STAGE, self.written.load(Relaxed) + self.kept.load(Relaxed), self.files)
+        let stage = if self.output.is_comparing() { "Comparing" } else { STAGE };
+        self.monitor.tick(stage, self.written.load(Relaxed) + self.kept.load(Relaxed), self.files)
     }
 }
 
@@ -195,9 +197,19 @@ impl Run<'_> {
         true
     }
 
-    fn store(&self, number: usize, key: &str, bytes: &[u8]) -> Result<()> {
-        self.output.store(number, key, bytes)?;
-        self.bytes.fetch_add(bytes.len() as u64, Relaxed);
+    /// Writes one file's elements with `threads`, or compares them with those of a finished conversion.
+    fn store(&self, target: &Target, number: usize, key: &str, elements: &[u8], threads: usize) -> Result<()> {
+        // zarrs shares out a shard with rayon, and threads that wait on a network outnumber the cores, so
+        // those go to the pool. Other work stays here, since an allocator keeps memory for each thread.
+        let needs_pool = target.chunking.is_sharded() || self.pool.is_none();
+        if self.output.is_comparing() {
+            parallel::install(|| self.output.compare(key, |bytes| target.decodes_to(bytes, elements, threads)))?;
+        } else {
+            let encode = || target.encode(elements, threads);
+            let bytes = if needs_pool { parallel::install(encode) } else { encode() }?;
+            self.output.put(number, key, &bytes)?;
+            self.bytes.fetch_add(bytes.len() as u64, Relaxed);
+        }
         self.written.fetch_add(1, Relaxed);
         Ok(())
     }
@@ -210,10 +222,10 @@ impl Run<'_> {
             if !self.keep(number, &key) {
                 // Every coordinate has eight-byte elements, and is cut along its first dimension only.
                 let (picks, mut elements): (Picks, _) =
-                    (array.chunk_picks(&chunk), vec![0_u64; layout::volume(&array.chunks)]);
-                let inside = &mut elements[..layout::volume(&picks.shape())];
+                    (array.chunk_picks(&chunk), vec![0_u64; chunking::volume(&array.chunks)]);
+                let inside = &mut elements[..chunking::volume(&picks.shape())];
                 self.reader.read(array, &picks, bytemuck::cast_slice_mut(inside), self)?;
-                self.store(number, &key, &target.encode(bytemuck::cast_slice(&elements), 1)?)?;
+                self.store(target, number, &key, bytemuck::cast_slice(&elements), 1)?;
             }
             self.tick(STAGE, 0, 0)?;
         }

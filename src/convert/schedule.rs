@@ -1,10 +1,10 @@
 //! How much of a variable is converted at once, so that the memory budget holds.
 //!
-//! A *slab* is the fields that allowance output files. Slabs that fit are converted side by side. A larger
+//! A *slab* is the fields that share output files. Slabs that fit are converted side by side. A larger
 //! one is converted in *bands*: the same part of each of its fields.
 
-use super::layout::{Layout, volume};
-use super::settings::{MIB, Memory, Settings};
+use super::chunking::{Chunking, volume};
+use super::settings::{MIB, Memory, ConvertSettings};
 use crate::dataset::Array;
 use crate::{Error, Result};
 
@@ -37,27 +37,27 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    pub(super) fn new(array: &Array, layout: &Layout, load: Load, settings: &Settings) -> Result<Self> {
-        // In floating point, absurd lengths overflow nothing.
+    pub(super) fn new(array: &Array, chunking: &Chunking, load: Load, settings: &ConvertSettings) -> Result<Self> {
+        // Sizes are floats so that absurd chunk lengths cannot overflow.
         let bytes = |shape: &[usize]| volume(shape) as f64 * array.data_type.size() as f64;
         let least: Vec<_> =
-            layout.file.iter().zip(&array.shape).map(|(file, length)| *file.min(length)).collect();
+            chunking.file.iter().zip(&array.shape).map(|(file, length)| *file.min(length)).collect();
         let mut band = [&least[..load.leading], &array.shape[load.leading..]].concat();
 
         // A thread holds a message, and a decoder's scratch or else a chunk before and after compression.
-        let chunk = bytes(&layout.chunk);
+        let chunk = bytes(&chunking.chunk);
         let per_thread = load.message as f64
             + bytes(&array.shape[load.leading..]).max(2.0 * chunk)
             + settings.compression.workspace(chunk as usize) as f64;
-        let shard = 2.0 * bytes(&layout.file) + bytes(&layout.file) / chunk * SHARD_ENTRY as f64;
-        let per_file = if layout.is_sharded() { shard } else { 0.0 };
+        let shard = 2.0 * bytes(&chunking.file) + bytes(&chunking.file) / chunk * SHARD_ENTRY as f64;
+        let per_file = if chunking.is_sharded() { shard } else { 0.0 };
         let (budget, alone) = (settings.memory.0 as f64, per_thread + per_file);
         if bytes(&least) + alone > budget {
             let needed = Memory(((bytes(&least) + alone).max(MIB as f64)) as usize);
             return Err(Error::limit(format!(
                 "{} in files of shape {:?} needs {needed} of memory, and the budget is {}; \
                  raise --memory, or choose smaller chunks or shards",
-                array.name, layout.file, settings.memory
+                array.name, chunking.file, settings.memory
             )));
         }
 
@@ -65,11 +65,12 @@ impl Schedule {
         let fitting = (budget / (bytes(&band) + alone)) as usize;
         let slabs = if is_large { 1 } else { fitting.min(load.threads).min(load.slabs).max(1) };
         let allowance = budget / slabs as f64 - alone;
-        // More threads get what the whole slab leaves, or else a third of what the least band does.
+        // Further threads may use the memory that is left once the whole slab is held. If that is little,
+        // they get a third of what the smallest band would leave, and the slab is cut into bands.
         let extra = (allowance - bytes(&band)).max((allowance - bytes(&least)) / 3.0);
         let threads = (load.threads / slabs).min(1 + (extra / per_thread) as usize);
         let extra = extra - (threads - 1) as f64 * per_thread;
-        let files = if layout.is_sharded() { threads.min(1 + (extra / per_file) as usize) } else { threads };
+        let files = if chunking.is_sharded() { threads.min(1 + (extra / per_file) as usize) } else { threads };
         let room = allowance - (threads - 1) as f64 * per_thread - (files - 1) as f64 * per_file;
 
         for at in load.leading..band.len() {

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::str::FromStr;
 
-use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 
 use crate::{Error, Result};
@@ -11,37 +10,29 @@ use crate::{Error, Result};
 pub(super) const MIB: usize = 1 << 20;
 
 /// How a conversion lays out and compresses its output, and what it may use to do so.
-#[derive(Clone, Debug, Default, Args)]
-pub struct Settings {
-    /// What the chunks should suit
-    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+#[derive(Clone, Debug, Default)]
+pub struct ConvertSettings {
+    /// What the chunks should suit.
     pub preset: Preset,
-    /// Chunk lengths that replace the preset's, such as time=24,latitude=100,longitude=all
-    #[arg(long, value_name = "DIM=N,...")]
+    /// Chunk lengths that replace the preset's.
     pub chunks: Vec<Lengths>,
-    /// Shard lengths, in elements, each a multiple of the chunk's; others are one chunk long
-    #[arg(long, value_name = "DIM=N,...")]
+    /// Shard lengths, in elements. Dimensions that have none are one chunk long.
     pub shards: Vec<Lengths>,
-    /// zstd or gzip, with an optional level, or none
-    #[arg(long, value_name = "CODEC[:LEVEL]", default_value_t)]
+    /// How chunks are compressed.
     pub compression: Compression,
-    /// The most memory to use for values, such as 500MB or 8GiB
-    #[arg(long, value_name = "SIZE", default_value_t)]
+    /// The most memory to use for values.
     pub memory: Memory,
-    /// Replace an earlier conversion at the output. Nothing else is ever replaced
-    #[arg(long)]
+    /// Whether to replace an earlier conversion at the output.
     pub overwrite: bool,
 }
 
 /// The way of reading that chunks should suit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Preset {
     /// One whole field in each chunk.
     #[default]
-    #[value(alias = "map")]
     Maps,
     /// Many times of a small tile in each chunk, gathered into shards.
-    #[value(alias = "timeseries", alias = "time_series")]
     TimeSeries,
 }
 

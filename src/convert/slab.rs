@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use super::schedule::Schedule;
 use super::target::{Target, ravel, tiles};
-use super::{Run, layout::volume};
+use super::{Run, chunking::volume};
 use crate::Result;
 use crate::dataset::{Variable, unravel};
 use crate::decode::{Sample, make_room};
-use crate::index::{Fetcher, Want};
+use crate::fetch::Fetcher;
 use crate::parallel::{self, Stop, Unmonitored};
-use crate::read::{self, Pick, Picks};
+use crate::read::{Pick, Picks};
 
 /// What a worker keeps from one slab to the next.
 pub(super) struct Scratch<T> {
@@ -66,7 +66,7 @@ impl Job<'_> {
             let values = &mut scratch.band[..volume(&lengths(&band))];
             self.decode(&band, values, &mut scratch.fetcher, stop)?;
             let (values, at_once) = (&*values, self.schedule.files.min(files.len()));
-            self.share(files.into_iter(), at_once, &mut Vec::new(), |(number, key, file), copy| {
+            self.spread(files.into_iter(), at_once, &mut Vec::new(), |(number, key, file), copy| {
                 stop.check()?;
                 let elements = if lengths(&band) == array.chunks {
                     values
@@ -75,12 +75,7 @@ impl Job<'_> {
                     copy
                 };
                 let threads = self.schedule.threads / at_once;
-                let encode = || self.target.encode(bytemuck::cast_slice(elements), threads);
-                // zarrs shares out a shard with rayon, and threads that wait on a network outnumber the cores.
-                // Other work stays here, because an allocator keeps memory for each thread that has used it.
-                let needs_pool = self.target.layout.is_sharded() || self.run.pool.is_none();
-                let bytes = if needs_pool { parallel::install(encode) } else { encode() }?;
-                self.run.store(number, &key, &bytes)
+                self.run.store(self.target, number, &key, bytemuck::cast_slice(elements), threads)
             })?;
         }
         Ok(())
@@ -93,32 +88,21 @@ impl Job<'_> {
         fetcher: &mut Fetcher,
         stop: &Stop,
     ) -> Result<()> {
-        let (reader, leading) = (self.run.reader, self.target.leading());
         let picks = Picks { axes: band.iter().cloned().map(Pick::range).collect(), paired: false };
-        let fields = reader.locate(self.variable, &picks.axes[..leading])?;
-        let selection = read::selection(&picks.axes[leading..], false, &self.target.array.shape[leading..]);
-        let want = Want {
-            selection: selection.as_ref(),
-            facing: self.variable.codec.direction,
-            sentinels: &self.variable.codec.sentinels,
-            split: fields.len() < self.schedule.threads,
-            fields: if self.run.pool.is_some() { 1 } else { fields.len() * self.schedule.slabs },
-            ..Want::default()
-        };
-        let mut jobs: Vec<_> = fields.iter().zip(out.chunks_exact_mut(out.len() / fields.len())).collect();
-        jobs.sort_by_cached_key(|(field, _)| field.as_ref().map(read::order_of_work));
-        self.share(jobs.into_iter(), self.schedule.threads, fetcher, |(field, out), fetcher| {
+        let mut plan = self.run.reader.plan(&self.target.array, self.variable, &picks)?;
+        // The schedule, and not the size of the pool, says how many threads this slab has.
+        let fields = plan.fields.len();
+        plan.query.split = fields < self.schedule.threads;
+        plan.query.fields_at_once = if self.run.pool.is_some() { 1 } else { fields * self.schedule.slabs };
+        let jobs = plan.jobs(out.chunks_exact_mut(out.len() / fields));
+        self.spread(jobs.into_iter(), self.schedule.threads, fetcher, |(number, out), fetcher| {
             stop.check()?;
-            let Some(field) = field else {
-                out.fill(T::NAN);
-                return Ok(());
-            };
-            fetcher.decode(reader.index(), field, &want, out)
+            plan.fill(number, fetcher, out)
         })
     }
 
-    /// Shares `items` among threads. One thread is this one, with its `own` scratch.
-    fn share<I, S: Default>(
+    /// Works on `items` with this many threads. If one is enough it is this one, with its `own` scratch.
+    fn spread<I, S: Default>(
         &self,
         mut items: impl ExactSizeIterator<Item = I> + Send,
         threads: usize,

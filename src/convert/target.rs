@@ -1,5 +1,6 @@
-//! One output array: its layout, its codecs, and the slabs that have fields.
+//! One output array: its chunking, its codecs, and the slabs that have fields.
 
+use std::borrow::Cow;
 use std::num::NonZeroU64;
 use std::ops::Range;
 
@@ -9,9 +10,10 @@ use xxhash_rust::xxh3::Xxh3;
 use zarrs::array::{ArrayBytes, ArrayToBytesCodecTraits, CodecChain, CodecOptions, FillValue, data_type};
 use zarrs::metadata::v3::MetadataV3;
 
-use super::layout::{Layout, volume};
+use super::chunking::{Chunking, volume};
 use super::schedule::{Load, Schedule};
-use super::settings::Settings;
+use super::settings::ConvertSettings;
+use super::sources::FileNumbers;
 use crate::dataset::{Array, DataType, unravel};
 use crate::read::Reader;
 use crate::{Error, Result};
@@ -25,10 +27,19 @@ pub(super) struct Slab {
     pub(super) origin: (usize, u32, u64),
 }
 
+/// What decides a conversion's content.
+#[derive(Default)]
+pub(super) struct Inputs {
+    /// Of the settings, the metadata, and each field's position and headers. A file's name and time are not
+    /// in it, so it is the same after a rename.
+    pub(super) hasher: Xxh3,
+    pub(super) files: FileNumbers,
+}
+
 pub(super) struct Target {
     /// The array, with the shape of a file as that of its chunks.
     pub(super) array: Array,
-    pub(super) layout: Layout,
+    pub(super) chunking: Chunking,
     pub(super) metadata: Value,
     /// By position. A coordinate has none.
     pub(super) slabs: Vec<Slab>,
@@ -61,41 +72,39 @@ pub(super) fn tiles(
 }
 
 impl Target {
-    /// Plans an array, and adds all that decides its content to `fingerprint`.
+    /// Plans an array, and adds all that decides its content to `inputs`.
     pub(super) fn new(
         reader: &Reader,
         array: &Array,
-        settings: &Settings,
-        fingerprint: &mut Xxh3,
+        settings: &ConvertSettings,
+        inputs: &mut Inputs,
     ) -> Result<Self> {
-        let layout = Layout::of(array, settings)?;
-        let metadata = layout.metadata(array, settings.compression);
-        fingerprint.update(format!("{}{metadata}", array.name).as_bytes());
+        let chunking = Chunking::of(array, settings)?;
+        let metadata = chunking.metadata(array, settings.compression);
+        inputs.hasher.update(format!("{}{metadata}", array.name).as_bytes());
         let codecs: Vec<MetadataV3> = serde_json::from_value(metadata["codecs"].clone())
             .map_err(|error| Error::io("make a codec", error))?;
         let codecs = CodecChain::from_metadata(&codecs).map_err(|error| Error::io("make a codec", error))?;
-        let array = Array { chunks: layout.file.clone(), ..array.clone() };
+        let array = Array { chunks: chunking.file.clone(), ..array.clone() };
 
         let (mut origins, mut longest_message, counts) = (HashMap::default(), 0, array.chunk_counts());
         if let Some(variable) = array.variable() {
             reader.visit_placed(variable, &mut |position, copies| {
                 let Some((part, row)) = copies.first() else { return Ok(()) };
                 let slab =
-                    ravel(position.iter().zip(&layout.file).map(|(index, length)| index / length), &counts);
+                    ravel(position.iter().zip(&chunking.file).map(|(index, length)| index / length), &counts);
                 origins.entry(slab).or_insert((*part, row.file, row.extent.own.start));
                 longest_message = longest_message.max(row.length() as usize);
-                let file = reader.index().field(*part, row.clone())?.file;
-                fingerprint.update(bytemuck::cast_slice(position));
-                fingerprint.update(bytemuck::cast_slice(&[file.size, row.extent.own.start]));
-                fingerprint.update(file.path.as_bytes());
-                fingerprint.update(file.validator.as_bytes());
+                inputs.hasher.update(bytemuck::cast_slice(position));
+                inputs.hasher.update(&row.fingerprint.to_le_bytes());
+                inputs.files.insert((*part, row.file));
                 Ok(())
             })?;
         }
         let mut slabs: Vec<_> =
             origins.into_iter().map(|(position, origin)| Slab { position, origin }).collect();
         slabs.sort_unstable_by_key(|slab| slab.position);
-        Ok(Self { array, layout, metadata, slabs, first_file: 0, longest_message, codecs })
+        Ok(Self { array, chunking, metadata, slabs, first_file: 0, longest_message, codecs })
     }
 
     /// The rank of the dimensions before the grid's.
@@ -110,31 +119,48 @@ impl Target {
     }
 
     /// How to convert a variable with at most this many threads.
-    pub(super) fn schedule(&self, threads: usize, settings: &Settings) -> Result<Schedule> {
+    pub(super) fn schedule(&self, threads: usize, settings: &ConvertSettings) -> Result<Schedule> {
         let load =
             Load { leading: self.leading(), slabs: self.slabs.len(), message: self.longest_message, threads };
-        Schedule::new(&self.array, &self.layout, load, settings)
+        Schedule::new(&self.array, &self.chunking, load, settings)
     }
 
     /// One file's bytes from all its elements, in native byte order; none if a variable's are all NaN.
-    pub(super) fn encode<'a>(
-        &self,
-        elements: &'a [u8],
-        threads: usize,
-    ) -> Result<std::borrow::Cow<'a, [u8]>> {
-        let (data_type, fill_value) = match self.array.data_type {
+    pub(super) fn encode<'a>(&self, elements: &'a [u8], threads: usize) -> Result<Cow<'a, [u8]>> {
+        if self.needs_no_file(elements) {
+            return Ok(Vec::new().into());
+        }
+        let (data_type, fill_value) = self.element_type();
+        let options = CodecOptions::default().with_concurrent_target(threads);
+        let encoded = self.codecs.encode(elements.into(), &self.file_shape(), &data_type, &fill_value, &options);
+        encoded.map_err(|error| Error::io("encode a chunk", error))
+    }
+
+    /// Whether a file's bytes hold these elements. Bytes cannot be compared, since the chunks of a shard
+    /// are written in any order.
+    pub(super) fn decodes_to(&self, bytes: &[u8], elements: &[u8], threads: usize) -> bool {
+        if bytes.is_empty() {
+            return self.needs_no_file(elements);
+        }
+        let (data_type, fill_value) = self.element_type();
+        let options = CodecOptions::default().with_concurrent_target(threads);
+        let decoded = self.codecs.decode(bytes.into(), &self.file_shape(), &data_type, &fill_value, &options);
+        decoded.is_ok_and(|decoded| decoded == ArrayBytes::from(elements))
+    }
+
+    fn needs_no_file(&self, elements: &[u8]) -> bool {
+        self.array.variable().is_some() && ArrayBytes::from(elements).is_fill_value(&self.element_type().1)
+    }
+
+    fn element_type(&self) -> (zarrs::array::DataType, FillValue) {
+        match self.array.data_type {
             DataType::Float32 => (data_type::float32(), FillValue::from(f32::NAN)),
             DataType::Float64 => (data_type::float64(), FillValue::from(f64::NAN)),
             DataType::Int64 => (data_type::int64(), FillValue::from(0_i64)),
-        };
-        let elements = ArrayBytes::from(elements);
-        if self.array.variable().is_some() && elements.is_fill_value(&fill_value) {
-            return Ok(Vec::new().into());
         }
-        let shape: Vec<_> =
-            self.layout.file.iter().filter_map(|&length| NonZeroU64::new(length as u64)).collect();
-        let options = CodecOptions::default().with_concurrent_target(threads);
-        let encoded = self.codecs.encode(elements, &shape, &data_type, &fill_value, &options);
-        encoded.map_err(|error| Error::io("encode a chunk", error))
+    }
+
+    fn file_shape(&self) -> Vec<NonZeroU64> {
+        self.chunking.file.iter().filter_map(|&length| NonZeroU64::new(length as u64)).collect()
     }
 }

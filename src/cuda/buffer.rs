@@ -40,8 +40,8 @@ impl Buffer {
     }
 
     /// All of it, as a place for results.
-    pub fn output<T: Sample>(&mut self) -> Output<'_, T> {
-        Output::on_device(self.gpu, self.address(), self.bytes / size_of::<T>())
+    pub fn output<T: Sample>(&mut self) -> GpuOutput<'_, T> {
+        GpuOutput::on_device(self.gpu, self.address(), self.bytes / size_of::<T>())
     }
 
     /// Copies the bytes from `start` to the host, as all the work queued on the device leaves them.
@@ -80,12 +80,12 @@ pub(super) enum Place<'a, T> {
 }
 
 /// A place for results, and the device that decodes them.
-pub struct Output<'a, T> {
+pub struct GpuOutput<'a, T> {
     pub(super) gpu: &'static Gpu,
     pub(super) place: Place<'a, T>,
 }
 
-impl<'a, T: Sample> Output<'a, T> {
+impl<'a, T: Sample> GpuOutput<'a, T> {
     fn on_device(gpu: &'static Gpu, address: u64, length: usize) -> Self {
         Self { gpu, place: Place::Device { address, length, borrow: PhantomData } }
     }

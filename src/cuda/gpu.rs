@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::driver::{self, Card, Context, Function, Memory, Pinned, failure};
+use super::input::TaskInput;
 use super::lane::{Destination, Lane};
-use super::plan::Plan;
 use super::task::{KERNELS, PTX};
 use crate::Result;
 
@@ -59,23 +59,23 @@ impl Gpu {
     /// Gives `work` a lane that has room for a task, waiting for one if need be.
     pub(super) fn with_lane(
         &'static self,
-        (plan, destination): (&Plan<'_>, Destination),
+        (input, destination): (&TaskInput<'_>, Destination),
         work: impl FnOnce(&mut Lane) -> Result<()>,
     ) -> Result<()> {
         let free =
-            self.lanes.iter().filter_map(|slot| slot.try_lock().ok()).find_map(|mut slot| match &mut *slot {
-                Some(lane) if !lane.has_room(plan, destination) => {
+            self.lanes.iter().filter_map(|cell| cell.try_lock().ok()).find_map(|mut cell| match &mut *cell {
+                Some(lane) if !lane.has_room(input, destination) => {
                     lane.submit();
                     None
                 }
-                _ => Some(slot),
+                _ => Some(cell),
             });
-        let mut slot = free.unwrap_or_else(|| lock(&self.lanes[self.turn.fetch_add(1, Relaxed) % LANES]));
-        let lane = match &mut *slot {
+        let mut cell = free.unwrap_or_else(|| lock(&self.lanes[self.turn.fetch_add(1, Relaxed) % LANES]));
+        let lane = match &mut *cell {
             Some(lane) => lane,
-            None => slot.insert(Lane::new(self)?),
+            None => cell.insert(Lane::new(self)?),
         };
-        if !lane.has_room(plan, destination) {
+        if !lane.has_room(input, destination) {
             lane.complete();
         }
         work(lane)
@@ -161,10 +161,10 @@ impl Gpu {
     }
 
     fn release(&self) {
-        for slot in &self.lanes {
-            let mut slot = lock(slot);
-            slot.iter_mut().for_each(Lane::complete);
-            *slot = None;
+        for cell in &self.lanes {
+            let mut cell = lock(cell);
+            cell.iter_mut().for_each(Lane::complete);
+            *cell = None;
         }
         self.free_spares(0);
     }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use super::driver::{Memory, Pinned, Stream};
 use super::gpu::{Gpu, LANES, lock};
-use super::plan::Plan;
+use super::input::TaskInput;
 use super::task::{KERNELS, Task};
 use crate::{Error, Result};
 
@@ -109,35 +109,35 @@ impl Lane {
         self.batch.tasks.is_empty()
     }
 
-    pub(super) fn has_room(&self, plan: &Plan<'_>, destination: Destination) -> bool {
+    pub(super) fn has_room(&self, input: &TaskInput<'_>, destination: Destination) -> bool {
         let batch = &self.batch;
         self.is_idle()
             || (!batch.is_running
                 && batch.tasks.len() < MAX_TASKS
-                && batch.input_bytes + plan.input_bytes + TASKS_BYTES <= MAX_INPUT
-                && batch.scratch_bytes + plan.scratch_bytes <= MAX_SCRATCH
-                && DOUBTS_BYTES + batch.result_bytes + result_bytes(plan, destination) <= MAX_RESULTS)
+                && batch.input_bytes + input.input_bytes + TASKS_BYTES <= MAX_INPUT
+                && batch.scratch_bytes + input.scratch_bytes <= MAX_SCRATCH
+                && DOUBTS_BYTES + batch.result_bytes + result_bytes(input, destination) <= MAX_RESULTS)
     }
 
     /// Stages a task for which there is room.
     ///
     /// # Safety
     ///
-    /// The destination must have room for the plan's outputs, and be left to the lane for as long as
+    /// The destination must have room for the task's outputs, and be left to the lane for as long as
     /// it [serves](Self::serves) the claim's outcome.
-    pub(super) unsafe fn add(&mut self, plan: &Plan<'_>, claim: Claim) -> Result<()> {
+    pub(super) unsafe fn add(&mut self, input: &TaskInput<'_>, claim: Claim) -> Result<()> {
         if self.is_idle() {
-            let bytes = rounded(MAX_INPUT.max(plan.input_bytes + TASKS_BYTES), MAX_INPUT);
+            let bytes = rounded(MAX_INPUT.max(input.input_bytes + TASKS_BYTES), MAX_INPUT);
             self.gpu.grow_pinned(&mut self.staged, bytes)?;
             self.gpu.grow(&mut self.input, bytes)?;
         }
-        let (batch, mut task) = (&mut self.batch, plan.task);
-        plan.stage(self.staged.part(batch.input_bytes..batch.input_bytes + plan.input_bytes));
+        let (batch, mut task) = (&mut self.batch, input.task);
+        input.stage(self.staged.part(batch.input_bytes..batch.input_bytes + input.input_bytes));
         task.relocate((batch.input_bytes / 4) as u32, (batch.scratch_bytes / 4) as u32);
         let offset = DOUBTS_BYTES + batch.result_bytes;
-        batch.input_bytes += plan.input_bytes;
-        batch.scratch_bytes += plan.scratch_bytes;
-        batch.result_bytes += result_bytes(plan, claim.destination);
+        batch.input_bytes += input.input_bytes;
+        batch.scratch_bytes += input.scratch_bytes;
+        batch.result_bytes += result_bytes(input, claim.destination);
         batch.tasks.push(task);
         batch.claims.push((claim, offset));
         if batch.input_bytes - batch.uploaded_bytes >= MIN_UPLOAD {
@@ -225,9 +225,9 @@ impl Lane {
 }
 
 /// The room that a task takes in the results.
-fn result_bytes(plan: &Plan<'_>, destination: Destination) -> usize {
+fn result_bytes(input: &TaskInput<'_>, destination: Destination) -> usize {
     match destination {
         Destination::Device(_) => 0,
-        Destination::Host(_) => plan.task.output_bytes().next_multiple_of(256),
+        Destination::Host(_) => input.task.output_bytes().next_multiple_of(256),
     }
 }

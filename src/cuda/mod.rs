@@ -8,13 +8,13 @@ mod buffer;
 mod devices;
 mod driver;
 mod gpu;
+mod input;
 mod lane;
-mod plan;
 mod read;
 mod session;
 mod task;
 
-pub use buffer::{Buffer, Output, Pending};
+pub use buffer::{Buffer, GpuOutput, Pending};
 pub use devices::{Device, Devices};
 pub use gpu::release;
 pub use read::{decode, read};

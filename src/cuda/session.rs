@@ -6,8 +6,8 @@ use rayon::prelude::*;
 
 use super::buffer::Place;
 use super::gpu::{Gpu, lock};
+use super::input::TaskInput;
 use super::lane::{Claim, Destination, Lane, Outcome};
-use super::plan::Plan;
 use crate::decode::Sample;
 use crate::{Result, parallel};
 
@@ -41,9 +41,9 @@ impl<'a, T: Sample> Session<'a, T> {
         failure.map_or(Ok(doubted), Err)
     }
 
-    /// Has the kernels fill `place`, which is as long as the plan's output.
-    pub(super) fn add(&self, field: usize, plan: &Plan<'_>, place: Place<'a, T>) -> Result<()> {
-        assert_eq!(plan.task.output_bytes(), place.len() * size_of::<T>(), "a plan fills its place");
+    /// Has the kernels fill `place`, which is as long as the task's output.
+    pub(super) fn add(&self, field: usize, input: &TaskInput<'_>, place: Place<'a, T>) -> Result<()> {
+        assert_eq!(input.task.output_bytes(), place.len() * size_of::<T>(), "a task fills its place");
         if let Some(failure) = &lock(&self.outcome).failure {
             return Err(failure.clone());
         }
@@ -55,7 +55,7 @@ impl<'a, T: Sample> Session<'a, T> {
         #[allow(unsafe_code, reason = "the device writes the place later")]
         // SAFETY: the place has the room and is ours for `'a`. `run` drops the session before that
         // ends, which completes every lane that serves it.
-        self.gpu.with_lane((plan, destination), |lane| unsafe { lane.add(plan, claim) })
+        self.gpu.with_lane((input, destination), |lane| unsafe { lane.add(input, claim) })
     }
 
     /// Has `decode` fill `place` on the CPU, through `buffer` if the place is on the device.
@@ -77,7 +77,7 @@ impl<'a, T: Sample> Session<'a, T> {
         buffer.resize(place.len(), T::NAN);
         decode(buffer)?;
         let mut pieces = buffer.chunks(UPLOAD_PIECE).zip(place.parts(UPLOAD_PIECE));
-        pieces.try_for_each(|(values, place)| self.add(0, &Plan::decoded(values), place))
+        pieces.try_for_each(|(values, place)| self.add(0, &TaskInput::decoded(values), place))
     }
 
     /// Fills `place` with NaN.
@@ -89,7 +89,7 @@ impl<'a, T: Sample> Session<'a, T> {
         place
             .parts(FILL_PIECE)
             .into_iter()
-            .try_for_each(|place| self.add(0, &Plan::absent::<T>(place.len()), place))
+            .try_for_each(|place| self.add(0, &TaskInput::absent::<T>(place.len()), place))
     }
 }
 
@@ -98,15 +98,15 @@ impl<T> Drop for Session<'_, T> {
         let outcome = &self.outcome;
         // All start before any is waited for.
         let mut busy = Vec::new();
-        for slot in &self.gpu.lanes {
-            let mut lane = lock(slot);
+        for cell in &self.gpu.lanes {
+            let mut lane = lock(cell);
             if let Some(lane) = lane.as_mut().filter(|lane| lane.serves(outcome) || lane.is_oversized()) {
                 lane.submit();
-                busy.push(slot);
+                busy.push(cell);
             }
         }
-        let complete = |slot: &&Mutex<Option<Lane>>| {
-            let mut lane = lock(slot);
+        let complete = |cell: &&Mutex<Option<Lane>>| {
+            let mut lane = lock(cell);
             lane.iter_mut().filter(|lane| lane.serves(outcome)).for_each(Lane::complete);
             lane.take_if(|lane| lane.is_idle() && lane.is_oversized());
         };

@@ -1,6 +1,5 @@
 //! Version 1 of kerchunk's JSON references, with no templates and one key a line.
 
-use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
@@ -8,26 +7,26 @@ use base64::prelude::BASE64_STANDARD;
 use base64::write::EncoderWriter;
 use serde_json::{Map, Value, json};
 
-use super::{Chunk, Plan, metadata, output, write_failed};
+use super::{Chunk, References, mark, metadata, write_failed};
 use crate::Result;
 use crate::dataset::{Array, METADATA, unravel};
 
 const BUFFER: usize = 1 << 20;
 
-/// Fails unless `path` may be written.
-pub(super) fn check(path: &Path) -> Result<()> {
-    if output::is_vacant(path) || output::is_marked(path) { Ok(()) } else { Err(output::taken()) }
+/// Fails unless `path` is vacant or an earlier export.
+pub(super) fn check_replaceable(path: &Path) -> Result<()> {
+    if mark::is_vacant(path) || mark::is_marked(path) { Ok(()) } else { Err(mark::taken()) }
 }
 
-pub(super) fn write(plan: &Plan<'_>, path: &Path, is_v3: bool) -> Result<()> {
-    let mut file = BufWriter::with_capacity(BUFFER, File::create_new(path).map_err(write_failed)?);
-    let keys = if is_v3 { v3_keys(plan) } else { v2_keys(plan) };
+pub(super) fn write(references: &References<'_>, out: impl Write, is_v3: bool) -> Result<()> {
+    let mut file = BufWriter::with_capacity(BUFFER, out);
+    let keys = if is_v3 { v3_keys(references) } else { v2_keys(references) };
     write_metadata(&mut file, &keys).map_err(write_failed)?;
-    for array in plan.dataset().arrays() {
+    for array in references.dataset().arrays() {
         let (name, counts) = (Value::from(array.name.as_str()).to_string(), array.chunk_counts());
         let (first, separator) = if is_v3 { ("/c/", "/") } else { ("/", ".") };
         let scalar = if is_v3 { "/c" } else { "/0" };
-        plan.visit(array, |position, chunk| {
+        references.visit(array, |position, chunk| {
             let mut write_key = || {
                 write!(file, ",\n{}", &name[..name.len() - 1])?;
                 for (axis, index) in unravel(position, &counts).into_iter().enumerate() {
@@ -42,16 +41,16 @@ pub(super) fn write(plan: &Plan<'_>, path: &Path, is_v3: bool) -> Result<()> {
     file.write_all(b"\n}}\n").and_then(|()| file.flush()).map_err(write_failed)
 }
 
-fn v2_keys(plan: &Plan<'_>) -> Map<String, Value> {
-    let mut keys = metadata::consolidated(plan);
+fn v2_keys(references: &References<'_>) -> Map<String, Value> {
+    let mut keys = metadata::consolidated(references);
     keys.insert(".zmetadata".into(), json!({"zarr_consolidated_format": 1, "metadata": keys}));
     keys
 }
 
-fn v3_keys(plan: &Plan<'_>) -> Map<String, Value> {
-    let (mut root, mut keys) = (plan.dataset().metadata(), Map::new());
-    for array in plan.dataset().arrays() {
-        let metadata = plan.metadata(array);
+fn v3_keys(references: &References<'_>) -> Map<String, Value> {
+    let (mut root, mut keys) = (references.dataset().metadata(), Map::new());
+    for array in references.dataset().arrays() {
+        let metadata = references.metadata(array);
         root["consolidated_metadata"]["metadata"][&array.name] = metadata.clone();
         keys.insert(format!("{}/{METADATA}", array.name), metadata);
     }
@@ -60,7 +59,7 @@ fn v3_keys(plan: &Plan<'_>) -> Map<String, Value> {
 }
 
 fn write_metadata(file: &mut impl Write, keys: &Map<String, Value>) -> io::Result<()> {
-    write!(file, r#"{}1,"version":1,"refs":{{"#, output::opening())?;
+    write!(file, r#"{}1,"version":1,"refs":{{"#, mark::opening())?;
     for (at, (key, value)) in keys.iter().enumerate() {
         write!(file, "{}\n{}:{}", if at == 0 { "" } else { "," }, json!(key), json!(value.to_string()))?;
     }

@@ -1,10 +1,10 @@
-//! A plan as Zarr v2, which is all that kerchunk's xarray engine and Parquet references take.
+//! References as Zarr v2, which is all that kerchunk's xarray engine and Parquet references take.
 
 use std::borrow::Cow;
 
 use serde_json::{Map, Value, json};
 
-use super::{Plan, write_failed};
+use super::{References, write_failed};
 use crate::Result;
 use crate::dataset::{Array, CODEC_NAME, Content, DataType};
 
@@ -13,21 +13,21 @@ const LARGE_COORDINATE: usize = 1 << 14;
 const ZSTD_LEVEL: i32 = 3;
 
 /// The value of each metadata key.
-pub(super) fn consolidated(plan: &Plan<'_>) -> Map<String, Value> {
+pub(super) fn consolidated(references: &References<'_>) -> Map<String, Value> {
     let mut keys = Map::new();
     keys.insert(".zgroup".into(), json!({"zarr_format": 2}));
-    keys.insert(".zattrs".into(), plan.dataset().attributes().into());
-    for array in plan.dataset().arrays() {
+    keys.insert(".zattrs".into(), references.dataset().attributes().into());
+    for array in references.dataset().arrays() {
         let mut attributes = array.attributes.clone();
         attributes.insert("_ARRAY_DIMENSIONS".into(), json!(array.dimensions));
-        keys.insert(format!("{}/.zarray", array.name), zarray(plan, array));
+        keys.insert(format!("{}/.zarray", array.name), zarray(references, array));
         keys.insert(format!("{}/.zattrs", array.name), attributes.into());
     }
     keys
 }
 
-fn zarray(plan: &Plan<'_>, array: &Array) -> Value {
-    let (filters, compressor) = match plan.codec(array) {
+fn zarray(references: &References<'_>, array: &Array) -> Value {
+    let (filters, compressor) = match references.codec(array) {
         Some(codec) => {
             let mut filter = json!(codec);
             filter["id"] = CODEC_NAME.into();

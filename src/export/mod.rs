@@ -1,72 +1,79 @@
 //! A collection as references that other Zarr tools open: kerchunk's JSON and Parquet, and Icechunk.
 //!
-//! `survey` reads the index once and notes each chunk's bytes in a `spool`. A [`Plan`] then hands
+//! `table` notes each chunk's bytes in a `spool`. [`References`] then hands
 //! them to a writer in order. `docs/export.md` gives the formats, which every later release must open.
 
 mod json;
+mod mark;
 mod metadata;
-mod output;
 mod parquet;
 mod paths;
-mod plan;
+mod references;
 mod spool;
-mod survey;
+mod table;
 
 use std::fmt;
 use std::path::Path;
+use std::str::FromStr;
 use std::sync::OnceLock;
 
-use clap::{Args, ValueEnum};
-use output::Staging;
-pub use plan::{Chunk, Plan};
-use serde::{Deserialize, Serialize};
+pub use references::{Chunk, References};
+use serde::Serialize;
 
-use crate::extract::destination;
+use crate::output::Draft;
 use crate::parallel::Monitor;
 use crate::read::Reader;
 use crate::report::count;
-use crate::source::to_path;
+use crate::source::{is_remote, to_path};
 use crate::{Error, Result};
 
-/// The key that marks an export as gribzarr's own, and so as safe to replace.
-pub const MARK: &str = "gribzarr_export";
-
 /// What an export is written as.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Format {
-    /// One file, which readers load whole
+    /// One file, which readers load whole.
     KerchunkJson,
-    /// A folder, which readers load in pieces
+    /// A folder, which readers load in pieces.
     KerchunkParquet,
-    /// A repository of virtual chunks
+    /// A repository of virtual chunks.
     Icechunk,
 }
 
-/// What steers an export: the command's flags, which are also Python's keyword arguments.
-#[derive(Clone, Debug, Default, Deserialize, Args)]
-#[serde(default, deny_unknown_fields)]
+impl FromStr for Format {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name.to_lowercase().replace('_', "-").as_str() {
+            "kerchunk-json" => Ok(Self::KerchunkJson),
+            "kerchunk-parquet" => Ok(Self::KerchunkParquet),
+            "icechunk" => Ok(Self::Icechunk),
+            _ => Err(choose_a_format()),
+        }
+    }
+}
+
+fn choose_a_format() -> Error {
+    Error::usage("choose a format: kerchunk-json, kerchunk-parquet or icechunk")
+}
+
+/// What users can ask of an export.
+#[derive(Clone, Debug, Default)]
 pub struct ExportOptions {
-    /// What to write (the default follows OUT's ending: .json, .parquet or .icechunk)
-    #[arg(long, value_enum, ignore_case = true)]
+    /// What to write; `None` follows the output's ending.
     pub format: Option<Format>,
-    /// Refer to the files under OLD as under NEW; may be repeated
-    #[arg(long, num_args = 2, value_names = ["OLD", "NEW"])]
-    pub rewrite_prefix: Vec<String>,
-    /// The version of Zarr's metadata in kerchunk-json (the default is 2)
-    #[arg(long, value_name = "2|3")]
+    /// Pairs of an old prefix and a new one. Files under the old are referred to as under the new.
+    pub rewrite_prefix: Vec<(String, String)>,
+    /// The version of Zarr's metadata in kerchunk's JSON; `None` is 2.
     pub zarr_format: Option<u8>,
-    /// Trust the index, and do not check that each file is unchanged
-    #[arg(long)]
+    /// Whether to trust the index, and not check that each file is unchanged.
     pub no_check: bool,
     /// Where Icechunk's containers find their region and endpoint. No other setting is kept.
-    #[arg(skip)]
     pub container_options: Vec<(String, String)>,
 }
 
 /// What an export holds.
 #[derive(Clone, Debug, Serialize)]
-pub struct Report {
+pub struct ExportReport {
     /// Where it is.
     pub output: String,
     /// What it is written as.
@@ -83,7 +90,7 @@ pub struct Report {
     pub containers: Vec<String>,
 }
 
-impl fmt::Display for Report {
+impl fmt::Display for ExportReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { output, variables, references, stored, stored_bytes, .. } = self;
         let (variables, references) = (count(*variables as u64, "variable"), count(*references, "reference"));
@@ -103,7 +110,7 @@ pub trait Icechunk: Sync {
     /// Whether a repository whose last version is an export is at `output`. Fails if the library is absent.
     fn is_export(&self, output: &Path) -> Result<bool>;
     /// Makes a repository or adds a version to one, and gives the URL prefixes of its containers.
-    fn write(&self, plan: &Plan<'_>, repository: &Path, options: &ExportOptions) -> Result<Vec<String>>;
+    fn write(&self, references: &References<'_>, repository: &Path, options: &ExportOptions) -> Result<Vec<String>>;
 }
 
 /// What [`write`] uses for [`Format::Icechunk`].
@@ -124,9 +131,7 @@ impl ExportOptions {
             (None, Some("json")) => Format::KerchunkJson,
             (None, Some("parquet" | "parq")) => Format::KerchunkParquet,
             (None, Some("icechunk")) => Format::Icechunk,
-            (None, _) => {
-                return Err(Error::usage("choose a format: kerchunk-json, kerchunk-parquet or icechunk"));
-            }
+            (None, _) => return Err(choose_a_format()),
         };
         if format == Format::Icechunk {
             icechunk()?;
@@ -150,48 +155,63 @@ pub fn write(
     output: &str,
     options: &ExportOptions,
     monitor: &dyn Monitor,
-) -> Result<Report> {
-    let location = output::locate(reader.index().storage(), output)?;
+) -> Result<ExportReport> {
+    if is_remote(output) {
+        return Err(Error::usage("an export is written to a local path; upload it afterwards"));
+    }
+    let location = reader.index().storage().locate(output)?;
     let format = options.format_for(output.as_ref())?;
-    let path = &destination(reader.index(), &to_path(&location)).map_err(|error| error.in_file(&location))?;
-    let is_vacant = output::is_vacant(path);
-    let check = || match format {
-        Format::KerchunkJson => json::check(path),
-        Format::KerchunkParquet => parquet::check(path),
-        Format::Icechunk if icechunk()?.is_export(path)? || output::is_vacant(path) => Ok(()),
-        Format::Icechunk => Err(output::taken()),
-    };
-    let run = || {
-        check()?;
-        let staging = Staging::beside(path)?;
-        let plan = Plan::new(reader, options, staging.folder(), monitor)?;
-        let (mut containers, in_place) = (Vec::new(), format == Format::Icechunk && !is_vacant);
-        let target = if in_place { path.to_owned() } else { staging.path() };
-        match format {
-            Format::KerchunkJson => json::write(&plan, &target, options.zarr_format == Some(3))?,
-            Format::KerchunkParquet => parquet::write(&plan, &target)?,
-            Format::Icechunk => containers = icechunk()?.write(&plan, &target, options)?,
-        }
-        if !in_place {
-            // Something else may have come there meanwhile.
-            check()?;
-            staging.publish(path)?;
-        }
-        let (variables, [references, stored, stored_bytes]) =
-            (reader.dataset().variables().count(), plan.tally());
-        Ok(Report {
-            output: location.clone(),
-            format,
-            variables,
-            references,
-            stored,
-            stored_bytes,
-            containers,
-        })
-    };
-    run().map_err(|error: Error| error.in_file(&location))
+    write_at(reader, &location, format, options, monitor).map_err(|error| error.in_file(&location))
 }
 
-fn write_failed(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
+fn write_at(
+    reader: &Reader,
+    location: &str,
+    format: Format,
+    options: &ExportOptions,
+    monitor: &dyn Monitor,
+) -> Result<ExportReport> {
+    let path = &reader.index().output_path(&to_path(location))?;
+    // A repository is never replaced, since that would lose its history. It gains a version.
+    let adds_version = format == Format::Icechunk && icechunk()?.is_export(path)?;
+    let check_replaceable = || match format {
+        Format::KerchunkJson => json::check_replaceable(path),
+        Format::KerchunkParquet => parquet::check_replaceable(path),
+        Format::Icechunk if adds_version || mark::is_vacant(path) => Ok(()),
+        Format::Icechunk => Err(mark::taken()),
+    };
+    check_replaceable()?;
+
+    let draft = if format == Format::KerchunkJson { Draft::file(path) } else { Draft::folder(path) };
+    let mut draft = draft.map_err(write_failed)?;
+    let references = References::new(reader, options, path.parent().unwrap_or(path), monitor)?;
+    let mut containers = Vec::new();
+    match format {
+        Format::KerchunkJson => json::write(&references, &mut draft, options.zarr_format == Some(3))?,
+        Format::KerchunkParquet => parquet::write(&references, draft.path())?,
+        Format::Icechunk => {
+            let repository = if adds_version { path } else { draft.path() };
+            containers = icechunk()?.write(&references, repository, options)?;
+        }
+    }
+    if !adds_version {
+        draft.sync().map_err(write_failed)?;
+        // Something else may have come there meanwhile.
+        check_replaceable()?;
+        draft.publish().map_err(write_failed)?;
+    }
+    let [referred, stored, stored_bytes] = references.tally();
+    Ok(ExportReport {
+        output: location.to_owned(),
+        format,
+        variables: reader.dataset().variables().count(),
+        references: referred,
+        stored,
+        stored_bytes,
+        containers,
+    })
+}
+
+fn write_failed(error: impl std::error::Error + Send + Sync + 'static) -> Error {
     Error::io("write the export", error)
 }

@@ -10,11 +10,13 @@ use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::parser::parse_message_type;
-use serde_json::json;
+use serde_json::{Value, json};
 use walkdir::{DirEntry, WalkDir};
 
-use super::{Chunk, MARK, Plan, metadata, output, write_failed};
+use super::mark::{self, MARK};
+use super::{Chunk, References, metadata, write_failed};
 use crate::dataset::Array;
+use crate::output::check_folder_name;
 use crate::{Error, Result};
 
 const ROOT: &str = ".zmetadata";
@@ -27,26 +29,49 @@ const RECORD_ROWS: usize = 100_000;
 const RECORD_BYTES: u64 = 64 << 20;
 const MAX_RECORDS: usize = 1 << 18;
 
-/// Fails unless `path` may be written.
-pub(super) fn check(path: &Path) -> Result<()> {
+/// Fails unless `path` is vacant, or holds an earlier export and nothing else.
+pub(super) fn check_replaceable(path: &Path) -> Result<()> {
     if path.to_string_lossy().contains(".json") {
         return Err(Error::usage("fsspec takes any path with .json in it for JSON; choose another output"));
     }
-    let is_ours = |entry: DirEntry| {
-        let name = entry.file_name().to_string_lossy();
-        let record = name.strip_prefix("refs.").and_then(|rest| rest.strip_suffix(".parq"));
-        match entry.depth() {
-            1 => name == ROOT || entry.file_type().is_dir(),
-            _ => entry.depth() == 2 && record.is_some_and(|number| number.parse::<usize>().is_ok()),
-        }
-    };
-    let is_all_ours = || WalkDir::new(path).min_depth(1).into_iter().all(|entry| entry.is_ok_and(is_ours));
-    let is_free = output::is_vacant(path) || (output::is_marked(&path.join(ROOT)) && is_all_ours());
-    if is_free { Ok(()) } else { Err(output::taken()) }
+    if mark::is_vacant(path) || holds_only_an_export(path) { Ok(()) } else { Err(mark::taken()) }
 }
 
-pub(super) fn write(plan: &Plan<'_>, folder: &Path) -> Result<()> {
-    let (arrays, rows) = (plan.dataset().arrays(), record_size(plan));
+/// Whether the folder has an export's metadata, and only such files as that metadata accounts for.
+fn holds_only_an_export(folder: &Path) -> bool {
+    let root = folder.join(ROOT);
+    let read = || serde_json::from_slice::<Value>(&fs::read(&root).ok()?).ok();
+    let Some(root) = mark::is_marked(&root).then(read).flatten() else { return false };
+    let files_of = |array: &Path| {
+        let zarray = &root["metadata"][format!("{}/.zarray", array.file_name()?.to_str()?)];
+        let mut lengths = zarray["shape"].as_array()?.iter().zip(zarray["chunks"].as_array()?);
+        let divided = |length: u64, size: &Value| Some(length.div_ceil(size.as_u64()?.max(1)));
+        let chunks = lengths
+            .try_fold(1_u64, |count, (length, size)| count.checked_mul(divided(length.as_u64()?, size)?))?;
+        divided(chunks, &root["record_size"])
+    };
+    let is_accounted_for = |entry: DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        let number = name.split('.').nth(1).and_then(|number| number.parse().ok());
+        match (entry.depth(), number) {
+            (1, _) if entry.file_type().is_dir() => files_of(entry.path()).is_some(),
+            _ if !entry.file_type().is_file() => false,
+            (1, _) => name == ROOT,
+            (_, Some(number)) if name == record_name(number) => {
+                entry.path().parent().and_then(files_of).is_some_and(|files| (number as u64) < files)
+            }
+            _ => false,
+        }
+    };
+    WalkDir::new(folder).min_depth(1).into_iter().all(|entry| entry.is_ok_and(is_accounted_for))
+}
+
+fn record_name(number: usize) -> String {
+    format!("refs.{number}.parq")
+}
+
+pub(super) fn write(references: &References<'_>, folder: &Path) -> Result<()> {
+    let (arrays, rows) = (references.dataset().arrays(), record_size(references));
     let records = |array: &Array| chunk_count(array).div_ceil(rows);
     if arrays.iter().map(records).fold(0, usize::saturating_add) > MAX_RECORDS {
         return Err(Error::limit(format!(
@@ -55,7 +80,7 @@ pub(super) fn write(plan: &Plan<'_>, folder: &Path) -> Result<()> {
         )));
     }
     let mut writer = RecordWriter {
-        plan,
+        references,
         rows,
         folder: PathBuf::new(),
         written: 0,
@@ -63,22 +88,17 @@ pub(super) fn write(plan: &Plan<'_>, folder: &Path) -> Result<()> {
         blank: None,
     };
     for array in arrays {
-        if array.name.contains(['/', '\\', ':']) || array.name.starts_with('.') {
-            return Err(Error::usage(format!(
-                "the variable {:?} cannot be the name of a folder",
-                array.name
-            )));
-        }
+        check_folder_name(&array.name)?;
         (writer.folder, writer.written) = (folder.join(&array.name), 0);
         // On some file systems, names that differ only in case are one folder.
-        fs::create_dir_all(folder).and_then(|()| fs::create_dir(&writer.folder)).map_err(write_failed)?;
-        plan.visit(array, |position, chunk| {
+        fs::create_dir(&writer.folder).map_err(write_failed)?;
+        references.visit(array, |position, chunk| {
             writer.advance_to(position / rows)?;
             writer.record.set(position % rows, array, chunk)
         })?;
         writer.advance_to(records(array))?;
     }
-    let root = json!({MARK: 1, "zarr_consolidated_format": 1, "record_size": rows, "metadata": metadata::consolidated(plan)});
+    let root = json!({MARK: 1, "zarr_consolidated_format": 1, "record_size": rows, "metadata": metadata::consolidated(references)});
     fs::write(folder.join(ROOT), root.to_string()).map_err(write_failed)
 }
 
@@ -86,9 +106,9 @@ fn chunk_count(array: &Array) -> usize {
     array.chunk_counts().iter().product()
 }
 
-fn record_size(plan: &Plan<'_>) -> usize {
-    let rows = plan.dataset().arrays().iter().map(chunk_count).max().unwrap_or(1).min(RECORD_ROWS);
-    match plan.stored() {
+fn record_size(references: &References<'_>) -> usize {
+    let rows = references.dataset().arrays().iter().map(chunk_count).max().unwrap_or(1).min(RECORD_ROWS);
+    match references.stored() {
         (fields, bytes) if bytes > RECORD_BYTES => {
             rows.min((RECORD_BYTES / (bytes / fields)) as usize).max(1)
         }
@@ -98,7 +118,7 @@ fn record_size(plan: &Plan<'_>) -> usize {
 
 /// Writes the files of one array after another.
 struct RecordWriter<'a> {
-    plan: &'a Plan<'a>,
+    references: &'a References<'a>,
     rows: usize,
     folder: PathBuf,
     /// The number of the file that `record` is for.
@@ -112,7 +132,7 @@ impl RecordWriter<'_> {
     /// Writes all files before this one.
     fn advance_to(&mut self, number: usize) -> Result<()> {
         while self.written < number {
-            let path = self.folder.join(format!("refs.{}.parq", self.written));
+            let path = self.folder.join(record_name(self.written));
             let is_blank = self.record.offsets.is_empty();
             match &self.blank {
                 Some(blank) if is_blank => fs::write(path, blank).map_err(write_failed)?,
@@ -125,7 +145,7 @@ impl RecordWriter<'_> {
                 }
             }
             self.written += 1;
-            self.plan.tick()?;
+            self.references.tick()?;
         }
         Ok(())
     }

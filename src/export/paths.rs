@@ -22,12 +22,8 @@ struct Rule {
 }
 
 impl Rewriter {
-    /// `prefixes` are old and new by turns.
-    pub(super) fn new(prefixes: &[String], storage: &Storage) -> Result<Self> {
-        let (pairs, []) = prefixes.as_chunks() else {
-            return Err(Error::usage("a prefix to rewrite needs an old and a new form"));
-        };
-        let rule = |[old, new]: &[String; 2]| {
+    pub(super) fn new(pairs: &[(String, String)], storage: &Storage) -> Result<Self> {
+        let rule = |(old, new): &(String, String)| {
             if may_hold_credentials(new) {
                 return Err(Error::usage(
                     "a new prefix may have no login or query: an export holds no credentials",

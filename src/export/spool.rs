@@ -27,17 +27,22 @@ pub(super) struct Span {
     pub(super) length: u64,
 }
 
+impl Span {
+    pub(super) fn new(file: u64, bytes: Range<u64>) -> Self {
+        Self { file, offset: bytes.start, length: bytes.end - bytes.start }
+    }
+}
+
 /// A field at a place in a variable.
 #[derive(Clone, Copy)]
 pub(super) struct Entry {
     /// The chunk's row-major position.
     pub(super) position: u64,
-    /// The number of its rank among fields that fit the position.
-    pub(super) rank: u64,
     pub(super) span: Span,
 }
 
-type Words = [u64; 5];
+/// An entry as it lies in the spool.
+type Words = [u64; 4];
 
 pub(super) struct Spool(Mutex<SpooledTempFile>);
 
@@ -62,15 +67,15 @@ impl Spool {
     pub(super) fn append_run(&self, entries: &mut [Entry]) -> Result<Range<u64>> {
         entries.sort_by_key(|entry| entry.position);
         let words =
-            |&Entry { position, rank, span }: &Entry| [position, rank, span.file, span.offset, span.length];
+            |&Entry { position, span }: &Entry| [position, span.file, span.offset, span.length];
         self.append(bytemuck::cast_slice(&entries.iter().map(words).collect::<Vec<Words>>()))
     }
 
-    /// Visits each position of some runs in order, with its entries in the order in which they came.
+    /// Visits the entries of some runs in the order of their positions.
     pub(super) fn merge(
         &self,
         runs: &[Range<u64>],
-        mut visit: impl FnMut(&[Entry]) -> Result<()>,
+        mut visit: impl FnMut(&Entry) -> Result<()>,
     ) -> Result<()> {
         let mut cursors: Vec<_> =
             runs.iter().map(|run| Cursor { unread: run.clone(), ahead: Vec::new() }).collect();
@@ -78,20 +83,12 @@ impl Spool {
         for (run, cursor) in cursors.iter_mut().enumerate() {
             queue.extend(cursor.next_position(self)?.map(|position| Reverse((position, run))));
         }
-        let mut rivals = Vec::new();
-        while let Some(Reverse((position, run))) = queue.pop() {
+        while let Some(Reverse((_, run))) = queue.pop() {
             let cursor = &mut cursors[run];
-            let entry = |[position, rank, file, offset, length]: Words| Entry {
-                position,
-                rank,
-                span: Span { file, offset, length },
-            };
-            rivals.extend(cursor.ahead.pop().map(entry));
-            queue.extend(cursor.next_position(self)?.map(|position| Reverse((position, run))));
-            if queue.peek().is_none_or(|Reverse((next, _))| *next != position) {
-                visit(&rivals)?;
-                rivals.clear();
+            if let Some([position, file, offset, length]) = cursor.ahead.pop() {
+                visit(&Entry { position, span: Span { file, offset, length } })?;
             }
+            queue.extend(cursor.next_position(self)?.map(|position| Reverse((position, run))));
         }
         Ok(())
     }

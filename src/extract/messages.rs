@@ -1,22 +1,22 @@
 //! Chosen fields as a GRIB file, one message each.
 
 use std::fmt;
-use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{destination, in_waves};
+use super::in_waves;
 use crate::index::Index;
 use crate::inventory::Filter;
+use crate::output::Draft;
 use crate::parallel::Monitor;
 use crate::read::Reader;
 use crate::source::{is_remote, to_path};
 use crate::{Error, ErrorKind, Result};
 
 /// Where the messages go.
-pub enum Output<'a> {
+pub enum Destination<'a> {
     /// A local file, which appears whole or not at all.
     File {
         /// Its path.
@@ -50,13 +50,13 @@ impl fmt::Display for Extracted {
 }
 
 /// Writes all fields of a collection, which filters have narrowed, in file order and without decoding them.
-pub fn extract(reader: &Reader, output: Output<'_>, monitor: &dyn Monitor) -> Result<Extracted> {
+pub fn extract(reader: &Reader, output: Destination<'_>, monitor: &dyn Monitor) -> Result<Extracted> {
     match output {
-        Output::Stream(stream) => write(reader, stream, monitor),
-        Output::File { path, .. } if is_remote(path) => {
+        Destination::Stream(stream) => write(reader, stream, monitor),
+        Destination::File { path, .. } if is_remote(path) => {
             Err(Error::usage("extract writes to a local path; upload the file afterwards"))
         }
-        Output::File { path, overwrite } => {
+        Destination::File { path, overwrite } => {
             let location = reader.index().storage().locate(path)?;
             let written = write_file(reader, &to_path(&location), overwrite, monitor);
             written.map_err(|error| error.in_file(&location))
@@ -92,22 +92,16 @@ fn write(reader: &Reader, out: &mut dyn Write, monitor: &dyn Monitor) -> Result<
 }
 
 fn write_file(reader: &Reader, path: &Path, overwrite: bool, monitor: &dyn Monitor) -> Result<Extracted> {
-    let path = vacancy(reader.index(), path, overwrite)?;
-    let folder = path.parent().unwrap_or(&path);
-    fs::create_dir_all(folder).map_err(|error| Error::io("make the output's folder", error))?;
-    // Opened here so that the user's umask applies, as it does to any file.
-    let staged =
-        tempfile::Builder::new().prefix(".gribzarr-extract-").make_in(folder, |path| File::create_new(path));
-    let mut staged = staged.map_err(write_failed)?;
-    let done = write(reader, staged.as_file_mut(), monitor)?;
-    staged.as_file().sync_data().map_err(write_failed)?;
-    let placed = if overwrite { staged.persist(&path) } else { staged.persist_noclobber(&path) };
-    placed.map(|_| done).map_err(|failure| write_failed(failure.error))
+    let path = free_path(reader.index(), path, overwrite)?;
+    let mut draft = Draft::file(&path).map_err(|error| Error::io("create the output", error))?;
+    let done = write(reader, &mut draft, monitor)?;
+    let published = if overwrite { draft.publish() } else { draft.publish_new() };
+    published.map(|()| done).map_err(write_failed)
 }
 
-/// Where to write, past any link, if nothing there would be lost against the user's will.
-fn vacancy(index: &Index, path: &Path, overwrite: bool) -> Result<PathBuf> {
-    let real = destination(index, path)?;
+/// The real path to write. Refuses a source, and any other file unless `overwrite` allows it.
+fn free_path(index: &Index, path: &Path, overwrite: bool) -> Result<PathBuf> {
+    let real = index.output_path(path)?;
     if !real.exists() {
         return Ok(real);
     }
@@ -117,6 +111,7 @@ fn vacancy(index: &Index, path: &Path, overwrite: bool) -> Result<PathBuf> {
     let is_it =
         |location: &str| !is_remote(location) && to_path(location).canonicalize().is_ok_and(|it| it == real);
     for part in 0..index.snapshot().parts.len() {
+        crate::parallel::check_stop()?;
         if index
             .files(part)?
             .iter()

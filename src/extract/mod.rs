@@ -1,15 +1,15 @@
 //! Going through chosen fields in file order: for their messages, their keys or their statistics.
 
-mod destination;
+mod inspection;
 mod messages;
-mod survey;
 
-pub(crate) use destination::destination;
-pub use messages::{Extracted, Output, extract};
-pub use survey::{Statistics, Survey, Surveyed};
+pub use inspection::{Inspected as Surveyed, Inspection as Survey};
+pub use inspection::{Inspected, Inspection, Statistics};
+pub use messages::{Destination, Destination as Output, Extracted, extract};
 
 use crate::Result;
-use crate::index::{Fetcher, FieldRef};
+use crate::fetch::Fetcher;
+use crate::index::FieldRef;
 use crate::inventory::Filter;
 use crate::parallel::{self, Monitor};
 use crate::read::{Listed, Reader};

@@ -7,16 +7,21 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::row::fingerprint;
 use super::store::{Writes, open_file};
-use super::{Batch, Fetcher, FieldRef, Index, Row, damaged};
-use crate::decode::Field;
+use super::{Batch, FieldRef, Index, Row, damaged};
+use crate::decode::{Field, SEEK_SHARE};
+use crate::fetch::Fetcher;
 use crate::grid::Grid;
 use crate::message::Held;
 use crate::message::{Headers, Octets};
 use crate::parallel::{self, Monitor};
 use crate::{ErrorKind, Result};
 
-/// A record may take one part in this many of its field's size.
-const SHARE: u64 = 200;
+/// A record may take one part in this many of its field's size, which is 0.5%. That is an eighth more than
+/// the decoder allows the seek points themselves, and so leaves room for the headers of a large field.
+const RECORD_SHARE: u64 = SEEK_SHARE - SEEK_SHARE / 8;
+const CHECKSUM_BYTES: usize = 4;
+/// A record starts with its field's edition, or with this if it has no headers.
+const NO_HEADERS: u8 = 0;
 /// The GRIB bytes behind one file of records, which is built in memory.
 const BYTES_PER_FILE: u64 = 8 << 30;
 
@@ -78,55 +83,69 @@ fn record(headers: &Headers<'_>, held: &dyn Held, row: &Row) -> Result<Vec<u8>> 
         record.put_u32_le(section.bytes.len() as u32);
         record.put_slice(section.bytes);
     }
-    if (record.len() + points.len()) as u64 + 4 > row.length() / SHARE {
+    let budget = (row.length() / RECORD_SHARE) as usize;
+    if record.len() + points.len() + CHECKSUM_BYTES > budget {
         // Without its headers, a record costs a remote read one more round trip.
-        record = vec![0];
+        record = vec![NO_HEADERS];
     }
     record.put_slice(&points);
     record.put_u32_le(xxh3_64(&record) as u32);
-    Ok(if points.is_empty() || record.len() as u64 > row.length() / SHARE { Vec::new() } else { record })
+    Ok(if points.is_empty() || record.len() > budget { Vec::new() } else { record })
 }
 
-/// The field's record, without its checksum.
-pub(super) fn read(index: &Index, field: &FieldRef) -> Result<Option<Bytes>> {
-    let (Some(size), false) = (field.file.seek_size, field.row.seek.is_empty()) else { return Ok(None) };
-    let source = open_file(&*index.parts.folder, &field.file.seek_file, size)?;
-    let mut record = source.read(std::slice::from_ref(&field.row.seek))?.pop().unwrap_or_default();
-    let checksum = record.split_off(record.len().saturating_sub(4));
-    if checksum != (xxh3_64(&record) as u32).to_le_bytes()[..] {
-        return Err(damaged("a checksum of its seek points is wrong").in_file(source.name()));
+impl Index {
+    /// The bytes of a field's [`SeekRecord`], if it has one.
+    pub(crate) fn seek_bytes(&self, field: &FieldRef) -> Result<Option<Bytes>> {
+        let (Some(size), false) = (field.file.seek_size, field.row.seek.is_empty()) else { return Ok(None) };
+        let source = open_file(&*self.parts.folder, &field.file.seek_file, size)?;
+        let mut record = source.read(std::slice::from_ref(&field.row.seek))?.pop().unwrap_or_default();
+        let checksum = record.split_off(record.len().saturating_sub(CHECKSUM_BYTES));
+        if checksum != (xxh3_64(&record) as u32).to_le_bytes()[..] {
+            return Err(damaged("a checksum of its seek points is wrong").in_file(source.name()));
+        }
+        Ok(Some(record))
     }
-    Ok(Some(record))
 }
 
-/// The headers in a record, if it has them and they are the row's, and its seek points.
-pub(super) fn parse<'a>(mut record: &'a [u8], row: &Row) -> Option<(Option<Headers<'a>>, &'a [u8])> {
-    let edition = record.try_get_u8().ok()?;
-    if edition == 0 {
-        return Some((None, record));
+/// What the index stores for one field so that a part of it can be read quickly.
+#[derive(Default)]
+pub(crate) struct SeekRecord<'a> {
+    /// A copy of the field's headers, if there was room for it.
+    pub(crate) headers: Option<Headers<'a>>,
+    /// The decoder's places to start.
+    pub(crate) points: &'a [u8],
+}
+
+impl<'a> SeekRecord<'a> {
+    /// `None` if the bytes are no record, or not this row's.
+    pub(crate) fn parse(mut bytes: &'a [u8], row: &Row) -> Option<Self> {
+        let edition = bytes.try_get_u8().ok()?;
+        if edition == NO_HEADERS {
+            return Some(Self { headers: None, points: bytes });
+        }
+        let discipline = bytes.try_get_u8().ok()?;
+        let mut range = || Some(bytes.try_get_u64_le().ok()?..bytes.try_get_u64_le().ok()?);
+        let bitmap = range()?;
+        let data = range()?;
+        let mut section = || {
+            let length = bytes.try_get_u32_le().ok()? as usize;
+            Some(Octets::new(bytes.split_off(..length)?, "a stored section"))
+        };
+        let headers = Headers {
+            edition,
+            discipline,
+            identification: section()?,
+            local: section()?,
+            grid: section()?,
+            product: section()?,
+            representation: section()?,
+            bitmap: Some(bitmap).filter(|bitmap| !bitmap.is_empty()),
+            data,
+        };
+        let own = &row.extent.own;
+        let is_inside = [own.start, headers.data.start, headers.data.end, own.end].is_sorted()
+            && headers.bitmap.as_ref().is_none_or(|bitmap| bitmap.end <= own.end);
+        (is_inside && fingerprint(&headers) == row.fingerprint)
+            .then_some(Self { headers: Some(headers), points: bytes })
     }
-    let discipline = record.try_get_u8().ok()?;
-    let mut range = || Some(record.try_get_u64_le().ok()?..record.try_get_u64_le().ok()?);
-    let (bitmap, data) = (range()?, range()?);
-    let mut section = || {
-        let length = record.try_get_u32_le().ok()? as usize;
-        Some(Octets::new(record.split_off(..length)?, "a stored section"))
-    };
-    let headers = Headers {
-        edition,
-        discipline,
-        identification: section()?,
-        local: section()?,
-        grid: section()?,
-        product: section()?,
-        representation: section()?,
-        bitmap: Some(bitmap).filter(|bitmap| !bitmap.is_empty()),
-        data,
-    };
-    let own = &row.extent.own;
-    let is_inside = own.start <= headers.data.start
-        && headers.data.start <= headers.data.end
-        && headers.data.end <= own.end;
-    let is_sound = is_inside && headers.bitmap.as_ref().is_none_or(|bitmap| bitmap.end <= own.end);
-    (is_sound && fingerprint(&headers) == row.fingerprint).then_some((Some(headers), record))
 }

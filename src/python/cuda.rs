@@ -9,7 +9,7 @@ use pyo3::types::PyTuple;
 
 use super::arrays::{empty, with_elements};
 use super::errors::Watch;
-use crate::cuda::{self, Buffer, Device, Output, Pending};
+use crate::cuda::{self, Buffer, Device, GpuOutput, Pending};
 use crate::dataset::{Array, DataType};
 use crate::decode::Sample;
 use crate::parallel::Monitor;
@@ -110,11 +110,11 @@ impl Job<'_> {
 
     fn download<T: Sample + numpy::Element>(self, ordinal: usize, out: &Bound<'_, PyAny>) -> Raises<()> {
         with_elements(out, |values: &mut [T]| {
-            Watch::run(out.py(), false, |watch| self.run(Output::host(ordinal, values)?, watch))
+            Watch::run(out.py(), false, |watch| self.run(GpuOutput::host(ordinal, values)?, watch))
         })
     }
 
-    fn run<T: Sample>(self, out: Output<'_, T>, monitor: &dyn Monitor) -> Result<()> {
+    fn run<T: Sample>(self, out: GpuOutput<'_, T>, monitor: &dyn Monitor) -> Result<()> {
         match self {
             Self::Message(message, picks) => cuda::decode(message, picks, out),
             Self::Variable(reader, array, picks) => cuda::read(reader, array, picks, out, monitor),
@@ -132,7 +132,7 @@ struct Foreign {
 }
 
 impl Foreign {
-    fn output<T: Sample>(&self) -> Result<Output<'_, T>> {
+    fn output<T: Sample>(&self) -> Result<GpuOutput<'_, T>> {
         let pending = match self.stream {
             None => Pending::Nothing,
             Some(0) => Pending::Unknown,
@@ -141,7 +141,7 @@ impl Foreign {
         #[allow(unsafe_code, reason = "the interface is a bare address")]
         // SAFETY: the interface promises the memory and the stream for as long as its object lives,
         // and the caller holds that.
-        let out = unsafe { Output::foreign(self.address, self.length, pending)? };
+        let out = unsafe { GpuOutput::foreign(self.address, self.length, pending)? };
         match self.named {
             None | Some(Device::Cuda(None)) => Ok(out),
             Some(Device::Cuda(Some(ordinal))) if ordinal == out.ordinal() => Ok(out),

@@ -12,7 +12,7 @@ use super::decode::decode_whole;
 use super::errors::Watch;
 use super::reader::Reader;
 use crate::dataset::{Array, CodecConfig};
-use crate::export::{self, Chunk, ExportOptions, Icechunk, Plan};
+use crate::export::{self, Chunk, ExportOptions, Icechunk, References};
 use crate::python::errors::Raises;
 use crate::read::Message;
 use crate::{Error, ErrorKind, Result};
@@ -20,20 +20,22 @@ use crate::{Error, ErrorKind, Result};
 /// References go to Python this many at a time.
 const BATCH: usize = 1 << 16;
 
-fn parse_options(options: &str) -> Result<ExportOptions> {
-    serde_json::from_str(options).map_err(|error| {
-        Error::usage(format!(
-            "bad option: {}",
-            error.to_string().split(" at line").next().unwrap_or_default()
-        ))
-    })
-}
-
 /// Writes an export, and gives its report as JSON.
 #[pyfunction]
-fn write_export(py: Python<'_>, reader: &Reader, output: &str, options: &str) -> Raises<String> {
-    let options = parse_options(options)?;
-    let report = Watch::run(py, true, |watch| export::write(&reader.inner, output, &options, watch))?;
+#[pyo3(signature = (reader, output, *, format, rewrite_prefix, zarr_format, check, container_options))]
+fn write_export(
+    reader: &Bound<'_, Reader>,
+    output: &str,
+    format: Option<&str>,
+    rewrite_prefix: Vec<(String, String)>,
+    zarr_format: Option<u8>,
+    check: bool,
+    container_options: Vec<(String, String)>,
+) -> Raises<String> {
+    let format = format.map(str::parse).transpose()?;
+    let options = ExportOptions { format, rewrite_prefix, zarr_format, no_check: !check, container_options };
+    let inner = &reader.get().inner;
+    let report = Watch::run(reader.py(), true, |watch| export::write(inner, output, &options, watch))?;
     Ok(serde_json::json!(report).to_string())
 }
 
@@ -43,37 +45,37 @@ fn feed_file(reader: &Reader, file: &str, sink: Bound<'_, PyAny>) -> Raises<Stri
     let (py, sink) = (sink.py(), sink.unbind());
     Watch::run(py, false, |watch| {
         let options = ExportOptions { no_check: true, ..ExportOptions::default() };
-        let plan = Plan::new(&reader.inner, &options, &std::env::temp_dir(), watch)?;
+        let references = References::new(&reader.inner, &options, &std::env::temp_dir(), watch)?;
         let location = reader.inner.index().storage().locate(file)?;
-        if plan.paths() != std::slice::from_ref(&location) {
+        if references.paths() != [&location] {
             return Err(
                 Error::usage("the parser takes one GRIB file; export a collection instead").in_file(location)
             );
         }
-        feed(&plan, &|call| watch.call(|py| call(sink.bind(py))))?;
-        Ok(serde_json::json!(plan.dataset().attributes()).to_string())
+        feed(&references, &|call| watch.call(|py| call(sink.bind(py))))?;
+        Ok(serde_json::json!(references.dataset().attributes()).to_string())
     })
 }
 
 /// Runs a function on a sink, with the interpreter attached.
 type WithSink<'a> = dyn Fn(&dyn Fn(&Bound<'_, PyAny>) -> Raises<()>) -> Result<()> + 'a;
 
-fn feed(plan: &Plan<'_>, with_sink: &WithSink<'_>) -> Result<()> {
-    for array in plan.dataset().arrays() {
-        let metadata = plan.metadata(array).to_string();
+fn feed(references: &References<'_>, with_sink: &WithSink<'_>) -> Result<()> {
+    for array in references.dataset().arrays() {
+        let metadata = references.metadata(array).to_string();
         with_sink(&|sink| Ok(sink.call_method1("begin", (&array.name, &metadata)).map(drop)?))?;
-        feed_array(plan, array, with_sink)?;
+        feed_array(references, array, with_sink)?;
     }
     Ok(())
 }
 
-fn feed_array(plan: &Plan<'_>, array: &Array, with_sink: &WithSink<'_>) -> Result<()> {
+fn feed_array(references: &References<'_>, array: &Array, with_sink: &WithSink<'_>) -> Result<()> {
     let mut batch = Vec::new();
     let flush = |batch: &mut Vec<(usize, String, u64, u64)>| {
         let batch = std::mem::take(batch);
         with_sink(&|sink| Ok(sink.call_method1("refer", (&batch,)).map(drop)?))
     };
-    plan.visit(array, |position, chunk| match chunk {
+    references.visit(array, |position, chunk| match chunk {
         Chunk::Stored(bytes) => with_sink(&|sink| {
             Ok(sink.call_method1("store", (position, PyBytes::new(sink.py(), bytes))).map(drop)?)
         }),
@@ -100,7 +102,7 @@ fn with_icechunk<T>(call: impl FnOnce(Bound<'_, PyModule>) -> PyResult<T>) -> Re
                     "{cause}; run `pip install 'gribzarr[icechunk]'` with Python 3.12 or later"
                 ))
             } else {
-                Error::io("write to Icechunk", cause)
+                Error::io("write to Icechunk", cause).caused_by(exception)
             }
         })
     })
@@ -111,13 +113,13 @@ impl Icechunk for IcechunkPackage {
         with_icechunk(|module| module.call_method1("is_export", (output,))?.extract())
     }
 
-    fn write(&self, plan: &Plan<'_>, repository: &Path, options: &ExportOptions) -> Result<Vec<String>> {
+    fn write(&self, references: &References<'_>, repository: &Path, options: &ExportOptions) -> Result<Vec<String>> {
         // A file that is still to be copied to its new prefix will be newer than the export.
         let is_guarded = options.rewrite_prefix.is_empty();
-        let root = plan.dataset().metadata().to_string();
-        let arguments = (repository, root, plan.paths(), &options.container_options, is_guarded);
+        let root = references.dataset().metadata().to_string();
+        let arguments = (repository, root, references.paths(), &options.container_options, is_guarded);
         let writer = with_icechunk(|module| Ok(module.call_method1("Writer", arguments)?.unbind()))?;
-        let fed = feed(plan, &|call| with_icechunk(|module| Ok(call(writer.bind(module.py()))?)));
+        let fed = feed(references, &|call| with_icechunk(|module| Ok(call(writer.bind(module.py()))?)));
         let finish = |()| with_icechunk(|module| writer.bind(module.py()).call_method0("finish")?.extract());
         let outcome = fed.and_then(finish);
         let closed = with_icechunk(|module| writer.bind(module.py()).call_method0("close").map(drop));

@@ -6,8 +6,8 @@ use bytes::Bytes;
 use run::Run;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::fields::{decode_alone, selection};
-use super::pick::Picks;
+use super::Picks;
+use super::fields::decode_alone;
 use crate::dataset::CodecConfig;
 use crate::decode::{Cutout, Field, Request, Sample};
 use crate::grid::{Grid, GridDefinition, MAX_POINTS, PointOrder};
@@ -103,11 +103,14 @@ impl<'a> Message<'a> {
         picks: &Picks,
         work: impl FnOnce(&Field, &dyn Held, &Request<'_>) -> Result<T>,
     ) -> Result<T> {
-        let selection = selection(&picks.axes, picks.paired, &self.shape);
-        let cutout = selection.map(|selection| Cutout::new(&selection, &self.order)).transpose()?;
-        let (cutout, sentinels) = (cutout.as_ref(), &self.config.sentinels);
+        let cutout = (!picks.is_all(&self.shape)).then(|| Cutout::of(picks, &self.order)).transpose()?;
+        let sentinels = &self.config.sentinels;
         let bytes = self.inflated.as_deref().unwrap_or(self.bytes);
-        work(&self.field, &bytes, &Request { cutout, seek_points: &[], sentinels, split: true })
+        work(
+            &self.field,
+            &bytes,
+            &Request { cutout: cutout.as_ref(), seek_points: &[], sentinels, split: true },
+        )
     }
 }
 

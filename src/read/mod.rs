@@ -5,21 +5,42 @@ mod listing;
 mod locate;
 mod message;
 mod pick;
+mod plan;
 mod store;
+#[cfg(test)]
+mod tests;
 
-pub use fields::{order_of_work, selection};
 pub use listing::Listed;
 pub use locate::PartRow;
 pub(crate) use locate::check_rounding;
 pub use message::Message;
-use pick::flat_positions;
-pub use pick::{Pick, Picks};
+pub(crate) use plan::ReadPlan;
 
 use crate::dataset::{Array, Content, DataType, Dataset};
+use crate::decode::flat_positions;
+pub use crate::decode::{Pick, Picks};
 use crate::index::Index;
 use crate::options::View;
 use crate::parallel::Monitor;
 use crate::{Error, Result};
+
+/// A type that values can be read as: `f32`, `f64` or `i64`.
+pub trait Element: bytemuck::Pod {
+    #[doc(hidden)]
+    const DATA_TYPE: DataType;
+}
+
+impl Element for f32 {
+    const DATA_TYPE: DataType = DataType::Float32;
+}
+
+impl Element for f64 {
+    const DATA_TYPE: DataType = DataType::Float64;
+}
+
+impl Element for i64 {
+    const DATA_TYPE: DataType = DataType::Int64;
+}
 
 /// An index and its layout as a dataset.
 pub struct Reader {
@@ -60,6 +81,39 @@ impl Reader {
         self.dataset.array(name).ok_or_else(missing)
     }
 
+    /// Reads a selection into `out`, in row-major order.
+    ///
+    /// A data variable can be read as either type of float. A coordinate must be read as its own type.
+    pub fn read_as<T: Element>(
+        &self,
+        array: &Array,
+        picks: &Picks,
+        out: &mut [T],
+        monitor: &dyn Monitor,
+    ) -> Result<()> {
+        picks.check(&array.shape, out.len())?;
+        match (array.variable(), T::DATA_TYPE) {
+            (_, wanted) if wanted == array.data_type => {
+                self.read(array, picks, bytemuck::cast_slice_mut(out), monitor)
+            }
+            (Some(_), DataType::Float32 | DataType::Float64) if out.is_empty() => Ok(()),
+            (Some(variable), DataType::Float32) => {
+                self.read_fields::<f32>(array, variable, picks, bytemuck::cast_slice_mut(out), monitor)
+            }
+            (Some(variable), DataType::Float64) => {
+                self.read_fields::<f64>(array, variable, picks, bytemuck::cast_slice_mut(out), monitor)
+            }
+            (_, wanted) => {
+                let own = array.data_type.name();
+                Err(Error::usage(format!(
+                    "{} holds {own}, and cannot be read as {}",
+                    array.name,
+                    wanted.name()
+                )))
+            }
+        }
+    }
+
     /// Reads a selection into `out`, which holds aligned elements of the array's type in row-major order.
     pub fn read(&self, array: &Array, picks: &Picks, out: &mut [u8], monitor: &dyn Monitor) -> Result<()> {
         picks.check(&array.shape, out.len() / array.data_type.size())?;
@@ -69,10 +123,10 @@ impl Reader {
         let mut positions = flat_positions(&picks.axes, picks.paired, &array.shape);
         match &array.content {
             Content::Fields(variable) if array.data_type == DataType::Float32 => {
-                self.read_fields::<f32>((array, variable), picks, elements(out)?, monitor)
+                self.read_fields::<f32>(array, variable, picks, elements(out)?, monitor)
             }
             Content::Fields(variable) => {
-                self.read_fields::<f64>((array, variable), picks, elements(out)?, monitor)
+                self.read_fields::<f64>(array, variable, picks, elements(out)?, monitor)
             }
             Content::Grid(grid, name) => {
                 self.dataset.grids()[grid].coordinate_values(name, &mut positions, elements(out)?)

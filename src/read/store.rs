@@ -1,10 +1,10 @@
 //! A reader as the keys and values of a read-only Zarr store.
 
-use super::Reader;
-use super::pick::{Pick, Picks};
+use super::{Pick, Picks, Reader};
 use crate::Result;
 use crate::dataset::{Array, METADATA, Node, unravel};
-use crate::index::{Fetcher, FieldRef};
+use crate::fetch::Fetcher;
+use crate::index::FieldRef;
 use crate::parallel::Unmonitored;
 use crate::source::{Compression, is_remote};
 
@@ -67,13 +67,13 @@ impl Reader {
         let is_small = array.chunks.iter().product::<usize>() <= FEW_VALUES;
         let is_pinpoint = picks
             .is_some_and(|picks| picks.shape().iter().product::<usize>() <= FEW_VALUES / VALUES_FOR_A_SEEK);
-        let is_at_hand = |field: FieldRef| {
+        let is_local_and_short = |field: FieldRef| {
             let is_plain = field.file.compression == Compression::None && !is_remote(&field.file.path);
             is_plain && (is_small || !field.row.seek.is_empty())
         };
         (is_small || is_pinpoint)
             && !self.index.base().is_some_and(is_remote)
-            && self.chunk_field(array, &chunk).is_ok_and(|field| field.is_none_or(is_at_hand))
+            && self.chunk_field(array, &chunk).is_ok_and(|field| field.is_none_or(is_local_and_short))
     }
 
     /// Whether a key has a value. It reads no GRIB.

@@ -5,7 +5,7 @@ use hyper::header::{self, HeaderValue};
 use hyper::http::uri::Authority;
 use url::{Host, Url};
 
-use super::Settings;
+use super::ServeSettings;
 use crate::{Error, Result};
 
 const ANY_ORIGIN: &str = "*";
@@ -30,7 +30,7 @@ fn origin(typed: &str) -> Result<String> {
 }
 
 impl Access {
-    pub(super) fn new(settings: &Settings) -> Result<Self> {
+    pub(super) fn new(settings: &ServeSettings) -> Result<Self> {
         let advice = || Error::usage("--allow-host takes a name such as data.example.org");
         let hosts = settings.allow_host.iter().map(|name| host_of(name).ok_or_else(advice));
         let hosts: Vec<_> = hosts.collect::<Result<_>>()?;

@@ -18,12 +18,16 @@ use crate::parallel::Unmonitored;
 use crate::read::{Pick, Reader};
 use crate::{Error, Result};
 
-/// The bytes of decoded values that are held at once. A larger chunk is decoded alone.
+/// The bytes of decoded values that are in memory at once. A larger chunk is decoded alone.
 const BUDGET: usize = 128 << 20;
 /// What is copied out for a connection at a time.
 const PIECE: usize = 64 << 10;
 /// A client that takes no piece for this long has stopped reading.
 const STALL: Duration = Duration::from_millis(500);
+
+/// How long a read that finds no free file descriptor waits before it tries again, and how often it does.
+const DESCRIPTOR_WAIT: Duration = Duration::from_millis(20);
+const DESCRIPTOR_TRIES: usize = 3000;
 
 pub(super) type Log = Box<dyn Fn(&Error) + Send + Sync>;
 
@@ -43,13 +47,13 @@ pub(super) struct Part {
     pub(super) bytes: Range<usize>,
 }
 
-/// Whole rows of a chunk, and their share of the budget.
+/// Whole rows of a chunk, and the part of the budget that they take.
 struct Rows {
     /// Words, so that any element is aligned.
     values: Vec<u64>,
     /// Where they start in the chunk, in bytes.
     start: usize,
-    _share: OwnedSemaphorePermit,
+    _permit: Option<OwnedSemaphorePermit>,
 }
 
 /// Counts a response as waiting until it is dropped, as it is when its client leaves.
@@ -62,10 +66,27 @@ impl Drop for Waiting<'_> {
 }
 
 /// Runs work that may wait on a disk or a network, off the threads that serve connections.
+///
+/// If the process is out of file descriptors, it waits for other reads and connections to close some.
 pub(super) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
+    mut work: impl FnMut() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Error::io("finish a read", error))?
+    let patiently = move || {
+        for _ in 1..DESCRIPTOR_TRIES {
+            match work() {
+                Err(error) if lacks_descriptors(&error) => std::thread::sleep(DESCRIPTOR_WAIT),
+                outcome => return outcome,
+            }
+        }
+        work()
+    };
+    tokio::task::spawn_blocking(patiently).await.map_err(|error| Error::io("finish a read", error))?
+}
+
+fn lacks_descriptors(error: &Error) -> bool {
+    std::iter::successors(std::error::Error::source(error), |error| error.source())
+        .filter_map(|error| error.downcast_ref::<std::io::Error>()?.raw_os_error())
+        .any(|code| cfg!(unix) && matches!(code, libc::EMFILE | libc::ENFILE))
 }
 
 impl Chunks {
@@ -95,26 +116,27 @@ impl Chunks {
 
         self.waiting.fetch_add(1, Relaxed);
         let waiting = Waiting(&self.waiting);
-        let share = Arc::clone(&self.budget).acquire_many_owned(length.min(BUDGET) as u32).await;
-        let share = share.map_err(|error| Error::io("wait for memory", error))?;
+        let permit = Arc::clone(&self.budget).acquire_many_owned(length.min(BUDGET) as u32).await;
+        let permit = permit.map_err(|error| Error::io("wait for memory", error))?;
         drop(waiting);
 
         let (reader, name) = (Arc::clone(&self.reader), part.array.clone());
         // Allocated here, on one of few threads, because an allocator keeps freed memory for each thread.
         let mut values = crate::decode::zeroed::<u64>(length.div_ceil(8))?;
+        let mut permit = Some(permit);
         blocking(move || {
             let inside =
                 &mut bytemuck::cast_slice_mut(&mut values)[..picks.shape().iter().product::<usize>() * size];
             reader.read(reader.array(&name)?, &picks, inside, &Unmonitored)?;
-            Ok(Rows { values, start, _share: share })
+            Ok(Rows { values: std::mem::take(&mut values), start, _permit: permit.take() })
         })
         .await
     }
 
     async fn feed(self: Arc<Self>, mut part: Part, rows: Rows, sender: mpsc::Sender<Result<Bytes>>) {
-        let mut held = Some(rows);
+        let mut decoded = Some(rows);
         while !part.bytes.is_empty() {
-            let place = match held {
+            let place = match decoded {
                 Some(_) => tokio::time::timeout(STALL, sender.reserve()).await,
                 None => Ok(sender.reserve().await),
             };
@@ -122,16 +144,16 @@ impl Chunks {
                 Ok(Ok(place)) => place,
                 Ok(Err(_client_left)) => return,
                 Err(_stalled) => {
-                    held.take_if(|_| self.waiting.load(Relaxed) > 0);
+                    decoded.take_if(|_| self.waiting.load(Relaxed) > 0);
                     continue;
                 }
             };
-            let rows = match held.take() {
+            let rows = match decoded.take() {
                 Some(rows) => Ok(rows),
                 None => self.decode(&part).await,
             };
             let rows = match rows.inspect_err(&self.log) {
-                Ok(rows) => held.insert(rows),
+                Ok(rows) => decoded.insert(rows),
                 // The connection closes short of the length that it promised.
                 Err(error) => return place.send(Err(error)),
             };

@@ -1,14 +1,4 @@
 //! A collection's decoded chunks as plain Zarr over HTTP, and a page on which to look at them.
-//!
-//! ```no_run
-//! use gribzarr::parallel::Unmonitored;
-//! use gribzarr::serve::{Server, Settings};
-//!
-//! let reader = gribzarr::collection::open(&["gfs/".into()], &Default::default(), &Unmonitored)?;
-//! let server = Server::start(reader, &Settings::default(), |error| eprintln!("{error}"))?;
-//! println!("xr.open_zarr({:?})", server.url());
-//! # Ok::<(), gribzarr::Error>(())
-//! ```
 
 mod access;
 mod chunks;
@@ -22,7 +12,7 @@ use std::time::Duration;
 
 use access::Access;
 use chunks::Chunks;
-use clap::Args;
+use hyper::header::{CONNECTION, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -35,9 +25,10 @@ pub use views::V2_FOLDER;
 use crate::read::Reader;
 use crate::{Error, Result, parallel};
 
-const DEFAULT_PORT: u16 = 8000;
-/// Later clients wait their turn. This leaves room for GRIB files under the usual limit of 1024.
+/// Later clients wait their turn.
 const MAX_CONNECTIONS: usize = 900;
+/// The file descriptors that connections leave to reads, unless that is over a third of those there are.
+const DESCRIPTORS_FOR_READS: usize = 3 * READERS;
 /// A connection that asks for nothing for this long is closed.
 const IDLE: Duration = Duration::from_secs(30);
 /// The most that is buffered of a request's head, and of a response beyond one piece.
@@ -47,39 +38,16 @@ const READERS: usize = 32;
 const MAX_NETWORK_THREADS: usize = 4;
 
 /// Where a server listens, and whom it answers.
-#[derive(Clone, Debug, Args)]
-pub struct Settings {
-    /// The port; 0 picks a free one
-    #[arg(long, short, default_value_t = DEFAULT_PORT)]
+#[derive(Clone, Debug)]
+pub struct ServeSettings {
+    /// The port; 0 picks a free one.
     pub port: u16,
-    /// The address to listen on. Anyone who can reach it can read the data; 0.0.0.0 is every address
-    #[arg(long, alias = "bind", value_name = "ADDRESS", default_value = "127.0.0.1", value_parser = address)]
+    /// The address to listen on.
     pub host: IpAddr,
-    /// Answer requests for this host name too, as a proxy in front may need
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    /// The host names that are answered besides those of loopback.
     pub allow_host: Vec<String>,
-    /// Let pages from this origin read the data, such as `http://localhost:5173`; alone, from any
-    #[arg(long, value_name = "ORIGIN", value_delimiter = ',', num_args = 0..=1, default_missing_value = "*")]
+    /// The origins whose pages may read the data; `*` is any.
     pub cors: Vec<String>,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            port: DEFAULT_PORT,
-            host: Ipv4Addr::LOCALHOST.into(),
-            allow_host: Vec::new(),
-            cors: Vec::new(),
-        }
-    }
-}
-
-fn address(text: &str) -> Result<IpAddr> {
-    let text = text.trim().trim_matches(['[', ']']);
-    if text.eq_ignore_ascii_case("localhost") {
-        return Ok(Ipv4Addr::LOCALHOST.into());
-    }
-    text.parse().map_err(|_| Error::usage("give localhost or one of this machine's IP addresses"))
 }
 
 /// A running server. Dropping it stops it.
@@ -92,7 +60,7 @@ impl Server {
     /// Starts serving on threads of its own. `log` hears of each read that fails.
     pub fn start(
         reader: impl Into<Arc<Reader>>,
-        settings: &Settings,
+        settings: &ServeSettings,
         log: impl Fn(&Error) + Send + Sync + 'static,
     ) -> Result<Self> {
         let (reader, access) = (reader.into(), Access::new(settings)?);
@@ -107,17 +75,13 @@ impl Server {
         let (listener, address) = {
             let _context = runtime.enter();
             listen(wanted).map_err(|error| {
-                Error::io(&format!("listen on {wanted}"), format!("{error}; --port 0 picks a free port"))
+                let advice = format!("{error}; --port 0 picks a free port");
+                Error::io(&format!("listen on {wanted}"), advice).caused_by(error)
             })?
         };
         let chunks = Arc::new(Chunks::new(Arc::clone(&reader), Box::new(log)));
-        runtime.spawn(accept(listener, Arc::new(Site { reader, access, chunks })));
+        runtime.spawn(accept(listener, connection_limit(), Arc::new(Site { reader, access, chunks })));
         Ok(Self { address, runtime: Some(runtime) })
-    }
-
-    /// The address that it listens on.
-    pub fn address(&self) -> SocketAddr {
-        self.address
     }
 
     /// The URL of the front page and of the Zarr v3 store, as seen from this machine.
@@ -150,8 +114,20 @@ fn listen(address: SocketAddr) -> std::io::Result<(TcpListener, SocketAddr)> {
     Ok((socket.listen(MAX_CONNECTIONS as u32)?, address))
 }
 
-async fn accept(listener: TcpListener, site: Arc<Site>) {
-    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+/// How many connections to serve at once. If they took every descriptor, no read could open a file.
+fn connection_limit() -> usize {
+    #[cfg(unix)]
+    if let Some(limit) = rustix::process::getrlimit(rustix::process::Resource::Nofile).current {
+        // The standard streams, the listener and the runtime have about this many.
+        const IN_USE: usize = 16;
+        let free = usize::try_from(limit).unwrap_or(usize::MAX).saturating_sub(IN_USE);
+        return (free - DESCRIPTORS_FOR_READS.min(free / 3)).clamp(1, MAX_CONNECTIONS);
+    }
+    MAX_CONNECTIONS
+}
+
+async fn accept(listener: TcpListener, limit: usize, site: Arc<Site>) {
+    let places = Arc::new(Semaphore::new(limit));
     while let Ok(place) = Arc::clone(&places).acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
             // The process is out of descriptors until a connection ends.
@@ -163,7 +139,12 @@ async fn accept(listener: TcpListener, site: Arc<Site>) {
         let site = Arc::clone(&site);
         tokio::spawn(async move {
             let service = service_fn(|request| async {
-                Ok::<_, Infallible>(site.respond(request.into_parts().0).await)
+                let mut response = site.respond(request.into_parts().0).await;
+                // Others may be waiting to connect, so this client may not keep its place while it is idle.
+                if place.semaphore().available_permits() == 0 {
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                Ok::<_, Infallible>(response)
             });
             let mut builder = http1::Builder::new();
             builder.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(CONNECTION_BUFFER);

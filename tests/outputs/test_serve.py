@@ -229,6 +229,22 @@ def test_200_clients_that_stall_are_served_in_bounded_memory(tmp_path):
     assert int(status.split("VmHWM:")[1].split()[0]) < 450 << 10
 
 
+def test_clients_wait_when_they_outnumber_the_descriptors(tmp_path):
+    resource = pytest.importorskip("resource")
+    expected = archive(tmp_path)[0, 2, 1].tobytes()
+    with serving(tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))) as server:
+        clients = [http.client.HTTPConnection(urlsplit(server.url).netloc, timeout=20) for _ in range(100)]
+        for client in clients:
+            client.connect()
+        for client in clients:
+            client.request("GET", FIELD)
+        # No client closes its connection, as with a pool that keeps them for later.
+        replies = [client.getresponse() for client in clients]
+        assert {(reply.status, reply.read()) for reply in replies} == {(200, expected)}
+        for client in clients:
+            client.close()
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 def test_ctrl_c_stops_it_with_a_client_connected(server):
     with serving(server.folder) as other:

@@ -27,11 +27,11 @@ def archive(folder):
 
 
 @contextlib.contextmanager
-def serving(*arguments):
+def serving(*arguments, **options):
     """Runs a server on a free port. Gives its process, with `url` and `v2_url` added."""
     line = [sys.executable, "-m", "gribzarr", "serve", *map(str, arguments), "--port=0", "--json"]
     pipe = subprocess.PIPE
-    with subprocess.Popen(line, stdout=pipe, stderr=pipe, encoding="utf-8") as server:
+    with subprocess.Popen(line, stdout=pipe, stderr=pipe, encoding="utf-8", **options) as server:
         try:
             report = ""
             while (text := server.stdout.readline()) not in ("}\n", ""):

@@ -2,13 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::settings::{Compression, Lengths, MIB, Preset, Settings};
+use super::settings::{Compression, Lengths, MIB, Preset, ConvertSettings};
 use crate::dataset::{Array, Dataset};
 use crate::{Error, Result};
 
 /// The preset for time series puts this many times in a chunk, at most.
 const SERIES_LENGTH: usize = 1024;
-/// It takes fewer of a large field, which is decoded again for each band of the grid that fits in memory.
+/// It takes fewer times if their fields would have more bytes than this. Fields that do not fit in memory
+/// together are decoded once for each band of the grid, which is slow.
 const SERIES_SLAB: usize = 8192 * MIB;
 const SERIES_CHUNK: usize = MIB;
 const SERIES_SHARD: usize = 32 * MIB;
@@ -17,7 +18,7 @@ const COORDINATE_CHUNK: usize = 1 << 19;
 
 /// How one array is cut up.
 #[derive(Clone, Debug)]
-pub(super) struct Layout {
+pub(super) struct Chunking {
     pub(super) chunk: Vec<usize>,
     /// The shape of one file: a shard, or else a chunk.
     pub(super) file: Vec<usize>,
@@ -39,7 +40,7 @@ fn chosen(lengths: &[Lengths], dimension: &str) -> Option<usize> {
 }
 
 /// Refuses a length for a dimension that no variable has.
-pub(super) fn check_names(dataset: &Dataset, settings: &Settings) -> Result<()> {
+pub(super) fn check_names(dataset: &Dataset, settings: &ConvertSettings) -> Result<()> {
     let mut known: Vec<_> =
         dataset.variables().flat_map(|(array, _)| &array.dimensions).map(String::as_str).collect();
     known.sort_unstable();
@@ -53,8 +54,8 @@ pub(super) fn check_names(dataset: &Dataset, settings: &Settings) -> Result<()> 
     }
 }
 
-impl Layout {
-    pub(super) fn of(array: &Array, settings: &Settings) -> Result<Self> {
+impl Chunking {
+    pub(super) fn of(array: &Array, settings: &ConvertSettings) -> Result<Self> {
         let Some(variable) = array.variable() else {
             let mut chunk = array.chunks.clone();
             if let Some((first, rest)) = chunk.split_first_mut() {
@@ -65,7 +66,7 @@ impl Layout {
         let (shape, size) = (&array.shape, array.data_type.size());
         let (is_series, leading) = (settings.preset == Preset::TimeSeries, variable.leading_rank());
         let mut chunk = array.chunks.clone();
-        // Along each dimension the user's length stands, or else one that fits the preset's room.
+        // Sets a dimension's chunk length: the user's if given, or else the preset's, which is at most `room`.
         let mut choose = |at: usize, room: usize| {
             let given = chosen(&settings.chunks, &array.dimensions[at]).map(|length| length.min(shape[at]));
             chunk[at] = given.unwrap_or(if is_series { balanced(shape[at], room) } else { chunk[at] });
@@ -107,7 +108,7 @@ impl Layout {
         self.file != self.chunk
     }
 
-    /// The `zarr.json` of `array` in this layout.
+    /// The `zarr.json` of `array` in this chunking.
     pub(super) fn metadata(&self, array: &Array, compression: Compression) -> Value {
         let mut metadata = array.metadata();
         metadata["chunk_grid"]["configuration"]["chunk_shape"] = json!(self.file);

@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 use super::ExportOptions;
 use super::paths::Rewriter;
 use super::spool::{SPOOLED, Span, Spool};
-use super::survey::{Survey, Surveyor};
-use crate::Result;
+use super::table::{ChunkTable, TableBuilder};
 use crate::dataset::{Array, CodecConfig, DataType, Dataset, ScanningMode, unravel};
 use crate::options::FloatType;
 use crate::parallel::Monitor;
 use crate::read::Reader;
+use crate::Result;
 
 const REFERENCES_A_TICK: u64 = 1 << 14;
 
@@ -34,16 +34,16 @@ pub enum Chunk<'a> {
 }
 
 /// A dataset whose fields have each been given one range of bytes.
-pub struct Plan<'a> {
+pub struct References<'a> {
     reader: &'a Reader,
     monitor: &'a dyn Monitor,
     spool: Spool,
-    survey: Survey,
+    table: ChunkTable,
     /// The references, stored fields and stored bytes that have been handed out.
     tally: [AtomicU64; 3],
 }
 
-impl<'a> Plan<'a> {
+impl<'a> References<'a> {
     /// Reads the whole index, and checks its files. What does not fit in memory waits in `scratch`.
     pub fn new(
         reader: &'a Reader,
@@ -53,8 +53,8 @@ impl<'a> Plan<'a> {
     ) -> Result<Self> {
         let rewriter = Rewriter::new(&options.rewrite_prefix, reader.index().storage())?;
         let spool = Spool::new(scratch);
-        let survey = Surveyor { reader, spool: &spool, monitor, check: !options.no_check }.run(rewriter)?;
-        Ok(Self { reader, monitor, spool, survey, tally: Default::default() })
+        let table = TableBuilder { reader, spool: &spool, monitor, check: !options.no_check }.run(rewriter)?;
+        Ok(Self { reader, monitor, spool, table, tally: Default::default() })
     }
 
     /// The variables and coordinates.
@@ -62,14 +62,16 @@ impl<'a> Plan<'a> {
         self.reader.dataset()
     }
 
-    /// The path or URL of each GRIB file.
-    pub fn paths(&self) -> &[String] {
-        &self.survey.paths
+    /// The path or URL of each GRIB file that may be referred to.
+    pub fn paths(&self) -> Vec<&str> {
+        let mut paths: Vec<_> = self.table.paths.values().map(String::as_str).collect();
+        paths.sort_unstable();
+        paths
     }
 
     /// The number of fields that may have to be stored, and their size.
     pub(super) fn stored(&self) -> (u64, u64) {
-        (self.survey.stored, self.survey.stored_bytes)
+        (self.table.stored, self.table.stored_bytes)
     }
 
     pub(super) fn tally(&self) -> [u64; 3] {
@@ -87,7 +89,7 @@ impl<'a> Plan<'a> {
             } else {
                 FloatType::Float32
             }),
-            scanning_mode: self.survey.mode_of(self.reader.index(), variable).filter(|mode| *mode != implied),
+            scanning_mode: self.table.mode_of(self.reader.index(), variable).filter(|mode| *mode != implied),
             ..variable.codec.clone()
         })
     }
@@ -112,19 +114,14 @@ impl<'a> Plan<'a> {
             });
         };
         let ([references, stored, stored_bytes], mut bytes) = (&self.tally, Vec::new());
-        self.spool.merge(&self.survey.runs[number], |rivals| {
-            let Some(best) = rivals.iter().min_by_key(|entry| self.survey.ranks[entry.rank as usize]) else {
-                return Ok(());
-            };
-            let (position, Span { file, offset, length }) = (best.position as usize, best.span);
+        self.spool.merge(&self.table.runs[number], |entry| {
+            let position = entry.position as usize;
+            let Span { file, offset, length } = self.table.span_of(entry);
             if file != SPOOLED {
                 if references.fetch_add(1, Relaxed).is_multiple_of(REFERENCES_A_TICK) {
                     self.tick()?;
                 }
-                return visit(
-                    position,
-                    Chunk::Reference { path: &self.survey.paths[file as usize], offset, length },
-                );
+                return visit(position, Chunk::Reference { path: &self.table.paths[&file], offset, length });
             }
             stored.fetch_add(1, Relaxed);
             stored_bytes.fetch_add(length, Relaxed);

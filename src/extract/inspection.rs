@@ -2,25 +2,26 @@
 
 use serde::Serialize;
 
-use super::in_waves;
+use super::{WAVE_FIELDS, in_waves};
 use crate::Result;
-use crate::index::{Fetcher, FieldRef, Want};
+use crate::fetch::{Fetcher, FieldQuery};
+use crate::index::FieldRef;
 use crate::inventory::{Filter, HeaderKeys, header_keys};
 use crate::parallel::Monitor;
 use crate::read::{Listed, Reader};
 
 /// What to read of each field.
 #[derive(Clone, Copy, Debug)]
-pub struct Survey<'a> {
+pub struct Inspection<'a> {
     /// The header keys to give, in any case; all of them if the list is empty.
     pub keys: Option<&'a [String]>,
     /// Whether to decode the values.
     pub statistics: bool,
 }
 
-/// What a [`Survey`] read of one field.
+/// What an [`Inspection`] read of one field.
 #[derive(Clone, Debug, Default)]
-pub struct Surveyed {
+pub struct Inspected {
     /// Those of the wanted keys that the field has, spelled as they were asked for.
     pub keys: Option<HeaderKeys>,
     /// Of its values in double precision.
@@ -49,7 +50,7 @@ impl Statistics {
         let (mut lows, mut highs) = ([f64::INFINITY; LANES], [f64::NEG_INFINITY; LANES]);
         let (blocks, rest) = values.as_chunks::<LANES>();
         let last = std::array::from_fn(|lane| rest.get(lane).copied().unwrap_or(f64::NAN));
-        // Lanes of their own and plain comparisons let this vectorise.
+        // Separate sums for each lane, and comparisons in place of `min` and `max`, let the compiler vectorise this.
         let mut add = |block: &[f64; LANES]| {
             for (lane, &value) in block.iter().enumerate() {
                 sums[lane] += if value.is_nan() { 0.0 } else { value };
@@ -74,7 +75,7 @@ impl Statistics {
     }
 }
 
-impl Survey<'_> {
+impl Inspection<'_> {
     /// Gives `emit` what was read of each field that passes a filter, with the field's `note`, in file order.
     pub fn run<N: Send>(
         &self,
@@ -82,10 +83,10 @@ impl Survey<'_> {
         filter: &Filter,
         monitor: &dyn Monitor,
         note: impl Fn(&Listed<'_>) -> N,
-        mut emit: impl FnMut(N, Surveyed) -> Result<()>,
+        mut emit: impl FnMut(N, Inspected) -> Result<()>,
     ) -> Result<()> {
         if self.keys.is_none() && !self.statistics {
-            return reader.list(filter, &mut |listed| emit(note(&listed), Surveyed::default()));
+            return reader.list(filter, &mut |listed| emit(note(&listed), Inspected::default()));
         }
         let work = |field: &FieldRef, fetcher: &mut Fetcher, values: &mut Vec<f64>| {
             let keys = self.keys.map(|names| {
@@ -94,7 +95,7 @@ impl Survey<'_> {
                 })
             });
             let statistics = self.statistics.then(|| statistics(reader, field, fetcher, values));
-            Ok(Surveyed { keys: keys.transpose()?, statistics: statistics.transpose()? })
+            Ok(Inspected { keys: keys.transpose()?, statistics: statistics.transpose()? })
         };
         in_waves(reader, filter, (monitor, "Reading"), note, work, emit)
     }
@@ -124,6 +125,7 @@ fn statistics(
     crate::decode::make_room(values, grid.values())?;
     let masks = reader.dataset().view().mask_sentinels != Some(false);
     let sentinels = if masks { &catalogue.quantities[slot.quantity as usize].sentinels[..] } else { &[] };
-    fetcher.decode(index, field, &Want { sentinels, fields: 2, ..Want::default() }, values)?;
+    let query = FieldQuery { sentinels, fields_at_once: WAVE_FIELDS, ..FieldQuery::default() };
+    fetcher.decode(index, field, &query, values)?;
     Ok(Statistics::of(values))
 }

@@ -7,7 +7,7 @@ use super::task::{
 };
 use crate::decode::packing::{ccsds::Ccsds, complex::Complex, simple::Simple};
 use crate::decode::sink::{Coding, Job};
-use crate::decode::{Field, Request, Sample, Selection};
+use crate::decode::{Field, Picks, Request, Sample};
 use crate::message::Held;
 
 /// The most points, and bytes of data, for which the kernels' 32-bit positions cannot overflow.
@@ -19,8 +19,9 @@ const USUAL_TRAILER: usize = 16;
 /// The words of the kernels' widest load.
 const ALIGNMENT: usize = 4;
 
+/// A task with the bytes that must be uploaded for it.
 #[derive(Default)]
-pub(super) struct Plan<'a> {
+pub(super) struct TaskInput<'a> {
     /// Its regions count from the start of its own input and scratch memory.
     pub(super) task: Task,
     /// The parts of the input, each with the word that it starts at.
@@ -29,7 +30,7 @@ pub(super) struct Plan<'a> {
     pub(super) scratch_bytes: usize,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> TaskInput<'a> {
     /// Fills `outputs` values with NaN.
     pub(super) fn absent<T: Sample>(outputs: usize) -> Self {
         let placement = Placement { outputs: outputs as u32, ..Placement::default() };
@@ -39,10 +40,10 @@ impl<'a> Plan<'a> {
 
     /// Copies finished values.
     pub(super) fn decoded<T: Sample>(values: &'a [T]) -> Self {
-        let mut plan = Self::absent::<T>(values.len());
-        plan.task.kind = Kind::DECODED;
-        plan.task.data = plan.upload(bytemuck::cast_slice(values), 0);
-        plan
+        let mut input = Self::absent::<T>(values.len());
+        input.task.kind = Kind::DECODED;
+        input.task.data = input.upload(bytemuck::cast_slice(values), 0);
+        input
     }
 
     /// Decodes a field that is held whole. `None` leaves it to the CPU, which also reports any damage.
@@ -50,7 +51,7 @@ impl<'a> Plan<'a> {
         field: &Field,
         held: &'a dyn Held,
         request: &Request<'a>,
-        selection: Option<&'a Selection>,
+        part: Option<&Picks>,
     ) -> Option<Self> {
         let coding = field.packing.coding()?;
         let count = field.coded_count(held).ok()?;
@@ -62,23 +63,23 @@ impl<'a> Plan<'a> {
         {
             return None;
         }
-        let mut plan = Self::absent::<T>(0);
-        let (task, scale) = (&mut plan.task, field.packing.scale());
+        let mut input = Self::absent::<T>(0);
+        let (task, scale) = (&mut input.task, field.packing.scale());
         (task.reference, task.binary, task.decimal) = (scale.reference, scale.binary, scale.decimal);
         (task.count, task.end_bit) = (count as u32, 8 * data.len() as u32);
         task.sentinels =
             std::array::from_fn(|index| request.sentinels.get(index).map_or(f32::NAN, |&value| value as f32));
-        plan.task.data = plan.upload(data, DATA_PADDING);
-        plan.place(field, selection)?;
+        input.task.data = input.upload(data, DATA_PADDING);
+        input.place(field, part)?;
         if field.bitmap.is_some() {
-            plan.bitmap(job.bitmap?);
+            input.bitmap(job.bitmap?);
         }
         match coding {
-            Coding::Simple(code) => plan.simple(code),
-            Coding::Complex(code) => plan.complex(code, &job),
-            Coding::Ccsds(code) => plan.ccsds(code, &job),
+            Coding::Simple(code) => input.simple(code),
+            Coding::Complex(code) => input.complex(code, &job),
+            Coding::Ccsds(code) => input.ccsds(code, &job),
         }?;
-        Some(plan)
+        Some(input)
     }
 
     /// Writes the input, for which `out` has just the room.
@@ -110,11 +111,14 @@ impl<'a> Plan<'a> {
         Region { start: start as u32, length }
     }
 
-    fn place(&mut self, field: &Field, selection: Option<&'a Selection>) -> Option<()> {
+    fn place(&mut self, field: &Field, part: Option<&Picks>) -> Option<()> {
         let (lines, order) = (&field.lines, &field.lines.order);
         if lines.is_ragged() {
             return None;
         }
+        // The kernels know nothing of a roll, so they get it as a choice of columns.
+        let all = Picks::all(&[order.rows, order.columns]);
+        let part = part.or((order.roll > 0).then_some(&all));
         let mut placement = Placement {
             rows: order.rows as u32,
             columns: order.columns as u32,
@@ -122,20 +126,19 @@ impl<'a> Plan<'a> {
             alternating: order.alternating.into(),
             flip_rows: order.flip_rows.into(),
             flip_columns: order.flip_columns.into(),
-            is_identity: (lines.is_identity() && selection.is_none()).into(),
+            is_identity: (lines.is_identity() && part.is_none()).into(),
             outputs: lines.points as u32,
             ..Placement::default()
         };
-        if let Some(selection) = selection {
-            let Selection::Outer { rows, columns } = selection else { return None };
-            let fit = |picked: &[u32], length: usize| picked.iter().all(|&index| (index as usize) < length);
-            let outputs = rows.len().saturating_mul(columns.len());
-            if outputs > MAX_SIZE || !fit(rows, order.rows) || !fit(columns, order.columns) {
+        if let Some(part) = part {
+            let (rows, columns) = part.as_outer()?;
+            let outputs = rows.count().saturating_mul(columns.count());
+            if outputs > MAX_SIZE || !part.fits(&[order.rows, order.columns]) {
                 return None;
             }
+            placement.picked_rows = self.upload_words(rows.indices().map(|row| row as u32));
+            placement.picked_columns = self.upload_words(columns.indices().map(|at| order.unrolled(at) as u32));
             placement.outputs = outputs as u32;
-            placement.picked_rows = self.upload(bytemuck::cast_slice(rows), 0);
-            placement.picked_columns = self.upload(bytemuck::cast_slice(columns), 0);
         }
         self.task.placement = placement;
         Some(())

@@ -1,0 +1,228 @@
+//! The output folder: what an earlier run left in it, and the moment at which it becomes a store.
+//!
+//! While work is under way the folder has no Zarr metadata, and has a journal. That starts with a header of
+//! two hashes: of the conversion's plan, and of the state of its sources. Then come eight bytes for each file,
+//! which hold its size plus one once it is done. Each array's stamp keeps the header afterwards.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use serde_json::Value;
+
+use super::contents::{Contents, DIGITS, JOURNAL, STAMP, failed, read_header, remove};
+use super::sources::Sources;
+use crate::dataset::METADATA;
+use crate::output::Draft;
+use crate::{Error, ErrorKind, Result};
+
+/// A conversion's claim on an output folder.
+pub(super) struct Claim<'a> {
+    pub(super) root: &'a Path,
+    /// A hash of the settings, the metadata, and the place and headers of each field.
+    pub(super) plan: u128,
+    pub(super) sources: Sources,
+    pub(super) arrays: Vec<&'a str>,
+    pub(super) overwrite: bool,
+}
+
+/// What there is to do, given what the folder holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Course {
+    /// It holds this conversion, and no source has been touched since.
+    Nothing,
+    /// It holds this conversion, but sources have been touched, renamed or rewritten. Only the values can
+    /// show whether it is still right.
+    Compare,
+    Resume,
+    Start,
+}
+
+/// An output folder that is being filled, or compared with what it should hold.
+pub(super) struct OutputStore {
+    root: PathBuf,
+    header: String,
+    arrays: Vec<String>,
+    /// Locked by this process. `None` when comparing.
+    journal: Option<Mutex<File>>,
+    is_resumed: bool,
+}
+
+impl Claim<'_> {
+    /// Starts, resumes or checks the conversion. `None` if the folder is known to hold all of it.
+    pub(super) fn open(self) -> Result<Option<OutputStore>> {
+        if self.root.exists() && !self.root.is_dir() {
+            return Err(self.refusal("the output is a file; name a new folder last, such as out.zarr"));
+        }
+        fs::create_dir_all(self.root).map_err(failed("create the folder", self.root))?;
+        let mut store = OutputStore {
+            root: self.root.into(),
+            header: self.header(),
+            arrays: self.arrays.iter().map(|&name| name.to_owned()).collect(),
+            journal: None,
+            is_resumed: false,
+        };
+        match self.choose(&Contents::of(self.root)?)? {
+            Course::Nothing => return Ok(None),
+            Course::Compare => return Ok(Some(store)),
+            Course::Resume | Course::Start => {}
+        }
+
+        let path = self.root.join(JOURNAL);
+        let mut journal = self.lock(&path)?;
+        // Another conversion may have written to the folder between that look and the lock.
+        let contents = Contents::of(self.root)?;
+        let course = self.choose(&contents).inspect_err(|_| {
+            if read_header(&path).is_some_and(|header| header.is_empty()) {
+                remove(&path).ok();
+            }
+        })?;
+        store.is_resumed = course == Course::Resume;
+        if store.is_resumed {
+            contents.remove_drafts()?;
+        } else {
+            journal.set_len(0).map_err(failed("write", &path))?;
+            contents.clear(self.root)?;
+            journal.write_all(store.header.as_bytes()).map_err(failed("write", &path))?;
+            for folder in self.arrays.iter().map(|name| self.root.join(name)) {
+                // This fails where the file system takes two names that differ only in case for one.
+                fs::create_dir(&folder).map_err(failed("create the folder", &folder))?;
+            }
+        }
+        store.journal = Some(Mutex::new(journal));
+        store.stamp()?;
+        Ok(Some(store))
+    }
+
+    fn header(&self) -> String {
+        format!("{:0DIGITS$x}{:0DIGITS$x}", self.plan, self.sources.digest.unwrap_or(0))
+    }
+
+    fn refusal(&self, cause: &str) -> Error {
+        Error::usage(cause).in_file(self.root.display())
+    }
+
+    fn choose(&self, contents: &Contents) -> Result<Course> {
+        let header = self.header();
+        let has_plan = |path: &PathBuf| read_header(path).is_some_and(|it| it.starts_with(&header[..DIGITS]));
+        let is_current = |path: &PathBuf| self.sources.digest.is_some() && read_header(path).as_ref() == Some(&header);
+        let journal = self.root.join(JOURNAL);
+        let stamps: Vec<_> = self.arrays.iter().map(|name| self.root.join(name).join(STAMP)).collect();
+        if !self.overwrite {
+            if contents.has_metadata && !contents.has_journal && stamps.iter().all(has_plan) {
+                // What a file has gained since it was indexed is in neither the index nor the copy.
+                self.sources.resized.clone().map_or(Ok(()), Err)?;
+                return Ok(if stamps.iter().all(is_current) { Course::Nothing } else { Course::Compare });
+            }
+            // A log or note that someone has left beside an unfinished conversion is no reason to lose it.
+            let is_in_the_way = |path: &PathBuf| [METADATA].iter().chain(&self.arrays).any(|name| path.ends_with(name));
+            if is_current(&journal) && !contents.foreign.iter().any(is_in_the_way) {
+                return Ok(Course::Resume);
+            }
+        }
+        if let Some(foreign) = contents.first_foreign()? {
+            let name = foreign.strip_prefix(self.root).unwrap_or(&foreign).display();
+            let cause = format!("the folder holds {name}, which no conversion wrote; choose a new or empty folder");
+            return Err(self.refusal(&cause));
+        }
+        // An unfinished run of this plan starts again if its sources were touched, since its files may be stale.
+        if self.overwrite || contents.arrays.is_empty() || has_plan(&journal) {
+            return Ok(Course::Start);
+        }
+        Err(self.refusal(
+            "the folder holds a conversion of other data or with other settings; --overwrite replaces it",
+        ))
+    }
+
+    fn lock(&self, path: &Path) -> Result<File> {
+        let journal = File::options().read(true).write(true).create(true).truncate(false).open(path);
+        let journal = journal.map_err(failed("write", path))?;
+        // Some cluster file systems have no locks, which is no reason to refuse.
+        if let Err(TryLockError::WouldBlock) = journal.try_lock() {
+            return Err(self.refusal("another conversion is writing to the folder"));
+        }
+        Ok(journal)
+    }
+}
+
+impl OutputStore {
+    /// Whether the folder holds a finished conversion, which is only compared with what it should hold.
+    pub(super) fn is_comparing(&self) -> bool {
+        self.journal.is_none()
+    }
+
+    fn write(&self, key: &str, bytes: &[u8]) -> Result<()> {
+        let path = self.root.join(key);
+        let folder = path.parent().unwrap_or(&self.root);
+        fs::create_dir_all(folder).and_then(|()| fs::write(&path, bytes)).map_err(failed("write", &path))
+    }
+
+    fn stamp(&self) -> Result<()> {
+        self.arrays.iter().try_for_each(|name| {
+            let path = self.root.join(name).join(STAMP);
+            // It is not truncated first, so that a stamp that was whole stays whole if this is interrupted.
+            let write = || {
+                fs::create_dir_all(self.root.join(name))?;
+                File::options().write(true).create(true).truncate(false).open(&path)?.write_all(self.header.as_bytes())
+            };
+            write().map_err(failed("write", &path))
+        })
+    }
+
+    /// Runs `work` on the journal, positioned at the entry of the file with this number.
+    fn at_entry<T>(&self, number: usize, work: impl FnOnce(&mut File) -> io::Result<T>) -> io::Result<T> {
+        let journal = self.journal.as_ref().ok_or(io::ErrorKind::NotFound)?;
+        let mut journal = journal.lock().unwrap_or_else(PoisonError::into_inner);
+        journal.seek(SeekFrom::Start(self.header.len() as u64 + 8 * number as u64))?;
+        work(&mut journal)
+    }
+
+    /// The size of a file that an earlier run finished, if it still has it: a crash can cut files short.
+    pub(super) fn finished_size(&self, number: usize, key: &str) -> Option<u64> {
+        let mut entry = [0; 8];
+        self.is_resumed.then(|| self.at_entry(number, |journal| journal.read_exact(&mut entry)))?.ok()?;
+        let size = u64::from_le_bytes(entry).checked_sub(1)?;
+        (fs::metadata(self.root.join(key)).map_or(0, |file| file.len()) == size).then_some(size)
+    }
+
+    /// Writes the file that has this number in the journal. A chunk that is all NaN has no bytes and no file.
+    pub(super) fn put(&self, number: usize, key: &str, bytes: &[u8]) -> Result<()> {
+        if !bytes.is_empty() {
+            self.write(key, bytes)?;
+        }
+        let entry = (bytes.len() as u64 + 1).to_le_bytes();
+        self.at_entry(number, |journal| journal.write_all(&entry))
+            .map_err(failed("write the journal", &self.root))
+    }
+
+    /// Fails unless `is_same` accepts the bytes of a file, which are none if it is absent.
+    pub(super) fn compare(&self, key: &str, is_same: impl FnOnce(&[u8]) -> bool) -> Result<()> {
+        let path = self.root.join(key);
+        let bytes = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            other => other.map_err(failed("read", &path))?,
+        };
+        if is_same(&bytes) {
+            return Ok(());
+        }
+        let cause = format!("the sources no longer give the values that {key} holds; --overwrite converts them again");
+        Err(Error::new(ErrorKind::SourceChanged, cause).in_file(self.root.display()))
+    }
+
+    /// Writes each array's metadata and then the root's, in which `group` has it consolidated.
+    pub(super) fn finish(self, group: &Value) -> Result<()> {
+        if self.is_comparing() {
+            // New stamps only spare the next run the comparison, so a read-only store is no failure.
+            self.stamp().ok();
+            return Ok(());
+        }
+        for (name, metadata) in group["consolidated_metadata"]["metadata"].as_object().into_iter().flatten() {
+            self.write(&format!("{name}/{METADATA}"), format!("{metadata:#}").as_bytes())?;
+        }
+        let path = self.root.join(METADATA);
+        let draft = Draft::with_bytes(&path, group.to_string().as_bytes());
+        draft.and_then(Draft::publish).map_err(failed("write", &path))?;
+        remove(&self.root.join(JOURNAL))
+    }
+}
