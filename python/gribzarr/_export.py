@@ -4,12 +4,24 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeAlias
 
 from gribzarr import _core
-from gribzarr._open import Collection, Location, locations, open_reader, options_json
+from gribzarr._open import Collection, locations, open_reader
+from gribzarr._options import (
+    Duration,
+    FloatType,
+    Location,
+    Locations,
+    Pattern,
+    StorageOptions,
+    Terms,
+    TimeAxis,
+    options_among,
+    storage_pairs,
+)
 
 Format: TypeAlias = Literal["kerchunk-json", "kerchunk-parquet", "icechunk"]
 Reference: TypeAlias = tuple[int, str, int, int]
@@ -59,9 +71,27 @@ def export(
     rewrite_prefix: Mapping[Any, Any] | tuple[Location, Location] | None = None,
     zarr_format: Literal[2, 3] | None = None,
     check: bool = True,
-    **options: Any,
+    variables: Terms | None = None,
+    levels: Terms | None = None,
+    steps: Terms | None = None,
+    members: Terms | None = None,
+    times: Terms | None = None,
+    match: Pattern | None = None,
+    time_axis: TimeAxis | None = None,
+    round_time: Duration | None = None,
+    full_names: bool | None = None,
+    dtype: FloatType | None = None,
+    mask_sentinels: bool | None = None,
+    tables: Locations | None = None,
+    exclude: str | Iterable[str] | None = None,
+    strict: bool | None = None,
+    seek_points: bool | None = None,
+    storage_options: StorageOptions | None = None,
+    allow: Locations | None = None,
 ) -> ExportReport:
     """Write references to the GRIB files for kerchunk or Icechunk.
+
+    The other keywords are those of `gribzarr.open_store`.
 
     Args:
         collection: An index, an `Index`, or GRIB files, folders, globs and URLs.
@@ -70,17 +100,16 @@ def export(
         rewrite_prefix: `{old: new}` or `(old, new)`: refer to the files under `old` as under `new`.
         zarr_format: The version of the metadata in `kerchunk-json`. The default is 2.
         check: Whether to check that each file is as it was indexed.
-        **options: Those of `gribzarr.open_store`.
     """
     prefixes = rewrite_prefix or {}
     pairs = prefixes.items() if isinstance(prefixes, Mapping) else [prefixes]
     report = _core.write_export(
-        open_reader(collection, options),
+        open_reader(collection, options_among(locals())),
         os.fsdecode(output),
         format=format,
         rewrite_prefix=[(old, new) for old, new in map(locations, pairs)],
         zarr_format=zarr_format,
         check=check,
-        container_options=[tuple(it) for it in json.loads(options_json(options)).get("storage_options", [])],
+        container_options=list(storage_pairs(storage_options or {})),
     )
     return ExportReport(**json.loads(report))

@@ -7,7 +7,7 @@ use clap::Args;
 use serde::Serialize;
 
 use super::{Input, print, tell, warn_of_problems};
-use crate::serve::{Server, ServeSettings, V2_FOLDER};
+use crate::serve::{ServeSettings, Server, V2_FOLDER};
 use crate::{Error, Result};
 
 /// Offer decoded chunks as plain Zarr over HTTP, with a page on which to look at them

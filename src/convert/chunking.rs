@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::settings::{Compression, Lengths, MIB, Preset, ConvertSettings};
+use super::settings::{Compression, ConvertSettings, Lengths, MIB, Preset};
 use crate::dataset::{Array, Dataset};
 use crate::{Error, Result};
 

@@ -14,10 +14,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use schedule::Schedule;
 use serde::Serialize;
-pub use settings::{Compression, Lengths, Memory, Preset, ConvertSettings};
+pub use settings::{Compression, ConvertSettings, Lengths, Memory, Preset};
 use slab::{Job, Scratch};
 use sources::Sources;
-use store::{Claim, OutputStore};
+use store::{Claim, OutputFile, OutputStore};
 use target::{Inputs, Target};
 
 use crate::dataset::{DataType, Variable, unravel};
@@ -62,7 +62,12 @@ pub struct Converted {
 ///
 /// The folder has no Zarr metadata until every chunk is written. One that holds anything but an earlier
 /// conversion is refused.
-pub fn convert(reader: &Reader, output: &Path, settings: &ConvertSettings, monitor: &dyn Monitor) -> Result<ConvertReport> {
+pub fn convert(
+    reader: &Reader,
+    output: &Path,
+    settings: &ConvertSettings,
+    monitor: &dyn Monitor,
+) -> Result<ConvertReport> {
     if output.to_str().is_some_and(|text| text.is_empty() || source::is_remote(text)) {
         return Err(Error::usage("the output must be a local folder, such as out.zarr"));
     }
@@ -79,10 +84,11 @@ pub fn convert(reader: &Reader, output: &Path, settings: &ConvertSettings, monit
         ..ConvertReport::default()
     };
 
+    let sources = Sources::examine(reader.index(), &inputs.files, monitor)?;
     let claim = Claim {
         root: output,
         plan: inputs.hasher.digest128(),
-        sources: Sources::examine(reader.index(), &inputs.files, monitor)?,
+        sources: &sources,
         arrays: targets.iter().map(|target| target.array.name.as_str()).collect(),
         overwrite: settings.overwrite,
     };
@@ -90,7 +96,7 @@ pub fn convert(reader: &Reader, output: &Path, settings: &ConvertSettings, monit
     let files = targets.iter().map(|target| target.files() as u64).sum();
     let pool = matches!(readers, Workers::Pool).then_some(threads);
     let [written, kept, bytes] = <[AtomicU64; 3]>::default();
-    let run = Run { reader, output, monitor, pool, files, written, kept, bytes };
+    let run = Run { reader, sources, output, monitor, pool, files, written, kept, bytes };
     for target in targets.iter().filter(|target| target.array.variable().is_none()) {
         run.coordinate(target)?;
     }
@@ -166,6 +172,7 @@ type Scheduled<'a> = (&'a Target, &'a Variable, Schedule);
 /// A conversion that is under way.
 struct Run<'a> {
     reader: &'a Reader,
+    sources: Sources,
     output: OutputStore,
     monitor: &'a dyn Monitor,
     /// The size of the pool, unless reads wait on a network.
@@ -190,24 +197,26 @@ impl Run<'_> {
     }
 
     /// Counts a file as done, if an earlier run finished it.
-    fn keep(&self, number: usize, key: &str) -> bool {
-        let Some(size) = self.output.finished_size(number, key) else { return false };
+    fn keep(&self, file: &OutputFile) -> bool {
+        let Some(size) = self.output.finished_size(file) else { return false };
         self.bytes.fetch_add(size, Relaxed);
         self.kept.fetch_add(1, Relaxed);
         true
     }
 
     /// Writes one file's elements with `threads`, or compares them with those of a finished conversion.
-    fn store(&self, target: &Target, number: usize, key: &str, elements: &[u8], threads: usize) -> Result<()> {
+    fn store(&self, target: &Target, file: &OutputFile, elements: &[u8], threads: usize) -> Result<()> {
         // zarrs shares out a shard with rayon, and threads that wait on a network outnumber the cores, so
         // those go to the pool. Other work stays here, since an allocator keeps memory for each thread.
         let needs_pool = target.chunking.is_sharded() || self.pool.is_none();
         if self.output.is_comparing() {
-            parallel::install(|| self.output.compare(key, |bytes| target.decodes_to(bytes, elements, threads)))?;
+            parallel::install(|| {
+                self.output.compare(&file.key, |bytes| target.decodes_to(bytes, elements, threads))
+            })?;
         } else {
             let encode = || target.encode(elements, threads);
             let bytes = if needs_pool { parallel::install(encode) } else { encode() }?;
-            self.output.put(number, key, &bytes)?;
+            self.output.put(file, &bytes)?;
             self.bytes.fetch_add(bytes.len() as u64, Relaxed);
         }
         self.written.fetch_add(1, Relaxed);
@@ -216,16 +225,18 @@ impl Run<'_> {
 
     fn coordinate(&self, target: &Target) -> Result<()> {
         let array = &target.array;
-        for file in 0..target.files() {
-            let chunk = unravel(file, &array.chunk_counts());
-            let (number, key) = (target.first_file + file, array.chunk_key(&chunk));
-            if !self.keep(number, &key) {
+        for at in 0..target.files() {
+            let chunk = unravel(at, &array.chunk_counts());
+            // A coordinate comes from the index alone.
+            let version = self.sources.version_of([]);
+            let file = OutputFile { number: target.first_file + at, key: array.chunk_key(&chunk), version };
+            if !self.keep(&file) {
                 // Every coordinate has eight-byte elements, and is cut along its first dimension only.
                 let (picks, mut elements): (Picks, _) =
                     (array.chunk_picks(&chunk), vec![0_u64; chunking::volume(&array.chunks)]);
                 let inside = &mut elements[..chunking::volume(&picks.shape())];
                 self.reader.read(array, &picks, bytemuck::cast_slice_mut(inside), self)?;
-                self.store(target, number, &key, bytemuck::cast_slice(&elements), 1)?;
+                self.store(target, &file, bytemuck::cast_slice(&elements), 1)?;
             }
             self.tick(STAGE, 0, 0)?;
         }

@@ -4,7 +4,7 @@
 //! one is converted in *bands*: the same part of each of its fields.
 
 use super::chunking::{Chunking, volume};
-use super::settings::{MIB, Memory, ConvertSettings};
+use super::settings::{ConvertSettings, MIB, Memory};
 use crate::dataset::Array;
 use crate::{Error, Result};
 
@@ -37,7 +37,12 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    pub(super) fn new(array: &Array, chunking: &Chunking, load: Load, settings: &ConvertSettings) -> Result<Self> {
+    pub(super) fn new(
+        array: &Array,
+        chunking: &Chunking,
+        load: Load,
+        settings: &ConvertSettings,
+    ) -> Result<Self> {
         // Sizes are floats so that absurd chunk lengths cannot overflow.
         let bytes = |shape: &[usize]| volume(shape) as f64 * array.data_type.size() as f64;
         let least: Vec<_> =
@@ -70,7 +75,8 @@ impl Schedule {
         let extra = (allowance - bytes(&band)).max((allowance - bytes(&least)) / 3.0);
         let threads = (load.threads / slabs).min(1 + (extra / per_thread) as usize);
         let extra = extra - (threads - 1) as f64 * per_thread;
-        let files = if chunking.is_sharded() { threads.min(1 + (extra / per_file) as usize) } else { threads };
+        let files =
+            if chunking.is_sharded() { threads.min(1 + (extra / per_file) as usize) } else { threads };
         let room = allowance - (threads - 1) as f64 * per_thread - (files - 1) as f64 * per_file;
 
         for at in load.leading..band.len() {

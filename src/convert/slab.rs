@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::schedule::Schedule;
+use super::store::OutputFile;
 use super::target::{Target, ravel, tiles};
 use super::{Run, chunking::volume};
 use crate::Result;
@@ -50,32 +51,33 @@ impl Job<'_> {
         let ranges = picks.iter().map(|pick| pick.at(0)..pick.at(0) + pick.count());
         let slab: Vec<_> = ranges.chain(array.shape[leading..].iter().map(|&length| 0..length)).collect();
         let first_file = self.target.first_file + self.slab * volume(&counts[leading..]);
+        let version = self.run.sources.version_of(&self.target.slabs[self.slab].sources);
         make_room(&mut scratch.band, volume(&self.schedule.band))?;
 
         for band in tiles(&slab, &self.schedule.band) {
-            let files = tiles(&band, &array.chunks).map(|file| {
+            let files = tiles(&band, &array.chunks).map(|region| {
                 let index: Vec<_> =
-                    file.iter().zip(&array.chunks).map(|(range, length)| range.start / length).collect();
+                    region.iter().zip(&array.chunks).map(|(range, length)| range.start / length).collect();
                 let number = first_file + ravel(index[leading..].iter().copied(), &counts[leading..]);
-                (number, array.chunk_key(&index), file)
+                (OutputFile { number, key: array.chunk_key(&index), version }, region)
             });
-            let files: Vec<_> = files.filter(|(number, key, _)| !self.run.keep(*number, key)).collect();
+            let files: Vec<_> = files.filter(|(file, _)| !self.run.keep(file)).collect();
             if files.is_empty() {
                 continue;
             }
             let values = &mut scratch.band[..volume(&lengths(&band))];
             self.decode(&band, values, &mut scratch.fetcher, stop)?;
             let (values, at_once) = (&*values, self.schedule.files.min(files.len()));
-            self.spread(files.into_iter(), at_once, &mut Vec::new(), |(number, key, file), copy| {
+            self.spread(files.into_iter(), at_once, &mut Vec::new(), |(file, region), copy| {
                 stop.check()?;
                 let elements = if lengths(&band) == array.chunks {
                     values
                 } else {
-                    gather((values, &band), &file, &array.chunks, copy);
+                    gather(values, &band, &region, &array.chunks, copy);
                     copy
                 };
                 let threads = self.schedule.threads / at_once;
-                self.run.store(self.target, number, &key, bytemuck::cast_slice(elements), threads)
+                self.run.store(self.target, &file, bytemuck::cast_slice(elements), threads)
             })?;
         }
         Ok(())
@@ -119,7 +121,7 @@ impl Job<'_> {
 }
 
 /// Copies the part `file` of a band's values into `out`, padded with NaN to `shape`.
-fn gather<T: Sample>((values, band): (&[T], &Region), file: &Region, shape: &[usize], out: &mut Vec<T>) {
+fn gather<T: Sample>(values: &[T], band: &Region, file: &Region, shape: &[usize], out: &mut Vec<T>) {
     fn append<T: Sample>(values: &[T], band: &Region, file: &Region, shape: &[usize], out: &mut Vec<T>) {
         let (end, stride) = (out.len() + volume(shape), values.len() / band[0].len());
         let part = &values[(file[0].start - band[0].start) * stride..][..file[0].len() * stride];

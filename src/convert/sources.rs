@@ -1,66 +1,86 @@
 //! The present state of the files that a conversion reads, by which a later run tells that none has changed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::fetch::{self, FileState};
 use crate::index::Index;
 use crate::parallel::{self, Monitor};
-use crate::source::{Entry, is_remote, to_path};
+use crate::source::Entry;
 use crate::{Error, Result};
 
-/// Each file's part in the index, and its number in that.
-pub(super) type FileNumbers = BTreeSet<(usize, u32)>;
+/// A file's part in the index, and its number in that.
+pub(super) type FileNumber = (u32, u32);
 
 pub(super) struct Sources {
-    /// Changes whenever a file does. `None` if some file has nothing that would show a change.
-    pub(super) digest: Option<u128>,
+    /// A hash for each file that changes whenever it does; `None` if it has gone or nothing would show a change.
+    versions: BTreeMap<FileNumber, Option<u64>>,
+    /// The error for the first file that has gone.
+    pub(super) gone: Option<Error>,
     /// The error for the first file that is not of the size that was indexed.
     pub(super) resized: Option<Error>,
 }
 
 impl Sources {
-    /// Looks at each file. Fails if one has gone.
-    pub(super) fn examine(index: &Index, numbers: &FileNumbers, monitor: &dyn Monitor) -> Result<Self> {
-        let numbers: Vec<_> = numbers.iter().collect();
-        let (mut hasher, mut is_known, mut resized) = (Xxh3::new(), true, None);
+    pub(super) fn examine(
+        index: &Index,
+        numbers: &BTreeSet<FileNumber>,
+        monitor: &dyn Monitor,
+    ) -> Result<Self> {
+        let mut sources = Self { versions: BTreeMap::new(), gone: None, resized: None };
+        let numbers: Vec<_> = numbers.iter().copied().collect();
         for in_part in numbers.chunk_by(|a, b| a.0 == b.0) {
-            let all = index.files(in_part[0].0)?;
-            let files: Vec<_> = in_part.iter().filter_map(|(_, file)| all.get(*file as usize)).collect();
-            let workers = index.workers(files.iter().map(|&file| &**file));
-            let found = parallel::map(&files, workers, (monitor, "Checking files"), |file, _| {
-                let found = fetch::examine(index, file)?;
-                let (now, state) = found.ok_or_else(|| fetch::gone(&index.location_of(file)))?;
-                Ok((version(&now), now, state))
+            let all = index.files(in_part[0].0 as usize)?;
+            let files: Vec<_> =
+                in_part.iter().filter_map(|&number| Some((number, &**all.get(number.1 as usize)?))).collect();
+            let workers = index.workers(files.iter().map(|(_, file)| *file));
+            let found = parallel::map(&files, workers, (monitor, "Checking files"), |(_, file), _| {
+                Ok(fetch::examine(index, file)?.map(|(now, state)| (version(&now), now, state)))
             })?;
-            for (file, (version, now, state)) in files.iter().zip(found) {
-                if state == FileState::Resized && resized.is_none() {
-                    resized = Some(fetch::resized(file, &now.location, now.size));
+            for ((number, file), found) in files.into_iter().zip(found) {
+                match &found {
+                    None if sources.gone.is_none() => {
+                        sources.gone = Some(fetch::gone(&index.location_of(file)))
+                    }
+                    Some((_, now, FileState::Resized)) if sources.resized.is_none() => {
+                        sources.resized = Some(fetch::resized(file, &now.location, now.size));
+                    }
+                    _ => {}
                 }
-                is_known &= version.is_some();
-                hasher.update(format!("{:?}", (now.location, now.size, version)).as_bytes());
+                sources.versions.insert(number, found.and_then(|(version, ..)| version));
             }
         }
-        Ok(Self { digest: is_known.then(|| hasher.digest128()), resized })
+        Ok(sources)
+    }
+
+    /// A hash that changes whenever one of these files does; `None` if a change might not show.
+    pub(super) fn version_of<'a>(&self, files: impl IntoIterator<Item = &'a FileNumber>) -> Option<u64> {
+        let mut hasher = Xxh3::new();
+        for file in files {
+            hasher.update(&(*self.versions.get(file)?)?.to_le_bytes());
+        }
+        Some(hasher.digest())
+    }
+
+    /// [`Self::version_of`] all the files.
+    pub(super) fn version(&self) -> Option<u64> {
+        self.version_of(self.versions.keys())
     }
 }
 
-/// What differs after any change to a file.
+/// A hash that differs after any change to a file.
 ///
-/// Tools such as `cp -p` set a modification time back. They cannot do that to the time of a change of
+/// Tools such as `cp -p` set a modification time back. They cannot do that to the time of the last change of
 /// status, which Unix also keeps.
-fn version(file: &Entry) -> Option<String> {
-    if is_remote(&file.location) {
-        return Some(file.validator.clone()).filter(|validator| !validator.is_empty());
-    }
-    let metadata = std::fs::metadata(to_path(&file.location)).ok()?;
+fn version(file: &Entry) -> Option<u64> {
+    let mut hasher = Xxh3::new();
+    hasher.update(format!("{} {} {}", file.location, file.size, file.validator).as_bytes());
     #[cfg(unix)]
-    let status = {
+    if !crate::source::is_remote(&file.location) {
         use std::os::unix::fs::MetadataExt;
-        (metadata.ino(), metadata.ctime(), metadata.ctime_nsec())
-    };
-    #[cfg(not(unix))]
-    let status = metadata.created().ok();
-    Some(format!("{} {status:?}", file.validator))
+        let status = std::fs::metadata(crate::source::to_path(&file.location)).ok()?;
+        hasher.update(bytemuck::cast_slice(&[status.ctime(), status.ctime_nsec()]));
+    }
+    (!file.validator.is_empty()).then(|| hasher.digest())
 }

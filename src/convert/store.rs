@@ -1,8 +1,9 @@
 //! The output folder: what an earlier run left in it, and the moment at which it becomes a store.
 //!
 //! While work is under way the folder has no Zarr metadata, and has a journal. That starts with a header of
-//! two hashes: of the conversion's plan, and of the state of its sources. Then come eight bytes for each file,
-//! which hold its size plus one once it is done. Each array's stamp keeps the header afterwards.
+//! two hashes: of the conversion's plan, and of the state of its sources. Then comes an entry for each file
+//! that is done: its size plus one, and the version of the sources that it was made from. Each array's stamp
+//! keeps the header afterwards.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -22,10 +23,22 @@ pub(super) struct Claim<'a> {
     pub(super) root: &'a Path,
     /// A hash of the settings, the metadata, and the place and headers of each field.
     pub(super) plan: u128,
-    pub(super) sources: Sources,
+    pub(super) sources: &'a Sources,
     pub(super) arrays: Vec<&'a str>,
     pub(super) overwrite: bool,
 }
+
+/// One file of the output.
+pub(super) struct OutputFile {
+    /// Its number in the journal.
+    pub(super) number: usize,
+    pub(super) key: String,
+    /// The version of the sources that it is made from; `None` if a change to them might not show.
+    pub(super) version: Option<u64>,
+}
+
+/// A file's size plus one and its version, both little-endian.
+type JournalEntry = [[u8; 8]; 2];
 
 /// What there is to do, given what the folder holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -96,7 +109,7 @@ impl Claim<'_> {
     }
 
     fn header(&self) -> String {
-        format!("{:0DIGITS$x}{:0DIGITS$x}", self.plan, self.sources.digest.unwrap_or(0))
+        format!("{:0DIGITS$x}{:0DIGITS$x}", self.plan, self.sources.version().unwrap_or(0))
     }
 
     fn refusal(&self, cause: &str) -> Error {
@@ -106,29 +119,35 @@ impl Claim<'_> {
     fn choose(&self, contents: &Contents) -> Result<Course> {
         let header = self.header();
         let has_plan = |path: &PathBuf| read_header(path).is_some_and(|it| it.starts_with(&header[..DIGITS]));
-        let is_current = |path: &PathBuf| self.sources.digest.is_some() && read_header(path).as_ref() == Some(&header);
+        let is_current = |path: &PathBuf| read_header(path).as_ref() == Some(&header);
         let journal = self.root.join(JOURNAL);
         let stamps: Vec<_> = self.arrays.iter().map(|name| self.root.join(name).join(STAMP)).collect();
         if !self.overwrite {
             if contents.has_metadata && !contents.has_journal && stamps.iter().all(has_plan) {
                 // What a file has gained since it was indexed is in neither the index nor the copy.
-                self.sources.resized.clone().map_or(Ok(()), Err)?;
-                return Ok(if stamps.iter().all(is_current) { Course::Nothing } else { Course::Compare });
+                self.sources.gone.clone().or(self.sources.resized.clone()).map_or(Ok(()), Err)?;
+                let is_untouched = self.sources.version().is_some() && stamps.iter().all(is_current);
+                return Ok(if is_untouched { Course::Nothing } else { Course::Compare });
             }
             // A log or note that someone has left beside an unfinished conversion is no reason to lose it.
-            let is_in_the_way = |path: &PathBuf| [METADATA].iter().chain(&self.arrays).any(|name| path.ends_with(name));
-            if is_current(&journal) && !contents.foreign.iter().any(is_in_the_way) {
+            let is_in_the_way =
+                |path: &PathBuf| [METADATA].iter().chain(&self.arrays).any(|name| path.ends_with(name));
+            if has_plan(&journal) && !contents.foreign.iter().any(is_in_the_way) {
                 return Ok(Course::Resume);
             }
         }
         if let Some(foreign) = contents.first_foreign()? {
             let name = foreign.strip_prefix(self.root).unwrap_or(&foreign).display();
-            let cause = format!("the folder holds {name}, which no conversion wrote; choose a new or empty folder");
+            let cause =
+                format!("the folder holds {name}, which no conversion wrote; choose a new or empty folder");
             return Err(self.refusal(&cause));
         }
-        // An unfinished run of this plan starts again if its sources were touched, since its files may be stale.
-        if self.overwrite || contents.arrays.is_empty() || has_plan(&journal) {
+        if contents.arrays.is_empty() {
             return Ok(Course::Start);
+        }
+        if self.overwrite {
+            // The old copy may be all that is left of a source that has gone.
+            return self.sources.gone.clone().map_or(Ok(Course::Start), Err);
         }
         Err(self.refusal(
             "the folder holds a conversion of other data or with other settings; --overwrite replaces it",
@@ -164,7 +183,12 @@ impl OutputStore {
             // It is not truncated first, so that a stamp that was whole stays whole if this is interrupted.
             let write = || {
                 fs::create_dir_all(self.root.join(name))?;
-                File::options().write(true).create(true).truncate(false).open(&path)?.write_all(self.header.as_bytes())
+                File::options()
+                    .write(true)
+                    .create(true)
+                    .truncate(false)
+                    .open(&path)?
+                    .write_all(self.header.as_bytes())
             };
             write().map_err(failed("write", &path))
         })
@@ -174,25 +198,29 @@ impl OutputStore {
     fn at_entry<T>(&self, number: usize, work: impl FnOnce(&mut File) -> io::Result<T>) -> io::Result<T> {
         let journal = self.journal.as_ref().ok_or(io::ErrorKind::NotFound)?;
         let mut journal = journal.lock().unwrap_or_else(PoisonError::into_inner);
-        journal.seek(SeekFrom::Start(self.header.len() as u64 + 8 * number as u64))?;
+        journal
+            .seek(SeekFrom::Start(self.header.len() as u64 + (size_of::<JournalEntry>() * number) as u64))?;
         work(&mut journal)
     }
 
-    /// The size of a file that an earlier run finished, if it still has it: a crash can cut files short.
-    pub(super) fn finished_size(&self, number: usize, key: &str) -> Option<u64> {
-        let mut entry = [0; 8];
-        self.is_resumed.then(|| self.at_entry(number, |journal| journal.read_exact(&mut entry)))?.ok()?;
-        let size = u64::from_le_bytes(entry).checked_sub(1)?;
-        (fs::metadata(self.root.join(key)).map_or(0, |file| file.len()) == size).then_some(size)
+    /// The size of a file that an earlier run finished, unless its sources have changed or a crash cut it short.
+    pub(super) fn finished_size(&self, file: &OutputFile) -> Option<u64> {
+        let version = file.version.filter(|_| self.is_resumed)?;
+        let mut entry = JournalEntry::default();
+        self.at_entry(file.number, |journal| journal.read_exact(entry.as_flattened_mut())).ok()?;
+        let size = fs::metadata(self.root.join(&file.key)).map_or(0, |file| file.len());
+        (entry.map(u64::from_le_bytes) == [size + 1, version]).then_some(size)
     }
 
-    /// Writes the file that has this number in the journal. A chunk that is all NaN has no bytes and no file.
-    pub(super) fn put(&self, number: usize, key: &str, bytes: &[u8]) -> Result<()> {
+    /// Writes a file, and notes it in the journal. A chunk that is all NaN has no bytes and no file.
+    pub(super) fn put(&self, file: &OutputFile, bytes: &[u8]) -> Result<()> {
         if !bytes.is_empty() {
-            self.write(key, bytes)?;
+            self.write(&file.key, bytes)?;
+        } else if self.is_resumed {
+            remove(&self.root.join(&file.key))?;
         }
-        let entry = (bytes.len() as u64 + 1).to_le_bytes();
-        self.at_entry(number, |journal| journal.write_all(&entry))
+        let entry: JournalEntry = [bytes.len() as u64 + 1, file.version.unwrap_or(0)].map(u64::to_le_bytes);
+        self.at_entry(file.number, |journal| journal.write_all(entry.as_flattened()))
             .map_err(failed("write the journal", &self.root))
     }
 
@@ -206,7 +234,9 @@ impl OutputStore {
         if is_same(&bytes) {
             return Ok(());
         }
-        let cause = format!("the sources no longer give the values that {key} holds; --overwrite converts them again");
+        let cause = format!(
+            "the sources no longer give the values that {key} holds; --overwrite converts them again"
+        );
         Err(Error::new(ErrorKind::SourceChanged, cause).in_file(self.root.display()))
     }
 

@@ -1,11 +1,13 @@
 //! One output array: its chunking, its codecs, and the slabs that have fields.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::num::NonZeroU64;
 use std::ops::Range;
 
 use foldhash::HashMap;
 use serde_json::Value;
+use smallvec::SmallVec;
 use xxhash_rust::xxh3::Xxh3;
 use zarrs::array::{ArrayBytes, ArrayToBytesCodecTraits, CodecChain, CodecOptions, FillValue, data_type};
 use zarrs::metadata::v3::MetadataV3;
@@ -13,18 +15,19 @@ use zarrs::metadata::v3::MetadataV3;
 use super::chunking::{Chunking, volume};
 use super::schedule::{Load, Schedule};
 use super::settings::ConvertSettings;
-use super::sources::FileNumbers;
+use super::sources::FileNumber;
 use crate::dataset::{Array, DataType, unravel};
 use crate::read::Reader;
 use crate::{Error, Result};
 
 /// The fields of a variable that share output files.
-#[derive(Clone, Copy)]
 pub(super) struct Slab {
     /// Its row-major position among the files, along the dimensions before the grid's.
     pub(super) position: usize,
     /// Where its first field is stored: the index's part, the file in that, and the offset.
     pub(super) origin: (usize, u32, u64),
+    /// The files that its fields are in. One may be listed more than once.
+    pub(super) sources: SmallVec<[FileNumber; 2]>,
 }
 
 /// What decides a conversion's content.
@@ -33,7 +36,7 @@ pub(super) struct Inputs {
     /// Of the settings, the metadata, and each field's position and headers. A file's name and time are not
     /// in it, so it is the same after a rename.
     pub(super) hasher: Xxh3,
-    pub(super) files: FileNumbers,
+    pub(super) files: BTreeSet<FileNumber>,
 }
 
 pub(super) struct Target {
@@ -87,22 +90,30 @@ impl Target {
         let codecs = CodecChain::from_metadata(&codecs).map_err(|error| Error::io("make a codec", error))?;
         let array = Array { chunks: chunking.file.clone(), ..array.clone() };
 
-        let (mut origins, mut longest_message, counts) = (HashMap::default(), 0, array.chunk_counts());
+        let (mut slabs, mut longest_message, counts) = (HashMap::default(), 0, array.chunk_counts());
         if let Some(variable) = array.variable() {
             reader.visit_placed(variable, &mut |position, copies| {
                 let Some((part, row)) = copies.first() else { return Ok(()) };
-                let slab =
+                let number =
                     ravel(position.iter().zip(&chunking.file).map(|(index, length)| index / length), &counts);
-                origins.entry(slab).or_insert((*part, row.file, row.extent.own.start));
+                let origin = (*part, row.file, row.extent.own.start);
+                let slab = slabs.entry(number).or_insert(Slab {
+                    position: number,
+                    origin,
+                    sources: SmallVec::new(),
+                });
+                let file = (*part as u32, row.file);
+                if slab.sources.last() != Some(&file) {
+                    slab.sources.push(file);
+                }
                 longest_message = longest_message.max(row.length() as usize);
                 inputs.hasher.update(bytemuck::cast_slice(position));
                 inputs.hasher.update(&row.fingerprint.to_le_bytes());
-                inputs.files.insert((*part, row.file));
+                inputs.files.insert(file);
                 Ok(())
             })?;
         }
-        let mut slabs: Vec<_> =
-            origins.into_iter().map(|(position, origin)| Slab { position, origin }).collect();
+        let mut slabs: Vec<_> = slabs.into_values().collect();
         slabs.sort_unstable_by_key(|slab| slab.position);
         Ok(Self { array, chunking, metadata, slabs, first_file: 0, longest_message, codecs })
     }
@@ -132,7 +143,8 @@ impl Target {
         }
         let (data_type, fill_value) = self.element_type();
         let options = CodecOptions::default().with_concurrent_target(threads);
-        let encoded = self.codecs.encode(elements.into(), &self.file_shape(), &data_type, &fill_value, &options);
+        let encoded =
+            self.codecs.encode(elements.into(), &self.file_shape(), &data_type, &fill_value, &options);
         encoded.map_err(|error| Error::io("encode a chunk", error))
     }
 

@@ -137,7 +137,8 @@ impl<'a> TaskInput<'a> {
                 return None;
             }
             placement.picked_rows = self.upload_words(rows.indices().map(|row| row as u32));
-            placement.picked_columns = self.upload_words(columns.indices().map(|at| order.unrolled(at) as u32));
+            placement.picked_columns =
+                self.upload_words(columns.indices().map(|at| order.unrolled(at) as u32));
             placement.outputs = outputs as u32;
         }
         self.task.placement = placement;

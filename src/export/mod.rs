@@ -110,7 +110,12 @@ pub trait Icechunk: Sync {
     /// Whether a repository whose last version is an export is at `output`. Fails if the library is absent.
     fn is_export(&self, output: &Path) -> Result<bool>;
     /// Makes a repository or adds a version to one, and gives the URL prefixes of its containers.
-    fn write(&self, references: &References<'_>, repository: &Path, options: &ExportOptions) -> Result<Vec<String>>;
+    fn write(
+        &self,
+        references: &References<'_>,
+        repository: &Path,
+        options: &ExportOptions,
+    ) -> Result<Vec<String>>;
 }
 
 /// What [`write`] uses for [`Format::Icechunk`].

@@ -9,11 +9,11 @@ use super::ExportOptions;
 use super::paths::Rewriter;
 use super::spool::{SPOOLED, Span, Spool};
 use super::table::{ChunkTable, TableBuilder};
+use crate::Result;
 use crate::dataset::{Array, CodecConfig, DataType, Dataset, ScanningMode, unravel};
 use crate::options::FloatType;
 use crate::parallel::Monitor;
 use crate::read::Reader;
-use crate::Result;
 
 const REFERENCES_A_TICK: u64 = 1 << 14;
 
@@ -53,7 +53,8 @@ impl<'a> References<'a> {
     ) -> Result<Self> {
         let rewriter = Rewriter::new(&options.rewrite_prefix, reader.index().storage())?;
         let spool = Spool::new(scratch);
-        let table = TableBuilder { reader, spool: &spool, monitor, check: !options.no_check }.run(rewriter)?;
+        let table =
+            TableBuilder { reader, spool: &spool, monitor, check: !options.no_check }.run(rewriter)?;
         Ok(Self { reader, monitor, spool, table, tally: Default::default() })
     }
 

@@ -66,8 +66,7 @@ impl Spool {
     /// Appends entries as a run for [`Self::merge`].
     pub(super) fn append_run(&self, entries: &mut [Entry]) -> Result<Range<u64>> {
         entries.sort_by_key(|entry| entry.position);
-        let words =
-            |&Entry { position, span }: &Entry| [position, span.file, span.offset, span.length];
+        let words = |&Entry { position, span }: &Entry| [position, span.file, span.offset, span.length];
         self.append(bytemuck::cast_slice(&entries.iter().map(words).collect::<Vec<Words>>()))
     }
 

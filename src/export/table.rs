@@ -15,7 +15,7 @@ use crate::index::{FieldRef, FileRecord, Index, Row};
 use crate::message::Extent;
 use crate::parallel::{self, Monitor};
 use crate::read::Reader;
-use crate::source::Compression;
+use crate::source::{Compression, is_lent};
 
 /// A range is short if it has at most this many times the bytes that its field needs.
 const MAX_OVERREAD: u64 = 4;
@@ -96,8 +96,10 @@ impl TableBuilder<'_> {
         let mut example = None;
         for part in 0..self.reader.index().snapshot().parts.len() {
             for (number, location) in self.serve_part(part, &used, &mut table)? {
-                example.get_or_insert_with(|| location.clone());
-                table.paths.insert(number, rewriter.apply(location)?);
+                if !is_lent(&location) {
+                    example.get_or_insert_with(|| location.clone());
+                    table.paths.insert(number, rewriter.apply(location)?);
+                }
             }
         }
         rewriter.finish(&example.unwrap_or_default())?;
@@ -132,17 +134,25 @@ impl TableBuilder<'_> {
     }
 
     /// Checks the used files of one part, and finds or stores their fields' chunks. Gives where each file is.
-    fn serve_part(&self, part: usize, used: &UsedFiles, table: &mut ChunkTable) -> Result<Vec<(u64, String)>> {
+    fn serve_part(
+        &self,
+        part: usize,
+        used: &UsedFiles,
+        table: &mut ChunkTable,
+    ) -> Result<Vec<(u64, String)>> {
         let index = self.reader.index();
         let files = index.files(part)?;
         let numbered = (0..).zip(files.iter()).map(|(at, file)| (file_number(part, at), file));
         let files: Vec<_> = numbered.filter(|(number, _)| used.contains_key(number)).collect();
         let workers = index.workers(files.iter().map(|(_, file)| &***file));
         let progress = (self.monitor, "Checking files");
-        let mut jobs = parallel::map(&files, workers, progress, |(number, file), _| self.find(*number, file))?;
+        let mut jobs =
+            parallel::map(&files, workers, progress, |(number, file), _| self.find(*number, file))?;
 
-        let needs_rows =
-            |job: &FileJob<'_>| used[&job.number] || !job.is_trusted || job.file.compression != Compression::None;
+        let needs_rows = |job: &FileJob<'_>| {
+            let is_plain = job.file.compression == Compression::None && !is_lent(&job.location);
+            used[&job.number] || !job.is_trusted || !is_plain
+        };
         let mut rows = Vec::new();
         if jobs.iter().any(needs_rows) {
             let mut batch = index.load_part(part)?;
@@ -153,7 +163,9 @@ impl TableBuilder<'_> {
             let rows_before = |number| rows.partition_point(|row| file_number(part, row.file) < number);
             job.rows = &rows[rows_before(job.number)..rows_before(job.number + 1)];
         }
-        parallel::for_each(jobs.iter_mut(), workers, progress, |job, fetcher, _| job.inspect(self.reader, fetcher))?;
+        parallel::for_each(jobs.iter_mut(), workers, progress, |job, fetcher, _| {
+            job.inspect(self.reader, fetcher)
+        })?;
         for job in &mut jobs {
             job.refer(index, table);
         }
@@ -171,7 +183,9 @@ impl TableBuilder<'_> {
             for (row, place) in &job.to_store {
                 table.stored += 1;
                 table.stored_bytes += place.end - place.start;
-                table.substitutes.insert((job.number, row.extent.own.start), Span::new(SPOOLED, place.clone()));
+                table
+                    .substitutes
+                    .insert((job.number, row.extent.own.start), Span::new(SPOOLED, place.clone()));
             }
         }
         Ok(jobs.into_iter().map(|job| (job.number, job.location)).collect())
@@ -213,15 +227,16 @@ impl FileJob<'_> {
     fn inspect(&mut self, reader: &Reader, fetcher: &mut Fetcher) -> Result<()> {
         let index = reader.index();
         for row in self.rows {
-            let lacks_grid = self.file.compression == Compression::None
+            let lacks_grid = self.file.compression.is_plain_at(row.extent.own.start)
                 && row.extent.shared.as_ref().is_some_and(|shared| !shared.grid.is_empty());
             if lacks_grid || !self.is_trusted {
                 parallel::check_stop()?;
                 let field = FieldRef { file: Arc::clone(&self.file), row: row.clone() };
                 let (_, grid) = kind_of(index, row.slot);
                 let facing = reader.dataset().grids().get(&grid).and_then(Grid::direction);
-                let mode = fetcher
-                    .with_headers(index, &field, false, |headers, _| Ok(ScanningMode::within(headers, facing)))?;
+                let mode = fetcher.with_headers(index, &field, false, |headers, _| {
+                    Ok(ScanningMode::within(headers, facing))
+                })?;
                 self.modes.extend(mode.filter(|_| lacks_grid).map(|mode| (row.extent.own.start, mode)));
             }
         }
@@ -232,18 +247,25 @@ impl FileJob<'_> {
     fn refer(&mut self, index: &Index, table: &mut ChunkTable) {
         for row in self.rows {
             let own = &row.extent.own;
-            let range = if self.file.compression == Compression::None {
-                let is_configured = self.modes.get(&own.start).is_some_and(|mode| {
-                    table.modes.entry(kind_of(index, row.slot)).or_insert(*mode) == mode
-                });
+            let range = if is_lent(&self.location) {
+                None
+            } else if self.file.compression.is_plain_at(own.start) {
+                let is_configured = self
+                    .modes
+                    .get(&own.start)
+                    .is_some_and(|mode| table.modes.entry(kind_of(index, row.slot)).or_insert(*mode) == mode);
                 short_range(&row.extent, is_configured)
-            } else {
+            } else if matches!(self.file.compression, Compression::Whole(_)) {
                 (self.file.found == 1 && self.file.problems.is_empty()).then_some(0..self.file.size)
+            } else {
+                self.file.compression.inner_chunk_at(own.start)
             };
             match range {
                 None => self.to_store.push((row, 0..0)),
                 Some(range) if range == *own => {}
-                Some(range) => drop(table.substitutes.insert((self.number, own.start), Span::new(self.number, range))),
+                Some(range) => {
+                    drop(table.substitutes.insert((self.number, own.start), Span::new(self.number, range)))
+                }
             }
         }
     }

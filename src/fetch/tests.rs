@@ -147,7 +147,8 @@ fn a_remote_row_of_one_width_comes_in_the_same_round_as_its_headers() {
 
 #[test]
 fn a_file_is_unchanged_only_if_a_validator_shows_it() {
-    let record = |validator: &str| FileRecord { size: 9, validator: validator.into(), ..FileRecord::default() };
+    let record =
+        |validator: &str| FileRecord { size: 9, validator: validator.into(), ..FileRecord::default() };
     assert_eq!(FileState::of(&record("a"), 9, "a"), FileState::Unchanged);
     assert_eq!(FileState::of(&record("a"), 9, "b"), FileState::Touched);
     assert_eq!(FileState::of(&record(""), 9, ""), FileState::Touched);

@@ -113,7 +113,12 @@ impl Icechunk for IcechunkPackage {
         with_icechunk(|module| module.call_method1("is_export", (output,))?.extract())
     }
 
-    fn write(&self, references: &References<'_>, repository: &Path, options: &ExportOptions) -> Result<Vec<String>> {
+    fn write(
+        &self,
+        references: &References<'_>,
+        repository: &Path,
+        options: &ExportOptions,
+    ) -> Result<Vec<String>> {
         // A file that is still to be copied to its new prefix will be newer than the export.
         let is_guarded = options.rewrite_prefix.is_empty();
         let root = references.dataset().metadata().to_string();
