@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 from gribzarr._core import Reader, check_device
-from gribzarr._options import Location, Locations, plain
+from gribzarr._options import Locations, plain
 from gribzarr.errors import GribzarrWarning
 
 PROTOCOL = "gribzarr://"
@@ -24,7 +24,6 @@ class Opened:
     _device: str | None = None
 
 
-__all__ = ["Location"]
 Collection: TypeAlias = Locations | Opened
 
 
@@ -36,12 +35,6 @@ def locations(sources: Locations) -> list[str]:
         if not isinstance(item, str | os.PathLike):
             raise TypeError(f"a source is a path, glob or URL, not {type(item).__name__}")
     return [os.fsdecode(item).removeprefix(PROTOCOL) for item in items]
-
-
-def options_json(options: Mapping[str, Any]) -> str:
-    import json
-
-    return json.dumps(plain(options))
 
 
 def warn_of_problems(reader: Reader) -> None:

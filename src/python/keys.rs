@@ -6,7 +6,7 @@ use super::arrays::with_bytes;
 use super::errors::Watch;
 use super::options::Keywords;
 use super::reader::Reader;
-use crate::extract::{Output, Survey};
+use crate::extract::{Destination, Inspection};
 use crate::inventory::{Filter, header_keys};
 use crate::message;
 use crate::python::errors::Raises;
@@ -27,8 +27,8 @@ fn field_keys(py: Python<'_>, reader: &Reader, names: Vec<String>, options: Keyw
     let filter = Filter::new(&options.0.filters)?;
     Watch::run(py, true, |watch| {
         let mut rows = Vec::new();
-        let survey = Survey { keys: Some(&names), statistics: false };
-        survey.run(
+        let inspection = Inspection { keys: Some(&names), statistics: false };
+        inspection.run(
             &reader.inner,
             &filter,
             watch,
@@ -46,7 +46,7 @@ fn field_keys(py: Python<'_>, reader: &Reader, names: Vec<String>, options: Keyw
 #[pyfunction]
 fn extract(py: Python<'_>, reader: &Reader, path: &str, overwrite: bool) -> Raises<u64> {
     Watch::run(py, true, |watch| {
-        Ok(crate::extract::extract(&reader.inner, Output::File { path, overwrite }, watch)?.fields)
+        Ok(crate::extract::extract(&reader.inner, Destination::File { path, overwrite }, watch)?.fields)
     })
 }
 
