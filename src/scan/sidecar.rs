@@ -28,7 +28,11 @@ const NAMES: [&[Rename]; 2] = [
         |path| format!("{}.idx", stem(path)),
     ],
 ];
-/// Each round of requests passes at least one bitmap or field of every message.
+/// Under a rate limit a file arrives in long blocks, of which few are kept. So all the headers of a few
+/// messages are taken before the next, or each round would download the file again.
+const BATCH_UNDER_RATE_LIMIT: usize = 16;
+/// Headers that lie behind a bitmap or an earlier field take another round of requests. Past this many
+/// rounds, the scan fetches the rest one by one.
 const MAX_ROUNDS: usize = 16;
 /// The most padding and bulletin header that may lie between listed messages.
 const MAX_GAP: u64 = 512;
@@ -47,7 +51,7 @@ struct Listed {
     wanted: bool,
 }
 
-/// What lets a reader see that no line is missing.
+/// What a line gives besides an offset, by which a missing line is noticed.
 #[derive(Debug, PartialEq, Eq)]
 enum Claim {
     Number(usize),
@@ -108,17 +112,19 @@ pub fn scan_with_sidecar(
 ) -> Result<()> {
     if source.medium() == Medium::Network && may_have_several_messages(source)? {
         for names in NAMES {
-            let sidecars = storage.neighbours(source, names)?;
+            let sidecars = storage.remote().neighbours(source, names)?;
             let mut listings = sidecars.iter().map(|sidecar| parse(sidecar, source.size(), may_want));
             if let Some(listed) = listings.find(|listed| !listed.is_empty()) {
-                return scan_listed(source, &listed, may_describe, visit);
+                let is_limited = storage.remote().is_rate_limited(source);
+                let batch = if is_limited { BATCH_UNDER_RATE_LIMIT } else { listed.len() };
+                return scan_listed(source, &listed, batch, may_describe, visit);
             }
         }
     }
     scan(source, visit)
 }
 
-/// Judges by the first page, which a remote source holds already.
+/// Whether the first message ends before the file does. This costs no request beyond the scan's first.
 fn may_have_several_messages(source: &dyn Source) -> Result<bool> {
     let mut window = Window::new(source);
     let page = window.bytes(0..MAX_GAP)?;
@@ -127,9 +133,11 @@ fn may_have_several_messages(source: &dyn Source) -> Result<bool> {
     Ok(first.map_or(true, |walk| walk.message_end() + MAX_GAP < source.size()))
 }
 
+/// Fetches the headers of `batch` messages at a time, and then scans them.
 fn scan_listed(
     source: &dyn Source,
     listed: &[Listed],
+    batch: usize,
     may_describe: &MayDescribe<'_>,
     visit: &mut dyn FnMut(Found<'_>) -> Result<()>,
 ) -> Result<()> {
@@ -138,7 +146,7 @@ fn scan_listed(
         // The first and last messages show whether the sidecar is this file's, and all of it.
         let chosen: Vec<usize> =
             (0..listed.len()).filter(|&at| listed[at].wanted || at == 0 || at + 1 == listed.len()).collect();
-        prefetch(source, listed, &chosen, &mut hints)?;
+        chosen.chunks(batch).try_for_each(|some| prefetch(source, listed, some, &mut hints))?;
         let mut reader = Reader::new(source, hints);
         if agrees(&mut reader, listed, &chosen, may_describe)? {
             for (message, number) in listed.iter().zip(1..).filter(|(message, _)| message.wanted) {
@@ -152,7 +160,8 @@ fn scan_listed(
     }
     // Short messages are quicker to read through than to ask for one by one.
     if source.size() / listed.len() as u64 >= SHORT_ON_NETWORK {
-        prefetch(source, listed, &(0..listed.len()).collect::<Vec<_>>(), &mut hints)?;
+        let all: Vec<usize> = (0..listed.len()).collect();
+        all.chunks(batch).try_for_each(|some| prefetch(source, listed, some, &mut hints))?;
     }
     scan_with_hints(source, hints, visit)
 }

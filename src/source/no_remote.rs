@@ -9,7 +9,7 @@ use bytes::Bytes;
 use super::{Access, Entry, Folder, Source};
 use crate::{Error, Result};
 
-pub(super) struct Remote;
+pub(crate) struct Remote;
 
 fn unavailable<T>() -> Result<T> {
     Err(Error::unsupported("this build cannot read URLs; enable the `remote` feature"))
@@ -28,7 +28,7 @@ impl Remote {
         unavailable()
     }
 
-    pub(super) fn hides_choice(&self, _: &str) -> bool {
+    pub(crate) fn hides_choice(&self, _: &str) -> bool {
         false
     }
 
@@ -48,7 +48,14 @@ impl Remote {
         unavailable()
     }
 
-    pub(super) fn neighbours(&self, _: &dyn Source, _: &[fn(&str) -> String]) -> Result<Vec<Bytes>> {
+    #[allow(dead_code)]
+    pub(crate) fn disconnect(&self) {}
+
+    pub(crate) fn is_rate_limited(&self, _: &dyn Source) -> bool {
+        false
+    }
+
+    pub(crate) fn neighbours(&self, _: &dyn Source, _: &[fn(&str) -> String]) -> Result<Vec<Bytes>> {
         unavailable()
     }
 }

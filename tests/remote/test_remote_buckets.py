@@ -3,7 +3,6 @@
 import base64
 import concurrent.futures
 import email.utils
-import os
 import pickle
 import urllib.parse
 import uuid
@@ -19,12 +18,6 @@ from gribzarr.errors import BadIndexError, DeniedError, NotFoundError, SourceCha
 
 def load(source, **options):
     return xr.open_dataset(source, engine="gribzarr", **options).load()
-
-
-@pytest.fixture(autouse=True)
-def no_real_credentials(monkeypatch):
-    for name in [name for name in os.environ if name.startswith(("AWS_", "AZURE_", "GOOGLE_"))]:
-        monkeypatch.delenv(name)
 
 
 @pytest.fixture(scope="module")

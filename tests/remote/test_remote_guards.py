@@ -239,7 +239,8 @@ def test_a_bucket_is_followed_to_its_region(server):
 def test_any_answer_for_what_is_absent_means_no_index_and_no_sidecar(server, tmp_path, answer):
     (tmp_path / "data/a.grib2").rename(tmp_path / "data/gfs.f000")
     server.tamper = lambda request: request.status == 404 and answer(request)
-    check(xr.open_dataset(f"{server.url}/data/gfs.f000", engine="gribzarr").t)
+    options = {"max_retries": 1}
+    check(xr.open_dataset(f"{server.url}/data/gfs.f000", engine="gribzarr", storage_options=options).t)
     assert len(server.requests_for("gribzarr.json")) == 1
 
 

@@ -7,11 +7,14 @@ import logging
 import pathlib
 import re
 import socket
+import ssl
 import struct
 import threading
 import time
 import urllib.parse
 from dataclasses import dataclass, field
+
+_used_ports = set()
 
 
 @dataclass
@@ -32,6 +35,8 @@ class Request:
     reset_after: int | None = None
     #: Go silent after this many bytes of the body; -1 never replies.
     stall_after: int | None = None
+    #: How many requests were in flight when it arrived, itself included.
+    crowd: int = 1
 
     def send_part(self, start, stop, size=None):
         self.status, self.start, self.stop = 206, start, stop
@@ -54,16 +59,23 @@ class RangeServer(http.server.ThreadingHTTPServer):
 
     `delay` seconds are added to each request. `tamper(request)` may change each reply.
     `validators` names the headers that tell a file's version, and `preconditions` says whether
-    `If-Match` and `If-Unmodified-Since` are obeyed.
+    `If-Match` and `If-Unmodified-Since` are obeyed. With `tls`, an `ssl.SSLContext`, it speaks HTTPS.
     """
 
     request_queue_size = 1024
 
-    def __init__(self, folder, delay=0.0, tamper=None):
+    def __init__(self, folder, delay=0.0, tamper=None, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
+        # gribzarr remembers how a host has behaved, so no two servers of a process may share a port.
+        while self.server_port in _used_ports:
+            self.socket.close()
+            super().__init__(("127.0.0.1", 0), _Handler)
+        _used_ports.add(self.server_port)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         self.folder, self.delay, self.tamper = pathlib.Path(folder), delay, tamper
         self.validators, self.preconditions = ("ETag", "Last-Modified"), True
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.lock, self.closing = threading.Lock(), threading.Event()
         self.in_flight = 0
         self.reset_counters()
@@ -123,17 +135,20 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     def handle(self):
         with self.server.lock:
             self.server.connections += 1
-        with contextlib.suppress(ConnectionError):
+        with contextlib.suppress(ConnectionError, ssl.SSLError):
             super().handle()
 
     def do_GET(self):
         server = self.server
-        path, _, query = self.path.partition("?")
+        path, _, query = self.path.removeprefix(server.url).partition("?")
         headers = {name.lower(): value for name, value in self.headers.items()}
+        # A form in the body counts as part of the query.
+        query += self.rfile.read(int(headers.get("content-length", 0))).decode(errors="replace")
         request = Request(urllib.parse.unquote(path), query, headers)
         with server.lock:
             server.requests.append(request)
             server.in_flight += 1
+            request.crowd = server.in_flight
             server.most_in_flight = max(server.most_in_flight, server.in_flight)
         time.sleep(server.delay)
         with server.lock:
@@ -144,6 +159,12 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         self.reply(request)
 
     def do_HEAD(self):
+        self.do_GET()
+
+    def do_PUT(self):
+        self.do_GET()
+
+    def do_POST(self):
         self.do_GET()
 
     def reply(self, request):

@@ -5,32 +5,9 @@ use base64::prelude::BASE64_STANDARD;
 use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
+use super::query;
 use crate::source::location::{self, join, split_root};
 use crate::{Error, Result};
-
-/// Query parameters that choose a file, by their names' starts, in lower case.
-const CHOOSING: [&str; 13] = [
-    "file",
-    "name",
-    "dir",
-    "path",
-    "var_",
-    "lev_",
-    "all_",
-    "subregion",
-    "versionid",
-    "generation",
-    "snapshot",
-    "inline",
-    "download",
-];
-/// Parts of the names of query parameters that grant access.
-const GRANTING: [&str; 15] = [
-    "sig", "token", "key", "secret", "auth", "pass", "pwd", "cred", "session", "jwt", "code", "ticket",
-    "hmac", "access", "appid",
-];
-/// A longer value of an unknown parameter is taken for a secret.
-const LONGEST_PLAIN_VALUE: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Service {
@@ -62,8 +39,32 @@ pub(super) fn basic_login(user: &[u8], password: &[u8]) -> String {
 }
 
 impl Address {
-    /// Errors do not quote `url`, which may hold credentials.
-    pub(super) fn parse(url: &str) -> Result<(Self, Secrets)> {
+    /// Splits a URL that the user typed. `declared` names the parameters that the user calls public.
+    pub(super) fn typed(url: &str, declared: &[String]) -> Result<(Self, Secrets)> {
+        let (mut address, login) = Self::parse(url)?;
+        let (path, whole) = address.location.split_once('?').unwrap_or((&address.location, ""));
+        if address.service != Service::Web {
+            // In a bucket, a question mark is a wildcard, unless a parameter follows.
+            let name = whole.split_once('=').map(|(name, _)| name);
+            if name.is_some_and(|name| !name.contains(['/', '.', '*'])) {
+                let cause = "a bucket's URL takes no query; give credentials in storage_options, or use the signed https:// URL";
+                return Err(Error::usage(cause).in_file(path));
+            }
+            return Ok((address, Secrets::default()));
+        }
+        let public = query::public_part(whole, declared);
+        let query = (public != whole).then(|| whole.to_owned());
+        address.location = if public.is_empty() { path.to_owned() } else { format!("{path}?{public}") };
+        Ok((address, Secrets { login, query }))
+    }
+
+    /// A location from [`Self::typed`] or an index. Its query stays, whatever rule it was stored under.
+    pub(super) fn stored(location: &str) -> Result<Self> {
+        Ok(Self::parse(location)?.0)
+    }
+
+    /// The address, and the login that was in it. Errors do not quote `url`, which may hold credentials.
+    fn parse(url: &str) -> Result<(Self, Option<String>)> {
         let scheme = location::scheme(url).unwrap_or_default().to_ascii_lowercase();
         let (service, canonical) = match scheme.as_str() {
             "http" | "https" => return Self::parse_web(url),
@@ -88,21 +89,16 @@ impl Address {
             return Err(Error::usage(cause));
         }
         let location = format!("{canonical}://{bucket}{}", key.trim_end_matches('/'));
-        Ok((Self { service, location }, Secrets::default()))
+        Ok((Self { service, location }, None))
     }
 
-    fn parse_web(url: &str) -> Result<(Self, Secrets)> {
+    fn parse_web(url: &str) -> Result<(Self, Option<String>)> {
         let url = Url::parse(url).map_err(|error| Error::usage(format!("a URL is malformed: {error}")))?;
         let decode = |text| percent_decode_str(text).collect::<Vec<u8>>();
         let login = (!url.username().is_empty() || url.password().is_some())
             .then(|| basic_login(&decode(url.username()), &decode(url.password().unwrap_or_default())));
-        let mut location = format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPath]);
-        let public = public_parameters(url.query().unwrap_or_default());
-        if !public.is_empty() {
-            location = format!("{location}?{public}");
-        }
-        let query = url.query().filter(|query| *query != public).map(str::to_owned);
-        Ok((Self { service: Service::Web, location }, Secrets { login, query }))
+        let location = format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterQuery]);
+        Ok((Self { service: Service::Web, location }, login))
     }
 
     /// The scheme and the host or bucket: what credentials belong to.
@@ -130,32 +126,4 @@ impl Address {
     pub(super) fn child(&self, name: &str) -> Self {
         self.with_path(|path| join(path, name))
     }
-}
-
-fn grants(name: &str) -> bool {
-    GRANTING.iter().any(|part| name.contains(part))
-}
-
-/// Whether a parameter that is not stored may choose the file, being no credential and no part of a signature.
-pub(super) fn hides_choice(query: &str) -> bool {
-    let (query, public) = (query.to_ascii_lowercase(), public_parameters(query).to_ascii_lowercase());
-    let hidden = query.split('&').filter(|parameter| !public.split('&').any(|kept| kept == *parameter));
-    let mut names = hidden.map(|parameter| parameter.split('=').next().unwrap_or_default());
-    !names.clone().any(|name| name.contains("sig")) && !names.all(grants)
-}
-
-/// The parameters of `query` that are safe to store.
-fn public_parameters(query: &str) -> String {
-    let split = |parameter: &str| {
-        let (name, value) = parameter.split_once('=').unwrap_or((parameter, parameter));
-        (name.to_ascii_lowercase(), value.len())
-    };
-    // The short parameters beside a signature, such as its expiry, belong to it.
-    let is_signed = query.split('&').any(|parameter| grants(&split(parameter).0));
-    let is_public = |parameter: &&str| {
-        let (name, length) = split(parameter);
-        let chooses = CHOOSING.iter().any(|start| name.starts_with(start));
-        !grants(&name) && (chooses || (!is_signed && length <= LONGEST_PLAIN_VALUE))
-    };
-    query.split('&').filter(is_public).collect::<Vec<_>>().join("&")
 }

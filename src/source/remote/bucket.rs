@@ -1,6 +1,7 @@
-//! Requests to S3, Google Cloud Storage and Azure, through `object_store`, which retries them.
+//! Requests to S3, Google Cloud Storage and Azure, through `object_store`.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
@@ -9,29 +10,44 @@ use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
 };
 use object_store::path::Path;
-use object_store::{ClientOptions, GetOptions, ObjectMeta, RetryConfig, RetryError};
+use object_store::{ClientOptions, GetOptions, ObjectMeta, ObjectStoreExt, RetryError};
+use reqwest::header::HeaderMap;
 
-use super::address::Address;
-use super::credentials::{Settings, Store};
-use super::network::{self, Failure, Reply, root_cause};
-use super::options::{Connections, Options};
+use super::address::{Address, Service};
+use super::failure::{Failure, Retries, Setback, root_cause};
+use super::host::{Host, Turn};
+use super::network::{self, Reply};
+use super::options::{Connections, Limits, Options, RetryOptions};
+use super::settings::{Client, Identity, Settings, Store};
 use crate::source::lock;
 
+/// S3's codes for credentials that are bad, which come with status 400.
+const BAD_CREDENTIALS: [&str; 4] =
+    ["ExpiredToken", "InvalidToken", "TokenRefreshRequired", "AuthorizationHeaderMalformed"];
+
 pub(super) struct Bucket {
-    address: Address,
-    settings: Arc<Settings>,
-    retry: RetryConfig,
+    pub(super) settings: Arc<Settings>,
+    pub(super) host: Arc<Host>,
+    limits: Limits,
+    retries: RetryOptions,
     transport: Transport,
-    store: Mutex<Option<Regional>>,
+    /// At most one for each identity.
+    clients: Mutex<Vec<RegionalClient>>,
+    /// Which of the settings' identities last had a request granted.
+    granted: AtomicUsize,
 }
 
-/// A client, and the region that it was made for.
-type Regional = (Arc<dyn Store>, Option<String>);
+struct RegionalClient {
+    identity: Identity,
+    region: Option<String>,
+    client: Arc<Client>,
+}
 
 /// Sends `object_store`'s requests over the shared connections, and notes where S3 says a bucket is.
 #[derive(Clone)]
 struct Transport {
     connections: Connections,
+    headers: HeaderMap,
     region: Arc<Mutex<Option<String>>>,
 }
 
@@ -49,63 +65,67 @@ impl HttpConnector for Transport {
 
 #[async_trait]
 impl HttpService for Transport {
-    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let client = network::client(&self.connections, request.uri().scheme_str() == Some("https"));
-        let refuse =
-            |failure| HttpError::new_boxed(HttpErrorKind::InvalidRequest, format!("{failure:?}").into());
-        let response = client.map_err(refuse)?.call(request).await?;
+    async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let fail = |failure| HttpError::new(HttpErrorKind::Unknown, failure);
+        request.headers_mut().extend(self.headers.clone());
+        let client = network::client(&self.connections, request.uri().scheme_str().unwrap_or_default());
+        let response = client.map_err(fail)?.call(request).await?;
         let region = response.headers().get("x-amz-bucket-region").and_then(|region| region.to_str().ok());
         // The region becomes part of a host name.
         let is_name = |region: &&str| region.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-        if let Some(region) =
-            region.filter(is_name).filter(|_| matches!(response.status().as_u16(), 301 | 307 | 400))
-        {
+        if let Some(region) = region.filter(|region| !region.is_empty()).filter(is_name) {
             *lock(&self.region) = Some(region.to_owned());
         }
-        Ok(response)
+        // `object_store`'s own error would lose the `Retry-After` header.
+        Failure::of_busy_server(response.status(), response.headers())
+            .map_or(Ok(response), |busy| Err(fail(busy)))
     }
 }
 
 impl Bucket {
-    pub(super) fn new(address: &Address, options: &Options, trusted: bool) -> Self {
-        let retry_timeout = options.connections.timeout * 3 / 2;
-        Self {
-            address: address.clone(),
-            settings: Arc::new(Settings::new(address.service, options, trusted)),
-            retry: RetryConfig {
-                max_retries: options.max_retries as usize,
-                retry_timeout,
-                ..RetryConfig::default()
+    pub(super) fn new(address: &Address, options: &Options, trusted: bool) -> Result<Self, Failure> {
+        let settings = Arc::new(Settings::new(address, options, trusted)?);
+        let headers = if trusted { options.bucket_headers.clone() } else { HeaderMap::new() };
+        Ok(Self {
+            host: network::host(settings.host()),
+            limits: options.limits,
+            retries: options.retries,
+            transport: Transport {
+                connections: settings.connections.clone(),
+                headers,
+                region: Arc::default(),
             },
-            transport: Transport { connections: options.connections.clone(), region: Arc::default() },
-            store: Mutex::default(),
+            settings,
+            clients: Mutex::default(),
+            granted: AtomicUsize::new(0),
+        })
+    }
+
+    /// The region that S3 has named in a reply.
+    pub(super) fn named_region(&self) -> Option<String> {
+        lock(&self.transport.region).clone()
+    }
+
+    /// Has S3 name the region, if it has not yet. It does so even when it refuses the request.
+    pub(super) async fn ask_for_region(&self) -> Result<(), Failure> {
+        if self.named_region().is_some() {
+            return Ok(());
+        }
+        match self.call(async |store| store.head(&Path::default()).await).await {
+            Err(failure @ Failure::Transient(..)) => Err(failure),
+            _ => Ok(()),
         }
     }
 
-    fn store(&self) -> Result<Regional, Failure> {
-        let (mut store, region) = (lock(&self.store), lock(&self.transport.region).clone());
-        if let Some(current) = store.as_ref().filter(|(_, made_for)| *made_for == region) {
-            return Ok(current.clone());
-        }
-        let built =
-            self.settings.build(&self.address, region.as_deref(), self.retry.clone(), self.transport.clone());
-        let built = built.map_err(|error| Failure::Fatal(self.settings.redact(&error.to_string())))?;
-        Ok(store.insert((built, region)).clone())
-    }
-
-    /// Makes a request, and makes it again if it went to the wrong region.
+    /// Makes a request, with retries.
     pub(super) async fn call<T>(
         &self,
         request: impl AsyncFn(&dyn Store) -> object_store::Result<T>,
     ) -> Result<T, Failure> {
-        let (store, region) = self.store()?;
-        let mut outcome = request(&*store).await;
-        if outcome.is_err() && *lock(&self.transport.region) != region {
-            outcome = request(&*self.store()?.0).await;
-        }
-        outcome.map_err(|error| failure(&error, &self.settings))
+        Retries::new(self.retries).repeat(async || Ok(self.call_once(&request).await?.0)).await
     }
 
+    /// Asks for a range once, since the caller knows where to resume.
     pub(super) async fn get(
         &self,
         key: &Path,
@@ -114,12 +134,109 @@ impl Bucket {
     ) -> Result<Reply, Failure> {
         let if_match = (!validator.is_empty()).then(|| validator.to_owned());
         let options = GetOptions { if_match, range: Some(range.clone().into()), ..GetOptions::default() };
-        let result = self.call(async |store| store.get_opts(key, options.clone()).await).await?;
-        let (start, size, validator) =
-            (Some(result.range.start), Some(result.meta.size), validator_of(&result.meta));
+        let (result, turn) =
+            self.call_once(&async |store| store.get_opts(key, options.clone()).await).await?;
         let settings = Arc::clone(&self.settings);
-        let body = result.into_stream().map_err(move |error| failure(&error, &settings)).boxed();
-        Ok(Reply { start, size, validator, body })
+        Ok(Reply {
+            start: Some(result.range.start),
+            size: Some(result.meta.size),
+            validator: validator_of(&result.meta),
+            generation: result.meta.version.clone(),
+            body: result.into_stream().map_err(move |error| failure(&error, &settings)).boxed(),
+            turn: Some(turn),
+        })
+    }
+
+    /// Makes a request under the identity that last worked, and if that is refused, under the other.
+    async fn call_once<T>(
+        &self,
+        request: &impl AsyncFn(&dyn Store) -> object_store::Result<T>,
+    ) -> Result<(T, Turn), Failure> {
+        let (identities, first) = (self.settings.identities, self.granted.load(Relaxed));
+        let is_refusal = |failure: &Failure| {
+            matches!(failure, Failure::Refused(_) | Failure::Transient(Setback::NoCredentials, _))
+        };
+        let refusal = match self.call_as(identities[first], request).await {
+            Err(failure) if is_refusal(&failure) && identities.len() > 1 => failure,
+            outcome => return outcome,
+        };
+        let second = 1 - first;
+        match self.call_as(identities[second], request).await {
+            Ok(granted) => {
+                self.granted.store(second, Relaxed);
+                Ok(granted)
+            }
+            // Of two refusals, that of the credentials says more.
+            Err(failure @ Failure::Refused(_)) if identities[second] == Identity::Signed => Err(failure),
+            Err(Failure::Refused(_) | Failure::Fatal(_) | Failure::Transient(Setback::NoCredentials, _)) => {
+                Err(refusal)
+            }
+            // Azure tells a stranger that a private blob is absent.
+            Err(Failure::Absent) if self.settings.address.service == Service::Azure => Err(refusal),
+            Err(failure) => Err(failure),
+        }
+    }
+
+    /// Makes a request, and makes it again if it went to the wrong region.
+    async fn call_as<T>(
+        &self,
+        identity: Identity,
+        request: &impl AsyncFn(&dyn Store) -> object_store::Result<T>,
+    ) -> Result<(T, Turn), Failure> {
+        let send = async |region| {
+            let client = self.client(identity, region).await?;
+            let turn = self.host.turn(&self.limits, self.retries.timeout).await?;
+            let outcome =
+                request(client.store()).await.map_err(|error| match failure(&error, &self.settings) {
+                    Failure::Refused(cause) if identity == Identity::Anonymous => {
+                        Failure::Refused(cause + " to a request without credentials")
+                    }
+                    // So Azure answers for an account that allows no public access.
+                    Failure::Changed if identity == Identity::Anonymous && status_of(&error) == Some(409) => {
+                        Failure::Refused(
+                            "the store answers 409 Conflict to a request without credentials".into(),
+                        )
+                    }
+                    failure => failure,
+                });
+            self.host.note(&turn, outcome.as_ref().err());
+            Ok((outcome?, turn))
+        };
+        let region = self.named_region();
+        match send(region.clone()).await {
+            Err(Failure::Refused(_) | Failure::Fatal(_)) if self.named_region() != region => {
+                send(self.named_region()).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// A client that is ready to send.
+    async fn client(&self, identity: Identity, region: Option<String>) -> Result<Arc<Client>, Failure> {
+        let explain = |error| match (identity, failure(&error, &self.settings)) {
+            (Identity::Anonymous, failure) => failure,
+            (Identity::Signed, failure) => Failure::Transient(
+                Setback::NoCredentials,
+                format!("the credentials cannot be loaded: {failure}"),
+            ),
+        };
+        let client = {
+            let mut clients = lock(&self.clients);
+            if let Some(made) = clients.iter().find(|made| made.identity == identity && made.region == region)
+            {
+                Arc::clone(&made.client)
+            } else {
+                let client = self.settings.client(identity, region.as_deref(), self.transport.clone());
+                let client = Arc::new(client.map_err(explain)?);
+                clients.retain(|made| made.identity != identity);
+                clients.push(RegionalClient { identity, region, client: Arc::clone(&client) });
+                client
+            }
+        };
+        if identity == Identity::Signed {
+            client.load_credentials().await.map_err(explain)?;
+        }
+        Ok(client)
     }
 }
 
@@ -132,26 +249,41 @@ pub(super) fn key_of(address: &Address) -> Result<Path, Failure> {
     Path::parse(address.key()).map_err(|_| Failure::Fatal("its key has an empty or relative part".into()))
 }
 
-fn failure(error: &object_store::Error, settings: &Settings) -> Failure {
+fn cause_of_type<T: std::error::Error + 'static>(error: &object_store::Error) -> Option<&T> {
     let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-    let request = causes.find_map(|cause| cause.downcast_ref::<RetryError>());
+    causes.find_map(|cause| cause.downcast_ref())
+}
+
+fn status_of(error: &object_store::Error) -> Option<u16> {
+    Some(cause_of_type::<RetryError>(error)?.status()?.as_u16())
+}
+
+fn failure(error: &object_store::Error, settings: &Settings) -> Failure {
+    if let Some(own) = cause_of_type::<Failure>(error) {
+        return own.clone();
+    }
+    if let Some(connection) = cause_of_type(error) {
+        return Failure::of_connection(connection);
+    }
+    let request = cause_of_type::<RetryError>(error);
     // Bodies of refusals repeat the credentials, so only the code is kept.
     let code = request.and_then(|request| request.body()?.split_once("<Code>")?.1.split_once('<'));
-    let code = code.map(|(code, _)| format!(" ({code:.60})")).unwrap_or_default();
-    let cause = match request.and_then(RetryError::status) {
-        Some(status) => format!("the store answers {status}{code}"),
-        None => settings.redact(&root_cause(error)),
+    let code = code.map(|(code, _)| code);
+    let status = request.and_then(RetryError::status);
+    let cause = match (status, code) {
+        (Some(status), Some(code)) => format!("the store answers {status} ({code:.60})"),
+        (Some(status), None) => format!("the store answers {status}"),
+        (None, _) => settings.redact(&root_cause(error)),
     };
-    match (error, request.and_then(RetryError::status).map(|status| status.as_u16())) {
+    match (error, status_of(error)) {
         (object_store::Error::Precondition { .. } | object_store::Error::AlreadyExists { .. }, _) => {
             Failure::Changed
         }
         (object_store::Error::NotFound { .. }, _) | (_, Some(404)) => Failure::Absent,
         (_, Some(416)) => Failure::PastEnd(None),
-        (_, Some(401 | 403)) if settings.anonymous => {
-            Failure::Refused(cause + " to a request without credentials")
-        }
         (_, Some(401 | 403)) => Failure::Refused(cause),
+        // The reply to a HEAD request has no body, and so no code.
+        (_, Some(400)) if code.is_none_or(|code| BAD_CREDENTIALS.contains(&code)) => Failure::Refused(cause),
         _ => Failure::Fatal(cause),
     }
 }

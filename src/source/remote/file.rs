@@ -1,5 +1,6 @@
 //! A remote file as a [`Source`].
 
+use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -8,7 +9,9 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::Target;
-use super::network::{Failure, MAX_REQUESTS, block_on};
+use super::failure::Failure;
+use super::host::Host;
+use super::network::{MAX_REQUESTS, block_on};
 use super::transfer::Transfer;
 use crate::Result;
 use crate::source::pieces::{Ranges, coalesce};
@@ -22,53 +25,105 @@ const MERGED_GAP: u64 = 2048;
 const PART: usize = 4 << 20;
 const LONGEST_CACHED: u64 = 64 << 10;
 /// What a cached page weighs besides its bytes.
-pub(super) const PAGE_OVERHEAD: usize = 256;
+pub(super) const PAGE_OVERHEAD: u64 = 256;
+/// Under a rate limit, files are fetched in aligned blocks of up to this length.
+pub(super) const LONGEST_BLOCK: u64 = 8 << 20;
+/// What a fast link carries.
+const BYTES_PER_SECOND: f64 = 1e9;
 
-/// A file's location and validator, and a range of it.
-pub(super) type PageKey = (Arc<(String, String)>, Range<u64>);
+/// One version of a file: its location and validator.
+pub(super) type FileKey = Arc<(String, String)>;
+pub(super) type PageKey = (FileKey, Range<u64>);
+
+/// The length of a block where requests must be `spacing` apart: what the link could carry meanwhile.
+pub(super) fn block_length(spacing: Duration) -> u64 {
+    ((spacing.as_secs_f64() * BYTES_PER_SECOND) as u64).clamp(FIRST_PAGE, LONGEST_BLOCK).next_power_of_two()
+}
 
 pub(super) struct RemoteFile {
     transfer: Transfer,
+    host: Arc<Host>,
     size: u64,
-    /// What its pages are cached under; `None` if nothing tells one version from the next.
-    identity: Option<Arc<(String, String)>>,
+    key: FileKey,
+    /// Whether `key` tells this version from the next, so that other readers can share what is cached.
+    has_lasting_key: bool,
     first_page: OnceLock<Bytes>,
 }
 
 impl RemoteFile {
-    pub(super) fn new(target: Target, size: u64, validator: &str, immutable: bool) -> Self {
-        let identity = Arc::new((target.address.location.clone(), validator.to_owned()));
-        let first_page =
-            target.remote.local().first_pages.take(&identity).map_or_else(OnceLock::new, OnceLock::from);
+    pub(super) fn new(target: Target, size: u64, validator: &str, immutable: bool) -> Result<Self> {
+        let host = target.host().map_err(|failure| target.error(failure))?;
+        let mut key = Arc::new((target.address.location.clone(), validator.to_owned()));
+        let first_page = target.remote.caches().first_pages.remove(&key);
         let mut transfer = Transfer::new(target);
         transfer.version.size = size.into();
+        let has_lasting_key = immutable || !validator.is_empty();
         if !validator.is_empty() {
             transfer.version.validator = Arc::new(validator.to_owned().into());
         } else if !immutable {
-            let pinned = &transfer.target.remote.local().validators;
-            transfer.version.validator = pinned.keep(identity.0.clone(), Arc::default(), 1);
+            let pinned = &transfer.target.remote.caches().validators;
+            transfer.version.validator = pinned.get_or_insert(key.0.clone(), Arc::default(), 1);
+            // Blocks are still cached, but under a key of this reader's own.
+            Arc::make_mut(&mut key).1 = RandomState::new().hash_one(size).to_string();
         }
-        Self {
-            transfer,
-            size,
-            identity: (immutable || !validator.is_empty()).then_some(identity),
-            first_page,
-        }
+        let first_page = first_page.map_or_else(OnceLock::new, OnceLock::from);
+        Ok(Self { transfer, host, size, key, has_lasting_key, first_page })
     }
 
-    /// Fills all the buffers at once, each from its offset.
-    fn fetch<'a>(&self, buffers: impl Iterator<Item = (u64, &'a mut [u8])>) -> Result<()> {
+    /// Fills all the buffers, each from its offset.
+    fn fetch<'a>(&self, mut buffers: impl Iterator<Item = (u64, &'a mut [u8])>) -> Result<()> {
+        if let Some(spacing) = self.host.spacing(&self.transfer.target.remote.options.limits) {
+            let block = block_length(spacing);
+            return buffers.try_for_each(|(offset, buffer)| self.fill_from_blocks(offset, buffer, block));
+        }
         let parts =
             buffers.flat_map(|(offset, buffer)| (offset..).step_by(PART).zip(buffer.chunks_mut(PART)));
-        let fill = async |(offset, part): (u64, &mut [u8])| match self.transfer.fill(offset, part).await {
-            Ok(length) if length == part.len() => Ok(()),
-            outcome => Err(self.transfer.target.error(outcome.err().unwrap_or(Failure::Changed)).at(offset)),
-        };
+        let fill = |(offset, part)| self.fill(offset, part);
         block_on(stream::iter(parts).map(Ok).try_for_each_concurrent(MAX_REQUESTS, fill))
     }
 
+    /// Fills `buffer` by one request, if all goes well.
+    async fn fill(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        match self.transfer.fill(offset, buffer).await {
+            Ok(length) if length == buffer.len() => Ok(()),
+            outcome => Err(self.transfer.target.error(outcome.err().unwrap_or(Failure::Changed)).at(offset)),
+        }
+    }
+
+    /// Fills `buffer` where requests are scarce: from whole blocks, which the next reads are likely to share.
+    fn fill_from_blocks(&self, mut offset: u64, mut buffer: &mut [u8], block: u64) -> Result<()> {
+        let caches = self.transfer.target.remote.caches();
+        // Often one field is all that is wanted of a file, so its first request asks for no more.
+        // A file that has its first page is being scanned, and has had its first request.
+        let mut is_first = false;
+        caches.visited.get_or_load(&self.key, || {
+            is_first = self.first_page.get().is_none();
+            Ok(((), 1))
+        })?;
+        if is_first || buffer.len() as u64 >= block {
+            return block_on(self.fill(offset, buffer));
+        }
+        while !buffer.is_empty() {
+            let start = offset - offset % block;
+            let range = start..self.size.min(start + block);
+            let bytes = caches.blocks.get_or_load(&(Arc::clone(&self.key), range.clone()), || {
+                // Zeroed pages take no memory while the request waits for its turn.
+                let mut bytes = vec![0; (range.end - start) as usize];
+                block_on(self.fill(start, &mut bytes))?;
+                Ok((bytes.into(), range.end - start + PAGE_OVERHEAD))
+            })?;
+            let rest = &bytes[(offset - start) as usize..];
+            let (part, later) = buffer.split_at_mut(rest.len().min(buffer.len()));
+            part.copy_from_slice(&rest[..part.len()]);
+            offset = range.end;
+            buffer = later;
+        }
+        Ok(())
+    }
+
     fn page_key(&self, range: &Range<u64>) -> Option<PageKey> {
-        Some((self.identity.clone().filter(|_| range.end - range.start <= LONGEST_CACHED)?, range.clone()))
+        let is_cached = self.has_lasting_key && range.end - range.start <= LONGEST_CACHED;
+        is_cached.then(|| (Arc::clone(&self.key), range.clone()))
     }
 
     fn in_first_page(&self, range: &Range<u64>) -> Option<Bytes> {
@@ -92,7 +147,7 @@ impl Source for RemoteFile {
 
     fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         ranges.iter().try_for_each(|range| check_range(self, range))?;
-        let pages = &self.transfer.target.remote.local().pages;
+        let pages = &self.transfer.target.remote.caches().pages;
         let known = |range: &Range<u64>| {
             let empty = range.is_empty().then(Bytes::new);
             empty.or_else(|| self.in_first_page(range)).or_else(|| pages.get(&self.page_key(range)?))
@@ -115,7 +170,11 @@ impl Source for RemoteFile {
                 .slice((range.start - runs[run].start) as usize..(range.end - runs[run].start) as usize);
             match self.page_key(range) {
                 // A copy, since a slice would keep its whole run alive.
-                Some(key) => pages.keep(key, Bytes::copy_from_slice(&bytes), bytes.len() + PAGE_OVERHEAD),
+                Some(key) => pages.get_or_insert(
+                    key,
+                    Bytes::copy_from_slice(&bytes),
+                    bytes.len() as u64 + PAGE_OVERHEAD,
+                ),
                 None => bytes,
             }
         };
@@ -142,20 +201,6 @@ impl Source for RemoteFile {
     }
 
     fn latency(&self) -> Duration {
-        self.transfer.target.server().latency()
+        self.host.latency(&self.transfer.target.remote.options.limits)
     }
-}
-
-/// Reads a small file of unknown size whole, in one request if it is within `likely` bytes.
-pub(super) async fn read_whole(transfer: &Transfer, likely: usize, limit: u64) -> Result<Bytes, Failure> {
-    let mut bytes = vec![0; likely];
-    let length = transfer.fill(0, &mut bytes).await?;
-    let size = if length < likely { length as u64 } else { transfer.size(length as u64).await? };
-    if size > limit {
-        return Err(Failure::Fatal(format!("it has {size} bytes, and at most {limit} are expected")));
-    }
-    bytes.resize(size as usize, 0);
-    transfer.fill(length as u64, bytes.get_mut(length..).unwrap_or_default()).await?;
-    bytes.shrink_to_fit();
-    Ok(bytes.into())
 }

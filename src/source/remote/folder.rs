@@ -7,9 +7,11 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::{ObjectStoreExt, PutMode, UpdateVersion};
 
+use super::address::Service;
 use super::bucket::{Bucket, key_of};
-use super::file::{RemoteFile, read_whole};
-use super::network::{self, Failure, block_on};
+use super::failure::Failure;
+use super::file::RemoteFile;
+use super::network::block_on;
 use super::transfer::Transfer;
 use super::{Target, listing};
 use crate::source::pattern::has_wildcard;
@@ -21,7 +23,7 @@ const LIKELY_FILE: usize = 1 << 20;
 const LARGEST_FILE: u64 = 1 << 30;
 const LARGEST_ROOT: usize = 4096;
 const GRIB_ENDINGS: [&str; 8] = ["grib", "grib1", "grib2", "grb", "grb1", "grb2", "gz", "bz2"];
-/// A read that spans requests can meet a writer.
+/// A file may be replaced between two requests for it, and is then read again.
 const READ_ATTEMPTS: usize = 3;
 const CONCURRENT_PUTS: usize = 16;
 /// In a version, what separates the entity tag from the store's own version.
@@ -36,7 +38,10 @@ impl RemoteFolder {
 
     fn writable(&self) -> Result<Arc<Bucket>> {
         let cause = "an index on a web server is read-only; write it to a folder or bucket, and publish that";
-        self.0.bucket().ok_or_else(|| Error::usage(cause).in_file(&self.0.address.location))
+        self.0
+            .bucket()
+            .map_err(|failure| self.0.error(failure))?
+            .ok_or_else(|| Error::usage(cause).in_file(&self.0.address.location))
     }
 
     /// Reads the root of what may be no index at all, but a file, prefix or glob.
@@ -49,7 +54,7 @@ impl RemoteFolder {
         if name.ends_with(".gribzarr") {
             return read(root).await;
         }
-        if let Some(bucket) = root.bucket() {
+        if let Some(bucket) = root.bucket()? {
             // Where a policy limits listing, an absent key is refused.
             return match read(root).await {
                 Err(Failure::Refused(_)) if has_wildcard(path) || self.0.is_file().await => {
@@ -65,11 +70,11 @@ impl RemoteFolder {
             return Err(Failure::Absent);
         }
         // Below a file, web servers answer with any error, with a page, or with the file itself.
-        let mut hasty = Transfer::new(root.clone());
-        hasty.max_retries = 0;
-        match read_whole(&hasty, LARGEST_ROOT, LARGEST_ROOT as u64).await {
+        let mut hasty = Transfer::new(Target { may_be_absent: true, ..root.clone() });
+        hasty.retries.max_retries = Some(0);
+        match hasty.read_all(LARGEST_ROOT, LARGEST_ROOT as u64).await {
             Ok(bytes) if bytes.starts_with(b"{") => Ok((bytes.clone(), version_of(&bytes))),
-            // Listing the location itself meets a real refusal again.
+            // If the refusal is real, opening the location as a file reports it.
             Ok(_) | Err(Failure::Absent | Failure::Refused(_)) => Err(Failure::Absent),
             Err(_) if self.0.is_file().await => Err(Failure::Absent),
             Err(_) => read(root).await,
@@ -80,7 +85,7 @@ impl RemoteFolder {
     async fn write(&self, name: &str, bytes: &Bytes, mode: PutMode) -> Result<bool> {
         let (bucket, file) = (self.writable()?, self.child(name)?);
         let put = async {
-            let (key, _turn) = (key_of(&file.address)?, network::turn().await);
+            let key = key_of(&file.address)?;
             bucket
                 .call(async |store| store.put_opts(&key, bytes.clone().into(), mode.clone().into()).await)
                 .await
@@ -96,21 +101,17 @@ impl RemoteFolder {
     }
 }
 
+/// A file's bytes and version.
 async fn read(file: &Target) -> Result<(Bytes, String), Failure> {
-    let Some(bucket) = file.bucket() else {
-        let bytes = read_whole(&Transfer::new(file.clone()), LIKELY_FILE, LARGEST_FILE).await?;
-        let version = version_of(&bytes);
-        return Ok((bytes, version));
+    let transfer = Transfer::new(file.clone());
+    let bytes = transfer.read_all(LIKELY_FILE, LARGEST_FILE).await?;
+    let version = if file.address.service == Service::Web {
+        version_of(&bytes)
+    } else {
+        let generation = transfer.version.generation.get().and_then(Option::as_deref).unwrap_or_default();
+        format!("{}{SEPARATOR}{generation}", transfer.version.validator())
     };
-    let (key, _turn) = (key_of(&file.address)?, network::turn().await);
-    let get = bucket.call(async |store| {
-        let result = store.get(&key).await?;
-        let version =
-            [&result.meta.e_tag, &result.meta.version].map(|part| part.as_deref().unwrap_or_default());
-        let version = format!("{}{SEPARATOR}{}", version[0], version[1]);
-        Ok(if result.meta.size > LARGEST_FILE { None } else { Some((result.bytes().await?, version)) })
-    });
-    get.await?.ok_or_else(|| Failure::Fatal("it is too large to be part of an index".into()))
+    Ok((bytes, version))
 }
 
 impl Folder for RemoteFolder {
@@ -130,13 +131,15 @@ impl Folder for RemoteFolder {
             match outcome {
                 Ok(found) => Ok(Some(found)),
                 Err(Failure::Absent) => Ok(None),
+                // The user may have meant a file or prefix, and knows nothing of a root below it.
+                Err(failure) if name == INDEX_ROOT => Err(self.0.error(failure)),
                 Err(failure) => Err(file.error(failure)),
             }
         })
     }
 
     fn open(&self, name: &str, size: u64) -> Result<Arc<dyn Source>> {
-        Ok(Arc::new(RemoteFile::new(self.child(name)?, size, "", true)))
+        Ok(Arc::new(RemoteFile::new(self.child(name)?, size, "", true)?))
     }
 
     fn put(&self, files: &[(String, Bytes)]) -> Result<()> {

@@ -8,7 +8,8 @@ use object_store::{ListResult, ObjectMeta, ObjectStoreExt};
 
 use super::address::Address;
 use super::bucket::{Bucket, key_of, validator_of};
-use super::network::{self, Failure, MAX_REQUESTS};
+use super::failure::Failure;
+use super::network::MAX_REQUESTS;
 use crate::source::location::join;
 use crate::source::pattern::{Pattern, WILDCARDS, has_wildcard};
 use crate::source::{Entry, INDEX_ROOT};
@@ -22,7 +23,7 @@ fn entry(bucket: &Address, object: &ObjectMeta) -> Entry {
 }
 
 pub(super) async fn stat(bucket: &Bucket, address: &Address) -> Result<Entry, Failure> {
-    let (key, _turn) = (key_of(address)?, network::turn().await);
+    let key = key_of(address)?;
     Ok(entry(address, &bucket.call(async |store| store.head(&key).await).await?))
 }
 
@@ -99,7 +100,6 @@ async fn pages(bucket: &Bucket, prefix: String, one_level: bool) -> Result<ListR
     let prefix = Some(prefix.as_str()).filter(|prefix| !prefix.is_empty());
     let mut options =
         PaginatedListOptions { delimiter: one_level.then(|| "/".into()), ..PaginatedListOptions::default() };
-    let _turn = network::turn().await;
     let mut all = bucket.call(async |store| store.list_paginated(prefix, options.clone()).await).await?;
     // A token that repeats would never end.
     while all.page_token.is_some() && all.page_token != options.page_token {

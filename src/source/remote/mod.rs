@@ -1,60 +1,82 @@
 //! Files in object stores and on web servers.
+//!
+//! A [`Target`] is one URL with its credentials. A [`Transfer`] asks it for ranges, and retries and resumes
+//! them. Each request waits for its turn at a [`host::Host`], and goes out through [`web`] or a [`Bucket`].
 
 mod address;
+mod aws;
 mod bucket;
-mod cache;
-mod credentials;
+mod failure;
 mod file;
 mod folder;
+mod host;
 mod listing;
 mod network;
 mod options;
+mod query;
+mod settings;
 mod target;
 mod transfer;
 mod web;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
-use address::{Address, Secrets};
+use address::{Address, Secrets, Service};
 use bucket::Bucket;
 use bytes::Bytes;
-use cache::Cache;
-use file::{PAGE_OVERHEAD, PageKey, RemoteFile, read_whole};
+use failure::{Failure, Setback};
+use file::{FileKey, PAGE_OVERHEAD, PageKey, RemoteFile, block_length};
 use folder::RemoteFolder;
 use futures::{StreamExt, TryStreamExt, stream};
-use network::{Failure, MAX_REQUESTS, block_on};
+use network::{MAX_REQUESTS, block_on};
 use options::Options;
 use target::Target;
-use transfer::{Transfer, WholeSlot};
+use transfer::{SharedCopy, Transfer};
 
-use super::per_process::PerProcess;
-use super::{Access, Entry, Folder, Source};
+use super::{Access, Cache, Entry, Folder, Lock, PerProcess, Source};
 use crate::{Error, Result};
 
-const PAGE_CACHE_BYTES: usize = 32 << 20;
-const FIRST_PAGES_BYTES: usize = 16 << 20;
-const KNOWN_BUCKETS: usize = 256;
-/// Each may hold a temporary file open.
-const WHOLE_FILES: usize = 64;
-const PINNED_FILES: usize = 1 << 16;
+const PAGE_CACHE_BYTES: u64 = 32 << 20;
+const FIRST_PAGES_BYTES: u64 = 16 << 20;
+const BLOCK_CACHE_BYTES: u64 = 16 * file::LONGEST_BLOCK;
+const KNOWN_BUCKETS: u64 = 256;
+/// Each holds a temporary file open.
+const LOCAL_COPIES: u64 = 64;
+const KNOWN_FILES: u64 = 1 << 16;
 const LIKELY_SIDECAR: usize = 256 << 10;
 const LARGEST_SIDECAR: u64 = 32 << 20;
+/// Under a rate limit, a file of this many blocks is read in fewer requests than a sidecar could save.
+const BLOCKS_WITHOUT_SIDECAR: u64 = 4;
+/// Where S3 takes a bucket to be if nothing says otherwise.
+const DEFAULT_REGION: &str = "us-east-1";
+
+/// Gives a sidecar's path from its file's.
+type Rename = fn(&str) -> String;
 
 /// One user's options, secrets and caches.
-pub(super) struct Remote {
+pub(crate) struct Remote {
     options: Options,
     /// Logins by server and queries by location, from the URLs that the user typed.
-    typed: RwLock<HashMap<String, Secrets>>,
-    local: PerProcess<Caches>,
+    typed: Lock<HashMap<String, Secrets>>,
+    caches: PerProcess<Caches>,
+    is_used: AtomicBool,
 }
 
 struct Caches {
+    /// Short reads.
     pages: Cache<PageKey, Bytes>,
     /// What a listing read, until the file is opened.
-    first_pages: Cache<Arc<(String, String)>, Bytes>,
+    first_pages: Cache<FileKey, Bytes>,
+    /// The long ranges that are fetched under a rate limit.
+    blocks: Cache<PageKey, Bytes>,
+    /// The files that have had one request under a rate limit.
+    visited: Cache<FileKey, ()>,
+    /// By root, and whether credentials may be used.
     buckets: Cache<(String, bool), Arc<Bucket>>,
-    wholes: Cache<String, WholeSlot>,
+    /// Files from servers that ignore ranges.
+    copies: Cache<String, SharedCopy>,
     /// The first validator seen of each file whose index has none for it.
     validators: Cache<String, Arc<OnceLock<String>>>,
 }
@@ -64,60 +86,90 @@ impl Default for Caches {
         Self {
             pages: Cache::new(PAGE_CACHE_BYTES),
             first_pages: Cache::new(FIRST_PAGES_BYTES),
+            blocks: Cache::new(BLOCK_CACHE_BYTES),
+            visited: Cache::new(KNOWN_FILES),
             buckets: Cache::new(KNOWN_BUCKETS),
-            wholes: Cache::new(WHOLE_FILES),
-            validators: Cache::new(PINNED_FILES),
+            copies: Cache::new(LOCAL_COPIES),
+            validators: Cache::new(KNOWN_FILES),
         }
     }
 }
 
-/// `url` in its usual spelling, without credentials.
-pub(super) fn normalise(url: &str) -> Result<String> {
-    Ok(Address::parse(url)?.0.location)
+/// What another program needs to find an S3 bucket. Neither part is secret.
+#[allow(dead_code)]
+pub(crate) struct S3Site {
+    pub(crate) region: String,
+    /// `None` for Amazon's own.
+    pub(crate) endpoint: Option<String>,
+}
+
+/// A stored location in its usual spelling.
+pub(super) fn normalise(location: &str) -> Result<String> {
+    Ok(Address::stored(location)?.location)
 }
 
 impl Remote {
     pub(super) fn new(options: &BTreeMap<String, String>) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
             options: Options::new(options)?,
-            typed: RwLock::default(),
-            local: PerProcess::new(),
+            typed: Lock::default(),
+            caches: PerProcess::new(),
+            is_used: false.into(),
         }))
     }
 
-    fn local(&self) -> &Caches {
-        self.local.get()
+    fn caches(&self) -> &Caches {
+        self.caches.get()
     }
 
     pub(super) fn locate(&self, typed: &str) -> Result<String> {
-        let (address, Secrets { login, query }) = Address::parse(typed)?;
-        for (owner, login, query) in [(address.root(), login, None), (&address.location, None, query)] {
-            if login.is_some() || query.is_some() {
-                self.typed
-                    .write()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .insert(owner.to_owned(), Secrets { login, query });
+        let (address, Secrets { login, query }) = Address::typed(typed, &self.options.public_parameters)?;
+        self.typed.with(|known| {
+            if login.is_some() {
+                known.entry(address.root().to_owned()).or_default().login = login;
             }
-        }
+            if query.is_some() {
+                known.entry(address.location.clone()).or_default().query = query;
+            }
+        });
         Ok(address.location)
     }
 
-    pub(super) fn hides_choice(&self, location: &str) -> bool {
-        let typed = self.typed.read().unwrap_or_else(PoisonError::into_inner);
-        typed.get(location).and_then(|secrets| secrets.query.as_deref()).is_some_and(address::hides_choice)
+    /// Frees the descriptors that remote files hold between reads.
+    #[allow(dead_code)]
+    pub(crate) fn disconnect(&self) {
+        // The connections are the whole process's, so closing a local dataset leaves them be.
+        if self.is_used.swap(false, Relaxed) {
+            self.caches().copies.clear();
+            network::disconnect();
+        }
+    }
+
+    /// Whether `location` leaves out a part of its typed URL that may choose the file.
+    pub(crate) fn hides_choice(&self, location: &str) -> bool {
+        let query = self.typed.with(|known| known.get(location)?.query.clone());
+        query.is_some_and(|query| query::hides_choice(&query, &self.options.public_parameters))
     }
 
     fn target(self: &Arc<Self>, location: &str, access: Access<'_>) -> Result<Target> {
-        let address = Address::parse(location)?.0;
-        let typed = self.typed.read().unwrap_or_else(PoisonError::into_inner);
-        // A query signs its own file, or else the folder or index that leads to it.
+        self.is_used.store(true, Relaxed);
+        let address = Address::stored(location)?;
         let (path, root) = (address.split_query().0, address.root());
+        // A query signs its own file, or else the folder or index that leads to it.
         let folders = super::enclosing(path).skip(1);
         let index = access.named_by.filter(|index| super::location::split_root(index).0 == root);
         let owners = std::iter::once(address.location.as_str()).chain(folders).chain(index);
-        let query = owners.filter_map(|owner| typed.get(owner)).find_map(|secrets| secrets.query.clone());
-        let secrets = Secrets { login: typed.get(root).and_then(|secrets| secrets.login.clone()), query };
-        Ok(Target { remote: Arc::clone(self), address, secrets, trusted: access.trusted })
+        let secrets = self.typed.with(|known| Secrets {
+            login: known.get(root).and_then(|secrets| secrets.login.clone()),
+            query: owners.filter_map(|owner| known.get(owner)).find_map(|secrets| secrets.query.clone()),
+        });
+        Ok(Target {
+            remote: Arc::clone(self),
+            address,
+            secrets,
+            trusted: access.trusted,
+            may_be_absent: false,
+        })
     }
 
     /// The files that each typed URL names, all listed at once.
@@ -128,7 +180,7 @@ impl Remote {
             let target = self.target(&self.locate(url)?, Access::USER)?;
             let earlier = queries.insert(target.address.location.clone(), target.secrets.query.clone());
             if earlier.is_some_and(|earlier| earlier != target.secrets.query) {
-                let cause = "two URLs differ only in parts that may be credentials, which an index never stores; download the files first";
+                let cause = "two URLs differ only in parameters that may be credentials, which an index never stores; name those that are no secret in the storage option public_parameters";
                 return Err(Error::usage(cause).in_file(target.address.location));
             }
             targets.push(target);
@@ -139,7 +191,8 @@ impl Remote {
     }
 
     async fn list_one(&self, target: &Target) -> Result<Vec<Entry>> {
-        let listed = if let Some(bucket) = target.bucket() {
+        let error = |failure| target.error_in("find the files", failure);
+        let listed = if let Some(bucket) = target.bucket().map_err(error)? {
             listing::list(&bucket, &target.address).await
         } else {
             let path = target.address.split_query().0;
@@ -148,27 +201,22 @@ impl Remote {
                 return Err(Error::usage(cause).in_file(&target.address.location));
             }
             target.stat().await.map(|(entry, page)| {
-                let (key, page) =
-                    (Arc::new((entry.location.clone(), entry.validator.clone())), page.unwrap_or_default());
-                let weight = page.len() + PAGE_OVERHEAD;
-                self.local().first_pages.take(&key);
-                self.local().first_pages.keep(key, page, weight);
+                let key = Arc::new((entry.location.clone(), entry.validator.clone()));
+                let weight = page.len() as u64 + PAGE_OVERHEAD;
+                self.caches().first_pages.remove(&key);
+                self.caches().first_pages.get_or_insert(key, page, weight);
                 vec![entry]
             })
         };
         match listed {
             Err(Failure::Absent) => Ok(Vec::new()),
-            listed => listed.map_err(|failure| target.error_in("find the files", failure)),
+            listed => listed.map_err(error),
         }
     }
 
     pub(super) fn open(self: &Arc<Self>, entry: &Entry, access: Access<'_>) -> Result<Arc<dyn Source>> {
-        Ok(Arc::new(RemoteFile::new(
-            self.target(&entry.location, access)?,
-            entry.size,
-            &entry.validator,
-            false,
-        )))
+        let target = self.target(&entry.location, access)?;
+        Ok(Arc::new(RemoteFile::new(target, entry.size, &entry.validator, false)?))
     }
 
     pub(super) fn stat(self: &Arc<Self>, location: &str, access: Access<'_>) -> Result<Option<Entry>> {
@@ -186,24 +234,84 @@ impl Remote {
         Ok(Arc::new(RemoteFolder(self.target(location, Access::USER)?)))
     }
 
-    /// Those small files beside `file` that can be read, all asked for at once.
-    pub(super) fn neighbours(
-        self: &Arc<Self>,
-        file: &dyn Source,
-        renames: &[fn(&str) -> String],
-    ) -> Result<Vec<Bytes>> {
-        // Scans open what the user listed, so their neighbours are the user's too.
+    /// Whether requests for `file` are limited to so many a minute.
+    pub(crate) fn is_rate_limited(self: &Arc<Self>, file: &dyn Source) -> bool {
+        let spacing = |target: Target| target.host().ok()?.spacing(&self.options.limits);
+        self.target(file.name(), Access::USER).ok().and_then(spacing).is_some()
+    }
+
+    /// The contents of those sidecars of `file` that exist. Under a rate limit, of the first one only.
+    pub(crate) fn neighbours(self: &Arc<Self>, file: &dyn Source, renames: &[Rename]) -> Result<Vec<Bytes>> {
+        // Scans open what the user listed, so their sidecars are the user's too.
         let target = self.target(file.name(), Access::USER)?;
-        let read = async |rename: &fn(&str) -> String| {
-            let address = target.address.with_path(rename);
-            let own =
-                self.target(&address.location, Access::USER).ok().filter(|own| own.secrets.query.is_some());
-            let mut transfer = Transfer::new(own.unwrap_or_else(|| target.at(address)));
-            transfer.max_retries = transfer.max_retries.min(1);
-            read_whole(&transfer, LIKELY_SIDECAR, LARGEST_SIDECAR).await.ok()
-        };
+        let spacing = target.host().map_err(|failure| target.error(failure))?.spacing(&self.options.limits);
+        let read = |rename| self.read_sidecar(&target, file.size(), rename);
         block_on(async {
-            Ok(futures::future::join_all(renames.iter().map(read)).await.into_iter().flatten().collect())
+            let Some(spacing) = spacing else {
+                let sidecars = futures::future::try_join_all(renames.iter().copied().map(read)).await?;
+                return Ok(sidecars.into_iter().flatten().collect());
+            };
+            if file.size() > BLOCKS_WITHOUT_SIDECAR * block_length(spacing) {
+                for &rename in renames {
+                    if let Some(sidecar) = read(rename).await? {
+                        return Ok(vec![sidecar]);
+                    }
+                }
+            }
+            Ok(Vec::new())
         })
+    }
+
+    /// A server that is busy or down is an error, since scanning the file would ask far more of it.
+    async fn read_sidecar(
+        self: &Arc<Self>,
+        file: &Target,
+        size: u64,
+        rename: Rename,
+    ) -> Result<Option<Bytes>> {
+        let address = file.address.with_path(rename);
+        let signed =
+            self.target(&address.location, Access::USER).ok().filter(|it| it.secrets.query.is_some());
+        let sidecar = Target { may_be_absent: true, ..signed.unwrap_or_else(|| file.at(address)) };
+        let read = async || Transfer::new(sidecar.clone()).read_all(LIKELY_SIDECAR, LARGEST_SIDECAR).await;
+        let mut outcome = read().await;
+        if matches!(outcome, Err(Failure::Transient(Setback::Diverted, _))) {
+            // The page means "absent" only if it still comes once the server is serving the file itself.
+            let last_byte = size.saturating_sub(1);
+            Transfer::new(file.clone())
+                .fill(last_byte, &mut [0])
+                .await
+                .map_err(|failure| file.error(failure))?;
+            outcome = read().await;
+        }
+        match outcome {
+            Ok(bytes) => Ok(Some(bytes)),
+            Err(Failure::Transient(Setback::Diverted | Setback::ServerError, _)) => Ok(None),
+            Err(failure @ Failure::Transient(..)) => Err(sidecar.error_in("read the sidecar", failure)),
+            Err(_) => Ok(None),
+        }
+    }
+
+    /// Where the bucket of an `s3://` URL is. S3 is asked only if `is_in_use` says that the bucket is read.
+    #[allow(dead_code)]
+    pub(crate) fn s3_site(self: &Arc<Self>, url: &str, is_in_use: bool) -> Result<Option<S3Site>> {
+        let target = self.target(url, Access::USER)?;
+        let error = |failure| target.error_in("find the bucket's region", failure);
+        let Some(bucket) = target.bucket().map_err(error)?.filter(|_| target.address.service == Service::S3)
+        else {
+            return Ok(None);
+        };
+        let endpoint = bucket.settings.endpoint().map(str::to_owned);
+        if endpoint.as_ref().is_some_and(|endpoint| endpoint.contains(['@', '?'])) {
+            return Err(Error::usage(
+                "the endpoint has a login or query, and an export holds no credentials",
+            ));
+        }
+        if is_in_use {
+            block_on(async { bucket.ask_for_region().await.map_err(error) })?;
+        }
+        let region = bucket.named_region();
+        let region = region.as_deref().or(bucket.settings.region()).unwrap_or(DEFAULT_REGION).to_owned();
+        Ok(Some(S3Site { region, endpoint }))
     }
 }

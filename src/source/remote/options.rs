@@ -1,20 +1,22 @@
-//! `storage_options`, in `object_store`'s spellings and fsspec's.
+//! `storage_options`, in `object_store`'s spellings and fsspec's. Each one has an effect, or is refused.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use object_store::ClientConfigKey;
 use object_store::aws::AmazonS3ConfigKey;
 use object_store::azure::AzureConfigKey;
 use object_store::gcp::GoogleConfigKey;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 
 use super::address::basic_login;
+use super::network::{MAX_REQUESTS, ca_files_of_environment};
 use crate::{Error, Result};
 
 /// Groups whose options mean the same as at the top level.
 const GROUPS: [&str; 5] = ["client_kwargs.", "config_kwargs.", "config.", "client_options.", "retry_config."];
 /// Options of fsspec's file systems that tune what gribzarr does its own way.
-const IGNORED: [&str; 15] = [
+const FSSPEC_TUNING: [&str; 10] = [
     "asynchronous",
     "block_size",
     "cache_type",
@@ -22,29 +24,27 @@ const IGNORED: [&str; 15] = [
     "default_cache_type",
     "default_fill_cache",
     "listings_expiry_time",
-    "max_concurrency",
-    "max_pool_connections",
     "project",
-    "s3.addressing_style",
-    "signature_version",
     "skip_instance_cache",
     "use_listings_cache",
-    "use_ssl",
 ];
+const NO_EFFECT: &str = "would have no effect in gribzarr; leave it out";
 /// fsspec's names, and `object_store`'s for the same in each store.
-const SYNONYMS: [(&str, &[&str]); 5] = [
+const SYNONYMS: [(&str, &[&str]); 6] = [
     ("key", &["aws_access_key_id"]),
     ("secret", &["aws_secret_access_key"]),
     ("region_name", &["aws_region"]),
     ("requester_pays", &["aws_request_payer"]),
+    ("endpoint", &["endpoint", "google_base_url"]),
     ("endpoint_url", &["endpoint", "google_base_url"]),
 ];
 /// The parts of an Azure connection string.
-const CONNECTION_PARTS: [(&str, &str); 4] = [
-    ("AccountName", "account_name"),
-    ("AccountKey", "account_key"),
-    ("BlobEndpoint", "azure_endpoint"),
-    ("SharedAccessSignature", "sas_token"),
+const CONNECTION_PARTS: [(&str, &str); 5] = [
+    ("accountname", "account_name"),
+    ("accountkey", "account_key"),
+    ("blobendpoint", "azure_endpoint"),
+    ("sharedaccesssignature", "sas_token"),
+    ("usedevelopmentstorage", "use_emulator"),
 ];
 
 /// What connections are made with. Those made with equal settings are shared.
@@ -55,88 +55,196 @@ pub(super) struct Connections {
     pub(super) connect_timeout: Duration,
     pub(super) proxy: Option<String>,
     pub(super) user_agent: String,
+    pub(super) allow_http: bool,
     pub(super) verify_certificates: bool,
+    /// A file of the only authorities to trust.
+    pub(super) ca_bundle: Option<String>,
+    /// Files of authorities to trust beside the usual ones.
+    pub(super) added_ca_files: Vec<String>,
 }
 
-pub(super) struct Options {
-    pub(super) connections: Connections,
-    pub(super) max_retries: u32,
-    /// `None` leaves it to whether credentials are configured.
-    pub(super) anonymous: Option<bool>,
-    /// For web servers that the user named.
-    pub(super) headers: HeaderMap,
-    /// For `object_store`'s builders.
-    pub(super) store: Vec<(String, String)>,
-}
-
-impl Options {
-    /// Errors name keys only, since values may be credentials.
-    pub(super) fn new(given: &BTreeMap<String, String>) -> Result<Self> {
-        let connections = Connections {
+impl Default for Connections {
+    fn default() -> Self {
+        Self {
             timeout: Duration::from_secs(20),
             connect_timeout: Duration::from_secs(10),
             proxy: None,
             user_agent: concat!("gribzarr/", env!("CARGO_PKG_VERSION")).to_owned(),
+            allow_http: true,
             verify_certificates: true,
-        };
-        let mut options = Self {
-            connections,
-            max_retries: 7,
-            anonymous: None,
-            headers: HeaderMap::new(),
-            store: Vec::new(),
-        };
-        for (key, value) in given {
-            let name = GROUPS.iter().find_map(|group| key.strip_prefix(group)).unwrap_or(key);
-            let outcome = options.set(&name.to_ascii_lowercase(), value);
-            outcome.map_err(|cause| Error::usage(format!("the storage option {key:?} {cause}")))?;
+            ca_bundle: None,
+            added_ca_files: ca_files_of_environment(),
         }
-        if let Some(user) = given.get("username") {
-            let password = given.get("password").map_or("", String::as_str);
-            options.headers.extend(
-                secret_header(&basic_login(user.as_bytes(), password.as_bytes()))
-                    .map(|login| (AUTHORIZATION, login)),
-            );
+    }
+}
+
+/// The user's limits for each host.
+#[derive(Clone, Copy)]
+pub(super) struct Limits {
+    pub(super) max_concurrency: usize,
+    pub(super) requests_per_minute: Option<f64>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { max_concurrency: MAX_REQUESTS, requests_per_minute: None }
+    }
+}
+
+/// When to give up on a request.
+#[derive(Clone, Copy)]
+pub(super) struct RetryOptions {
+    pub(super) max_retries: Option<u32>,
+    /// Counted from the first failure.
+    pub(super) timeout: Duration,
+}
+
+impl Default for RetryOptions {
+    fn default() -> Self {
+        Self { max_retries: None, timeout: Duration::from_mins(5) }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Options {
+    pub(super) connections: Connections,
+    pub(super) limits: Limits,
+    pub(super) retries: RetryOptions,
+    /// `None` lets each bucket show whether it takes the credentials at hand.
+    pub(super) anonymous: Option<bool>,
+    pub(super) aws_profile: Option<String>,
+    /// Whether an S3 bucket's name goes into the endpoint's host name.
+    pub(super) bucket_in_host: bool,
+    /// For web servers that the user named.
+    pub(super) web_headers: HeaderMap,
+    /// For buckets that the user named.
+    pub(super) bucket_headers: HeaderMap,
+    /// Names of query parameters that are no secret, in lower case.
+    pub(super) public_parameters: Vec<String>,
+    /// For `object_store`'s builders.
+    pub(super) store: Vec<(String, String)>,
+}
+
+/// All the options, by their names in lower case and without their groups.
+type Given<'a> = BTreeMap<String, &'a str>;
+
+impl Options {
+    /// Errors name keys only, since values may be credentials.
+    pub(super) fn new(given: &BTreeMap<String, String>) -> Result<Self> {
+        let all: Given<'_> = given.iter().map(|(key, value)| (plain_name(key), value.as_str())).collect();
+        let mut options = Self::default();
+        for (key, value) in given {
+            let outcome = options.set(&plain_name(key), value, &all);
+            outcome.map_err(|cause| Error::usage(format!("the storage option {key:?} {cause}")))?;
         }
         Ok(options)
     }
 
-    fn set(&mut self, name: &str, value: &str) -> Result<(), &'static str> {
-        if let Some(header) = name.strip_prefix("headers.").or(name.strip_prefix("default_headers.")) {
-            let header = HeaderName::try_from(header).ok().zip(secret_header(value));
-            self.headers.extend([header.ok_or("is not a valid HTTP header")?]);
-            return Ok(());
-        }
+    fn set(&mut self, name: &str, value: &str, all: &Given<'_>) -> Result<(), &'static str> {
+        let (connections, has) =
+            (&mut self.connections, |end: &str| all.keys().any(|key| key.ends_with(end)));
         match name {
-            "anon" | "anonymous" => self.anonymous = Some(flag(value)?),
-            _ if name.ends_with("skip_signature") => self.anonymous = Some(flag(value)?),
-            "token" if matches!(value, "anon" | "cloud" | "google_default") => {
-                self.anonymous = Some(value == "anon");
+            "timeout" | "read_timeout" => connections.timeout = duration(value)?,
+            "connect_timeout" => connections.connect_timeout = duration(value)?,
+            "proxy" | "proxy_url" => connections.proxy = Some(value.to_owned()),
+            "user_agent" => value.clone_into(&mut connections.user_agent),
+            "allow_http" => connections.allow_http = flag(value)?,
+            "allow_invalid_certificates" => connections.verify_certificates = !flag(value)?,
+            "verify" | "ssl" if flag(value).is_ok() => connections.verify_certificates = flag(value)?,
+            "verify" | "ca_bundle" if std::path::Path::new(value).is_file() => {
+                connections.ca_bundle = Some(value.to_owned());
             }
-            "token" if std::path::Path::new(value).is_file() => {
-                self.pass("google_application_credentials", value);
+            "verify" | "ca_bundle" => return Err("must name a file of PEM certificates"),
+            "ssl" => return Err("must be true or false; name your own authorities in ca_bundle"),
+            // These ask for what is always done. An endpoint's own scheme overrules `use_ssl`, as in boto3.
+            "http1_only" | "use_ssl" if flag(value)? => {}
+            "use_ssl" if has("endpoint_url") || has("endpoint") => {}
+            "use_ssl" => return Err("cannot be false; give an http:// endpoint_url"),
+            "max_concurrency" | "max_pool_connections" => {
+                let count = value.parse().ok().filter(|&count| count > 0);
+                let count = count.ok_or("must be a whole number above 0")?;
+                self.limits.max_concurrency = self.limits.max_concurrency.min(count);
             }
-            "timeout" | "read_timeout" => self.connections.timeout = duration(value)?,
-            "connect_timeout" => self.connections.connect_timeout = duration(value)?,
+            "requests_per_minute" => {
+                let rate = value.parse().ok().filter(|rate| (0.01..=1e9).contains(rate));
+                self.limits.requests_per_minute = Some(rate.ok_or("must be a number above 0")?);
+            }
             "max_retries" | "retries" | "retries.max_attempts" => {
-                self.max_retries = value.parse::<u16>().map_err(|_| "must be a small whole number")?.into();
+                let count = value.parse::<u16>().map_err(|_| "must be a small whole number")?;
+                self.retries.max_retries = Some(count.into());
             }
-            "proxy" | "proxy_url" => self.connections.proxy = Some(value.to_owned()),
-            "user_agent" => value.clone_into(&mut self.connections.user_agent),
-            "verify" | "ssl" => self.connections.verify_certificates = flag(value)?,
-            "allow_invalid_certificates" => self.connections.verify_certificates = !flag(value)?,
-            "connection_string" => self.store.extend(connection_parts(value)),
-            "profile" => {
-                return Err(
-                    "is not supported; set the variables that `aws configure export-credentials` prints",
-                );
+            "retry_timeout" => self.retries.timeout = duration(value)?,
+            "public_parameters" => {
+                // This also takes the text of a Python list.
+                let names = value.split([',', ' ', '[', ']', '(', ')', '\'']).filter(|name| !name.is_empty());
+                self.public_parameters = names.map(str::to_ascii_lowercase).collect();
             }
-            "username" | "password" => {}
-            _ if IGNORED.contains(&name) => {}
+            "username" => {
+                let login = basic_login(value.as_bytes(), all.get("password").unwrap_or(&"").as_bytes());
+                self.web_headers.extend(secret_header(&login).map(|login| (AUTHORIZATION, login)));
+            }
+            "password" if all.contains_key("username") => {}
+            "password" => return Err("needs a username"),
+            _ => match name.split_once('.') {
+                Some((group @ ("headers" | "default_headers"), header)) => {
+                    let header = HeaderName::try_from(header).ok().zip(secret_header(value));
+                    let header = header.ok_or("is not a valid HTTP header")?;
+                    self.bucket_headers.extend((group == "default_headers").then(|| header.clone()));
+                    self.web_headers.extend([header]);
+                }
+                _ => return self.set_for_buckets(name, value, &has),
+            },
+        }
+        Ok(())
+    }
+
+    fn set_for_buckets(
+        &mut self,
+        name: &str,
+        value: &str,
+        has: &dyn Fn(&str) -> bool,
+    ) -> Result<(), &'static str> {
+        let has_s3_keys = has("secret_access_key") || (has("secret") && !has("client_secret"));
+        match (name, value) {
+            ("anon" | "anonymous", _) => self.anonymous = Some(flag(value)?),
+            _ if name.ends_with("skip_signature") => self.anonymous = Some(flag(value)?),
+            ("token", "anon" | "cloud" | "google_default") => self.anonymous = Some(value == "anon"),
+            ("token", "cache" | "browser") => {
+                return Err("must be a token or a file's path; gcsfs's logins are not read");
+            }
+            ("token", _) if has_s3_keys => self.pass("aws_session_token", value),
+            ("token", _) if std::path::Path::new(value).is_file() => {
+                self.pass("application_credentials", value)
+            }
+            ("token", _) => {
+                ["aws_session_token", "bearer_token"].iter().for_each(|key| self.pass(key, value))
+            }
+            ("profile" | "profile_name" | "aws_profile", _) if has_s3_keys => {
+                return Err("cannot be given together with keys");
+            }
+            ("profile" | "profile_name" | "aws_profile", _) => self.aws_profile = Some(value.to_owned()),
+            ("role_arn" | "aws_role_arn", _) if !has("web_identity_token_file") => {
+                return Err("needs a web_identity_token_file; to assume a role with keys, use a profile");
+            }
+            ("connection_string", _) => self.store.extend(connection_parts(value)),
+            ("s3.addressing_style", "virtual" | "path" | "auto") => self.bucket_in_host = value == "virtual",
+            ("s3.addressing_style", _) => return Err("must be virtual, path or auto"),
+            ("signature_version", "s3v4" | "v4") => {}
+            // This is also in the text of `botocore.UNSIGNED`.
+            ("signature_version", _) if value.to_ascii_lowercase().contains("unsigned") => {
+                self.anonymous = Some(true)
+            }
+            ("signature_version", _) => return Err("must be s3v4 or unsigned"),
+            _ if FSSPEC_TUNING.contains(&name) || name.parse::<ClientConfigKey>().is_ok() => {
+                return Err(NO_EFFECT);
+            }
             _ => match SYNONYMS.iter().find(|(synonym, _)| *synonym == name) {
                 Some((_, names)) => names.iter().for_each(|name| self.pass(name, value)),
-                None if is_store_key(name) => self.pass(name, value),
-                None => return Err("is unknown"),
+                None if !is_store_key(name) => return Err("is unknown"),
+                None if ["bucket", "bucket_name", "container_name"].iter().any(|end| name.ends_with(end)) => {
+                    return Err("would have no effect, since each URL names its bucket; leave it out");
+                }
+                None => self.pass(name, value),
             },
         }
         Ok(())
@@ -147,6 +255,13 @@ impl Options {
     }
 }
 
+/// `key` in lower case, without its group, and without the store's name if it is for connections.
+fn plain_name(key: &str) -> String {
+    let name = GROUPS.iter().find_map(|group| key.strip_prefix(group)).unwrap_or(key).to_ascii_lowercase();
+    let rest = ["aws_", "azure_", "google_"].iter().find_map(|store| name.strip_prefix(store));
+    rest.filter(|rest| rest.parse::<ClientConfigKey>().is_ok()).unwrap_or(&name).to_owned()
+}
+
 /// A header value that debugging output hides.
 pub(super) fn secret_header(value: &str) -> Option<HeaderValue> {
     let mut value = HeaderValue::try_from(value).ok()?;
@@ -155,12 +270,17 @@ pub(super) fn secret_header(value: &str) -> Option<HeaderValue> {
 }
 
 /// The store options in an Azure connection string.
-pub(super) fn connection_parts(text: &str) -> impl Iterator<Item = (String, String)> {
-    text.split(';').filter_map(|part| {
-        let (name, value) = part.split_once('=')?;
-        let (_, key) = CONNECTION_PARTS.iter().find(|(part, _)| part.eq_ignore_ascii_case(name.trim()))?;
-        Some(((*key).to_owned(), value.to_owned()))
-    })
+pub(super) fn connection_parts(text: &str) -> Vec<(String, String)> {
+    let parts = text.split(';').filter_map(|part| part.split_once('='));
+    let mut parts: Given<'_> = parts.map(|(name, value)| (name.trim().to_ascii_lowercase(), value)).collect();
+    let endpoint = parts.get("accountname").zip(parts.get("endpointsuffix")).map(|(account, suffix)| {
+        format!("{}://{account}.blob.{suffix}", parts.get("defaultendpointsprotocol").unwrap_or(&"https"))
+    });
+    if let Some(endpoint) = &endpoint {
+        parts.entry("blobendpoint".into()).or_insert(endpoint);
+    }
+    let option = |(part, key): &(&str, &str)| Some(((*key).to_owned(), (*parts.get(*part)?).to_owned()));
+    CONNECTION_PARTS.iter().filter_map(option).collect()
 }
 
 fn is_store_key(name: &str) -> bool {

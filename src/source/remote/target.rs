@@ -7,11 +7,13 @@ use bytes::Bytes;
 
 use super::address::{Address, Service};
 use super::bucket::{Bucket, key_of};
+use super::failure::Failure;
 use super::file::FIRST_PAGE;
-use super::network::{Failure, Reply, Server};
+use super::host::Host;
+use super::network::{self, Reply};
 use super::options::secret_header;
-use super::transfer::{MAX_WHOLE_BYTES, Transfer, WholeSlot};
-use super::web::Resource;
+use super::transfer::{MAX_COPY_BYTES, Transfer};
+use super::web::WebRequest;
 use super::{Remote, Secrets, listing};
 use crate::source::{Entry, changed, gone};
 use crate::{Error, ErrorKind};
@@ -24,6 +26,8 @@ pub(super) struct Target {
     pub(super) secrets: Secrets,
     /// Whether the credentials of the options and the environment may be sent.
     pub(super) trusted: bool,
+    /// Whether gribzarr has made up the name, as it does for a sidecar.
+    pub(super) may_be_absent: bool,
 }
 
 impl Target {
@@ -33,58 +37,53 @@ impl Target {
     }
 
     /// The bucket, unless the file is on a web server.
-    pub(super) fn bucket(&self) -> Option<Arc<Bucket>> {
-        (self.address.service != Service::Web).then(|| {
-            let (buckets, key) =
-                (&self.remote.local().buckets, (self.address.root().to_owned(), self.trusted));
-            let new = || Arc::new(Bucket::new(&self.address, &self.remote.options, self.trusted));
-            buckets.get(&key).unwrap_or_else(|| buckets.keep(key, new(), 1))
-        })
+    pub(super) fn bucket(&self) -> Result<Option<Arc<Bucket>>, Failure> {
+        if self.address.service == Service::Web {
+            return Ok(None);
+        }
+        let (buckets, key) = (&self.remote.caches().buckets, (self.address.root().to_owned(), self.trusted));
+        if let Some(known) = buckets.get(&key) {
+            return Ok(Some(known));
+        }
+        let bucket = Bucket::new(&self.address, &self.remote.options, self.trusted)?;
+        Ok(Some(buckets.get_or_insert(key, Arc::new(bucket), 1)))
     }
 
-    pub(super) fn server(&self) -> Arc<Server> {
-        Server::at(self.address.root())
+    pub(super) fn host(&self) -> Result<Arc<Host>, Failure> {
+        Ok(self.bucket()?.map_or_else(|| network::host(self.address.root()), |it| Arc::clone(&it.host)))
     }
 
-    pub(super) fn whole_slot(&self) -> WholeSlot {
-        self.remote.local().wholes.keep(self.address.location.clone(), WholeSlot::default(), 1)
-    }
-
-    fn resource(&self) -> Result<Resource, Failure> {
+    /// One request, for a range that is not empty.
+    pub(super) async fn get(&self, range: &Range<u64>, validator: &str) -> Result<Reply, Failure> {
+        if let Some(bucket) = self.bucket()? {
+            return bucket.get(&key_of(&self.address)?, range, validator).await;
+        }
+        let options = &self.remote.options;
         let mut url =
             url::Url::parse(&self.address.location).map_err(|error| Failure::Fatal(error.to_string()))?;
         if let Some(query) = &self.secrets.query {
             url.set_query(Some(query));
         }
-        let mut headers =
-            Some(&self.remote.options.headers).filter(|_| self.trusted).cloned().unwrap_or_default();
+        let mut headers = Some(&options.web_headers).filter(|_| self.trusted).cloned().unwrap_or_default();
         if let Some(login) = self.secrets.login.as_deref().and_then(secret_header) {
             headers.insert(reqwest::header::AUTHORIZATION, login);
         }
-        Ok(Resource { url, headers })
+        WebRequest { url, headers, options, range, validator, may_be_absent: self.may_be_absent }.send().await
     }
 
-    /// One request, for a range that is not empty.
-    pub(super) async fn get(&self, range: &Range<u64>, validator: &str) -> Result<Reply, Failure> {
-        match self.bucket() {
-            Some(bucket) => bucket.get(&key_of(&self.address)?, range, validator).await,
-            None => self.resource()?.get(&self.remote.options.connections, range, validator).await,
+    /// The file as it is now, and as much of its start as came with the answer.
+    pub(super) async fn stat(&self) -> Result<(Entry, Bytes), Failure> {
+        if let Some(bucket) = self.bucket()? {
+            return Ok((listing::stat(&bucket, &self.address).await?, Bytes::new()));
         }
-    }
-
-    /// The file as it is now, and its first bytes if they came with the answer.
-    pub(super) async fn stat(&self) -> Result<(Entry, Option<Bytes>), Failure> {
-        if let Some(bucket) = self.bucket() {
-            return Ok((listing::stat(&bucket, &self.address).await?, None));
-        }
+        self.remote.caches().copies.remove(&self.address.location);
         // A signed URL allows GET but not HEAD, and the first page is needed next anyway.
-        self.remote.local().wholes.take(&self.address.location);
         let (transfer, mut page) = (Transfer::new(self.clone()), vec![0; FIRST_PAGE as usize]);
         let length = transfer.fill(0, &mut page).await?;
         let size = if length < page.len() { length as u64 } else { transfer.size(FIRST_PAGE).await? };
         page.truncate(length);
         let (location, validator) = (self.address.location.clone(), transfer.version.validator().to_owned());
-        Ok((Entry { location, size, validator }, Some(page.into())))
+        Ok((Entry { location, size, validator }, page.into()))
     }
 
     pub(super) async fn is_file(&self) -> bool {
@@ -100,7 +99,14 @@ impl Target {
         let name = &self.address.location;
         let error = match failure {
             Failure::Absent => gone(name),
-            Failure::Changed | Failure::PastEnd(_) => changed(name, "the server has another version"),
+            Failure::Changed | Failure::PastEnd(_) => changed(name, "the server no longer has that version"),
+            // An index keeps no secret, so a later reader has to give it again.
+            Failure::Refused(cause) if self.trusted && self.address.service == Service::Web => Error::io(
+                action,
+                format!(
+                    "{cause}; check the credentials: give a login in storage_options, or a URL with its secret query in `allow`"
+                ),
+            ),
             Failure::Refused(cause) if self.trusted => Error::io(
                 action,
                 format!("{cause}; check the credentials in storage_options or the environment"),
@@ -114,9 +120,9 @@ impl Target {
             }
             Failure::TooLarge => Error::limit(format!(
                 "the server ignores range requests, and the file is larger than {} GiB; download it first",
-                MAX_WHOLE_BYTES >> 30
+                MAX_COPY_BYTES >> 30
             )),
-            Failure::Passing { cause, .. } | Failure::Fatal(cause) => Error::io(action, cause),
+            Failure::Transient(_, cause) | Failure::Fatal(cause) => Error::io(action, cause),
         };
         error.in_file(name)
     }

@@ -1,7 +1,6 @@
 //! The guards around a range request: retries, short replies, changed files and ignored ranges.
 
 use std::fs::File;
-use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -13,13 +12,15 @@ use futures::TryStreamExt;
 
 use super::Target;
 use super::address::Service;
-use super::network::{self, Failure, Reply};
+use super::failure::{Failure, Retries, Setback};
+use super::network::Reply;
+use super::options::RetryOptions;
 use crate::source::local::read_exact_at;
 
 /// The most that is taken from a server that ignores ranges.
-pub(super) const MAX_WHOLE_BYTES: u64 = 2 << 30;
-const FIRST_BACKOFF: Duration = Duration::from_millis(100);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
+pub(super) const MAX_COPY_BYTES: u64 = 2 << 30;
+/// A request that brings this much before it fails starts its retries afresh.
+const REAL_PROGRESS: usize = 64 << 10;
 /// A reply that averages fewer bytes a second has stalled.
 const SLOWEST_RATE: u64 = 1000;
 
@@ -28,6 +29,8 @@ const SLOWEST_RATE: u64 = 1000;
 pub(super) struct Version {
     pub(super) size: OnceLock<u64>,
     pub(super) validator: Arc<OnceLock<String>>,
+    /// As [`Reply::generation`]. The validator changes with it.
+    pub(super) generation: OnceLock<Option<String>>,
 }
 
 impl Version {
@@ -44,118 +47,131 @@ impl Version {
 }
 
 /// A file from a server that ignores ranges, in a nameless temporary file, so that memory stays small.
-pub(super) struct Whole {
+pub(super) struct LocalCopy {
     file: File,
     size: u64,
     validator: String,
 }
 
-/// Where one URL's [`Whole`] goes. Its lock lets one request find out while the others wait.
-pub(super) type WholeSlot = Arc<tokio::sync::Mutex<Option<Arc<Whole>>>>;
+/// Where one URL's [`LocalCopy`] goes. Its lock lets one request make the copy while the others wait.
+pub(super) type SharedCopy = Arc<tokio::sync::Mutex<Option<Arc<LocalCopy>>>>;
 
-type Gate = tokio::sync::OwnedMutexGuard<Option<Arc<Whole>>>;
+type CopyGuard = tokio::sync::OwnedMutexGuard<Option<Arc<LocalCopy>>>;
 
 /// The requests for one version of one file.
 pub(super) struct Transfer {
     pub(super) target: Target,
     pub(super) version: Version,
-    pub(super) max_retries: u32,
-    whole: OnceLock<Arc<Whole>>,
+    pub(super) retries: RetryOptions,
+    copy: OnceLock<Arc<LocalCopy>>,
 }
 
 impl Transfer {
     pub(super) fn new(target: Target) -> Self {
-        let max_retries = target.remote.options.max_retries;
-        Self { target, version: Version::default(), max_retries, whole: OnceLock::new() }
+        let retries = target.remote.options.retries;
+        Self { target, version: Version::default(), retries, copy: OnceLock::new() }
     }
 
     /// Fills `buffer` from `offset`, and gives how much there was before the end of the file.
     pub(super) async fn fill(&self, offset: u64, buffer: &mut [u8]) -> Result<usize, Failure> {
-        let (mut filled, mut spent, mut backoff) = (0, 0, FIRST_BACKOFF);
-        while filled < buffer.len()
-            && self.version.size.get().is_none_or(|&size| offset + (filled as u64) < size)
-        {
+        let (mut filled, mut retries) = (0, Retries::new(self.retries));
+        let is_at_end =
+            |filled: usize| self.version.size.get().is_some_and(|&size| offset + filled as u64 >= size);
+        while filled < buffer.len() && !is_at_end(filled) {
             let before = filled;
-            let failure = match self.attempt(offset, buffer, &mut filled).await {
-                Ok(()) if filled > before => continue,
-                Ok(()) if self.version.size.get().is_some_and(|&size| offset + filled as u64 >= size) => {
-                    break;
-                }
-                Ok(()) => Failure::passing("the server sends none of the bytes asked for", 1),
+            let outcome = self.attempt(offset, buffer, &mut filled).await;
+            if filled - before >= REAL_PROGRESS {
+                retries = Retries::new(self.retries);
+            }
+            let failure = match outcome {
+                Ok(()) if filled > before || is_at_end(filled) => continue,
+                Ok(()) => Failure::Transient(
+                    Setback::Dropped,
+                    "the server sends none of the bytes asked for".into(),
+                ),
                 Err(Failure::PastEnd(size)) if self.version.size.get().is_none() => {
                     return self.version.check(size, "").map(|()| filled);
                 }
                 Err(Failure::PastEnd(_)) => Failure::Changed,
+                // A connection that broke after some bytes is resumed at once, and costs no retry.
+                Err(Failure::Transient(Setback::Dropped, _)) if filled > before => continue,
+                Err(failure @ Failure::Transient(Setback::Diverted, _)) if self.target.may_be_absent => {
+                    return Err(failure);
+                }
                 Err(failure) => failure,
             };
-            let Failure::Passing { cost, wait, .. } = failure else { return Err(failure) };
-            // A dropped connection that brought bytes is progress. A stall is not.
-            if filled > before && cost == 1 {
-                continue;
-            }
-            spent += cost;
-            if spent > self.max_retries {
-                return Err(failure);
-            }
-            let jitter = f64::from(RandomState::new().hash_one(offset) as u8) / 512.0;
-            tokio::time::sleep(backoff.mul_f64(0.5 + jitter).max(wait)).await;
-            backoff = (backoff * 2).min(LONGEST_BACKOFF);
+            tokio::time::sleep(retries.wait_after(failure)?).await;
         }
         Ok(filled)
     }
 
-    /// One request for the rest of `buffer`, or none if the whole file is at hand.
+    /// Reads a small file of unknown size, in one request if it is within `likely` bytes.
+    pub(super) async fn read_all(&self, likely: usize, limit: u64) -> Result<Bytes, Failure> {
+        let mut bytes = vec![0; likely];
+        let length = self.fill(0, &mut bytes).await?;
+        let size = if length < likely { length as u64 } else { self.size(length as u64).await? };
+        if size > limit {
+            return Err(Failure::Fatal(format!("it has {size} bytes, and at most {limit} are expected")));
+        }
+        bytes.resize(size as usize, 0);
+        self.fill(length as u64, bytes.get_mut(length..).unwrap_or_default()).await?;
+        bytes.shrink_to_fit();
+        Ok(bytes.into())
+    }
+
+    /// One request for the rest of `buffer`, or none if there is a local copy.
     async fn attempt(&self, offset: u64, buffer: &mut [u8], filled: &mut usize) -> Result<(), Failure> {
         let range = offset + *filled as u64..offset + buffer.len() as u64;
-        let server = self.target.server();
-        let mut gate = self.gate(&server.honours_ranges).await;
-        if self.whole.get().is_none() {
-            let (turn, asked) = (network::turn().await, Instant::now());
-            let reply = self.target.get(&range, self.version.validator()).await?;
-            server.note_wait(asked.elapsed());
+        let host = self.target.host()?;
+        let mut guard = self.lock_copy_if_needed(&host.honours_ranges).await;
+        if self.copy.get().is_none() {
+            let mut reply = self.target.get(&range, self.version.validator()).await?;
             self.version.check(reply.size, &reply.validator)?;
-            server.honours_ranges.store(reply.start.is_some(), Relaxed);
+            self.version.generation.get_or_init(|| reply.generation.take());
+            host.honours_ranges.store(reply.start.is_some(), Relaxed);
             if let Some(start) = reply.start {
-                drop(gate);
+                drop(guard);
                 return self.receive_part(reply, start..range.start, buffer, filled).await;
             }
-            if gate.is_none() {
-                // The request that holds the slot may be waiting for this turn.
-                drop(turn);
-                gate = Some(self.take_slot().await);
+            if guard.is_none() {
+                // The request that holds the lock may be waiting for this turn.
+                reply.turn = None;
+                guard = Some(self.lock_copy().await);
             }
-            if let Some(slot) = gate.as_deref_mut().filter(|_| self.whole.get().is_none()) {
-                let whole = Arc::new(self.receive_whole(reply).await?);
-                *slot = Some(Arc::clone(self.whole.get_or_init(|| whole)));
+            if let Some(shared) = guard.as_deref_mut().filter(|_| self.copy.get().is_none()) {
+                let copy = Arc::new(self.receive_copy(reply).await?);
+                *shared = Some(Arc::clone(self.copy.get_or_init(|| copy)));
             }
         }
-        if let Some(whole) = self.whole.get() {
-            let length = whole.size.min(range.end).saturating_sub(range.start) as usize;
-            read_exact_at(&whole.file, &mut buffer[*filled..][..length], range.start)
-                .map_err(|error| spool_failure(&error))?;
+        if let Some(copy) = self.copy.get() {
+            let length = copy.size.min(range.end).saturating_sub(range.start) as usize;
+            read_exact_at(&copy.file, &mut buffer[*filled..][..length], range.start)
+                .map_err(|error| copy_failure(&error))?;
             *filled += length;
         }
         Ok(())
     }
 
-    /// The file's slot, unless a request cannot bring the whole file a second time.
-    async fn gate(&self, honours_ranges: &AtomicBool) -> Option<Gate> {
-        let is_open = || self.whole.get().is_some() || honours_ranges.load(Relaxed);
-        if self.target.address.service != Service::Web || is_open() {
+    /// Until a server is known to honour ranges, a file has one request at a time: each might bring all of it.
+    async fn lock_copy_if_needed(&self, honours_ranges: &AtomicBool) -> Option<CopyGuard> {
+        let is_needed = || self.copy.get().is_none() && !honours_ranges.load(Relaxed);
+        if self.target.address.service != Service::Web || !is_needed() {
             return None;
         }
-        Some(self.take_slot().await).filter(|_| !is_open())
+        Some(self.lock_copy().await).filter(|_| is_needed())
     }
 
-    /// Waits for the file's slot, and adopts what it holds if that is this version.
-    async fn take_slot(&self) -> Gate {
-        let slot = self.target.whole_slot().lock_owned().await;
-        if let Some(whole) =
-            slot.as_ref().filter(|whole| self.version.check(Some(whole.size), &whole.validator).is_ok())
+    /// Waits for the lock on the file's copy, and adopts the copy if it is of this version.
+    async fn lock_copy(&self) -> CopyGuard {
+        let Target { remote, address, .. } = &self.target;
+        let shared = remote.caches().copies.get_or_insert(address.location.clone(), SharedCopy::default(), 1);
+        let guard = shared.lock_owned().await;
+        if let Some(copy) =
+            guard.as_ref().filter(|it| self.version.check(Some(it.size), &it.validator).is_ok())
         {
-            self.whole.get_or_init(|| Arc::clone(whole));
+            self.copy.get_or_init(|| Arc::clone(copy));
         }
-        slot
+        guard
     }
 
     /// Copies a body into `buffer`. A server may start early, by the bytes of `unwanted`.
@@ -184,15 +200,15 @@ impl Transfer {
         Ok(())
     }
 
-    async fn receive_whole(&self, mut reply: Reply) -> Result<Whole, Failure> {
-        let mut file = tempfile::tempfile().map_err(|error| spool_failure(&error))?;
+    async fn receive_copy(&self, mut reply: Reply) -> Result<LocalCopy, Failure> {
+        let mut file = tempfile::tempfile().map_err(|error| copy_failure(&error))?;
         let mut pace = self.pace();
-        while reply.size.unwrap_or(pace.received) <= MAX_WHOLE_BYTES {
+        while reply.size.unwrap_or(pace.received) <= MAX_COPY_BYTES {
             let Some(chunk) = pace.next(&mut reply).await? else {
                 self.version.check(Some(pace.received), "")?;
-                return Ok(Whole { file, size: pace.received, validator: reply.validator });
+                return Ok(LocalCopy { file, size: pace.received, validator: reply.validator });
             };
-            file.write_all(&chunk).map_err(|error| spool_failure(&error))?;
+            file.write_all(&chunk).map_err(|error| copy_failure(&error))?;
         }
         Err(Failure::TooLarge)
     }
@@ -212,7 +228,7 @@ impl Transfer {
     }
 }
 
-fn spool_failure(error: &std::io::Error) -> Failure {
+fn copy_failure(error: &std::io::Error) -> Failure {
     Failure::Fatal(format!("the server ignores ranges, and a temporary copy failed: {error}"))
 }
 

@@ -1,0 +1,212 @@
+//! How hard one server may be pressed: requests at once, requests a minute, and pauses.
+//!
+//! All requests of a process to one host go through its [`Host`], whichever dataset they are for.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use tokio::sync::{Notify, SemaphorePermit};
+
+use super::failure::{Failure, Setback, backoff};
+use super::network::{self, MAX_REQUESTS};
+use super::options::Limits;
+use crate::source::lock;
+
+/// NOMADS bans an address that makes 120 requests in a minute.
+const NOMADS: &str = "nomads.ncep.noaa.gov";
+const NOMADS_REQUESTS_PER_MINUTE: f64 = 100.0;
+/// A little more than a minute, since a network can bring requests closer together.
+const MINUTE: Duration = Duration::from_secs(61);
+/// An object store's, which stands in until a server has answered.
+const USUAL_LATENCY: Duration = Duration::from_millis(30);
+/// What each good reply adds to the concurrency of a host that has throttled.
+const RECOVERY_PER_REPLY: f64 = 0.125;
+/// After this many rounds in which every reply was a throttle, all requests to the host pause.
+const ROUNDS_BEFORE_PAUSE: u32 = 3;
+/// How long a host is treated gently after it last throttled.
+const THROTTLE_MEMORY: Duration = Duration::from_mins(1);
+
+/// One server, or one bucket of a cloud.
+pub(super) struct Host {
+    pub(super) honours_ranges: AtomicBool,
+    default_rate: Option<f64>,
+    state: Mutex<State>,
+    /// Requests that cannot start wait here, in order. The first holds the lock.
+    queue: tokio::sync::Mutex<()>,
+    request_ended: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    in_flight: usize,
+    /// Whether a request waits, so that new ones must go behind it.
+    has_queue: bool,
+    last_start: Option<Instant>,
+    /// The shortest wait for a reply. Longer ones include queues and handshakes.
+    quickest: Option<Duration>,
+    throttle: Option<Throttle>,
+}
+
+/// What a host's throttling has led to.
+struct Throttle {
+    /// When `concurrency` was last lowered.
+    lowered: Instant,
+    concurrency: f64,
+    /// How often it was lowered since the last good reply.
+    rounds: u32,
+    paused_until: Instant,
+}
+
+/// The right to have one request in flight. It lasts until the reply has been read.
+pub(super) struct Turn {
+    host: Arc<Host>,
+    started: Instant,
+    /// Its share of the connections of the process.
+    connection: Option<SemaphorePermit<'static>>,
+}
+
+impl Host {
+    /// `root` is a URL's scheme and host.
+    pub(super) fn new(root: &str) -> Self {
+        let url = url::Url::parse(root).ok();
+        let is_nomads = url.as_ref().and_then(url::Url::host_str).is_some_and(|name| name == NOMADS);
+        Self {
+            honours_ranges: false.into(),
+            default_rate: is_nomads.then_some(NOMADS_REQUESTS_PER_MINUTE),
+            state: Mutex::default(),
+            queue: tokio::sync::Mutex::default(),
+            request_ended: Notify::new(),
+        }
+    }
+
+    /// The least time between two requests, if there is a limit on their rate.
+    pub(super) fn spacing(&self, limits: &Limits) -> Option<Duration> {
+        limits.requests_per_minute.or(self.default_rate).map(|rate| MINUTE.div_f64(rate))
+    }
+
+    /// How long a reply takes to start, or `None` if there has been no good one.
+    pub(super) fn measured_latency(&self) -> Option<Duration> {
+        lock(&self.state).quickest
+    }
+
+    /// What one more request costs in time.
+    pub(super) fn latency(&self, limits: &Limits) -> Duration {
+        self.measured_latency().unwrap_or(USUAL_LATENCY).max(self.spacing(limits).unwrap_or_default())
+    }
+
+    /// Waits until another request may start. Fails if the host has asked for a pause over `patience`.
+    pub(super) async fn turn(self: &Arc<Self>, limits: &Limits, patience: Duration) -> Result<Turn, Failure> {
+        if self.admit(limits, false).is_err() {
+            let _first_in_line = self.queue.lock().await;
+            while let Err(wait) = self.admit(limits, true) {
+                let pause = lock(&self.state).pause();
+                if pause > patience {
+                    let setback = Setback::Throttled { wait: pause };
+                    return Err(Failure::Transient(setback, "the server is throttling requests".into()));
+                }
+                tokio::time::timeout(wait, self.request_ended.notified()).await.ok();
+            }
+        }
+        // The turn exists before the wait for a connection, so that it is given back if that is cancelled.
+        let mut turn = Turn { host: Arc::clone(self), started: Instant::now(), connection: None };
+        turn.connection = network::connection().await;
+        Ok(turn)
+    }
+
+    /// Learns from how a request ended: with `failure`, or else well.
+    pub(super) fn note(&self, turn: &Turn, failure: Option<&Failure>) {
+        let mut state = lock(&self.state);
+        match failure {
+            Some(Failure::Transient(Setback::Throttled { wait }, _)) => state.lower(turn.started, *wait),
+            Some(Failure::Transient(..) | Failure::Fatal(_)) => {}
+            _ => {
+                let wait = turn.started.elapsed();
+                state.quickest = Some(state.quickest.map_or(wait, |quickest| quickest.min(wait)));
+                if let Some(throttle) = &mut state.throttle {
+                    throttle.concurrency += RECOVERY_PER_REPLY;
+                    throttle.rounds = 0;
+                }
+            }
+        }
+    }
+
+    /// Counts a request as started, or else says how long it is worth waiting before asking again.
+    fn admit(&self, limits: &Limits, is_first_in_line: bool) -> Result<(), Duration> {
+        let (mut state, now) = (lock(&self.state), Instant::now());
+        if state.has_queue && !is_first_in_line {
+            return Err(Duration::ZERO);
+        }
+        state.throttle.take_if(|it| now > it.lowered.max(it.paused_until) + THROTTLE_MEMORY);
+        let lowered = state.throttle.as_ref().map_or(MAX_REQUESTS, |throttle| throttle.concurrency as usize);
+        let next_start = state.last_start.zip(self.spacing(limits)).map(|(last, spacing)| last + spacing);
+        let mut wait = state.pause().max(next_start.map_or(Duration::ZERO, |next| next - now));
+        if wait.is_zero() && state.in_flight >= lowered.min(limits.max_concurrency) {
+            wait = THROTTLE_MEMORY;
+        }
+        state.has_queue = !wait.is_zero();
+        if state.has_queue {
+            return Err(wait);
+        }
+        state.in_flight += 1;
+        state.last_start = Some(now);
+        Ok(())
+    }
+}
+
+impl State {
+    fn pause(&self) -> Duration {
+        self.throttle.as_ref().map_or(Duration::ZERO, |throttle| throttle.paused_until - Instant::now())
+    }
+
+    /// Halves the concurrency, once for all the requests that were in flight together.
+    fn lower(&mut self, request_started: Instant, asked_wait: Duration) {
+        let (now, in_flight) = (Instant::now(), self.in_flight as f64);
+        let first =
+            Throttle { lowered: request_started, concurrency: in_flight, rounds: 0, paused_until: now };
+        let throttle = self.throttle.get_or_insert(first);
+        let mut wait = asked_wait;
+        if request_started >= throttle.lowered {
+            throttle.concurrency = (throttle.concurrency.min(in_flight) / 2.0).max(1.0);
+            throttle.lowered = now;
+            throttle.rounds += 1;
+            wait = wait.max(throttle.rounds.checked_sub(ROUNDS_BEFORE_PAUSE).map_or(Duration::ZERO, backoff));
+        }
+        throttle.paused_until = throttle.paused_until.max(now + wait);
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        lock(&self.host.state).in_flight -= 1;
+        self.host.request_ended.notify_one();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nomads_is_asked_less_than_120_times_a_minute_unless_the_user_says_otherwise() {
+        let rate = |root, requests_per_minute| {
+            let spacing = Host::new(root).spacing(&Limits { requests_per_minute, ..Limits::default() });
+            spacing.map(|spacing| (60.0 / spacing.as_secs_f64()) as u32)
+        };
+        assert_eq!(rate("https://nomads.ncep.noaa.gov", None), Some(98));
+        assert_eq!(rate("http://NOMADS.ncep.noaa.gov:80", None), Some(98));
+        assert_eq!(rate("https://nomads.ncep.noaa.gov", Some(30.0)), Some(29));
+        assert_eq!(rate("https://nomads.ncep.noaa.gov.example.org", None), None);
+    }
+
+    #[test]
+    fn a_round_of_throttles_halves_the_concurrency_once() {
+        let (mut state, started) = (State { in_flight: 64, ..State::default() }, Instant::now());
+        std::thread::sleep(Duration::from_millis(1));
+        (0..10).for_each(|_| state.lower(started, Duration::ZERO));
+        assert_eq!((state.throttle.as_ref().unwrap().concurrency, state.pause()), (32.0, Duration::ZERO));
+        (0..10).for_each(|_| state.lower(Instant::now(), Duration::ZERO));
+        assert_eq!(state.throttle.as_ref().unwrap().concurrency, 1.0);
+        assert!(state.pause() > Duration::from_secs(1));
+    }
+}
