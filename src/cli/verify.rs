@@ -8,10 +8,8 @@ use serde::Serialize;
 use super::{Input, Progress, print};
 use crate::index::Problem;
 use crate::options::TimeAxis;
-use crate::report::{Fault, FaultKind, Gap, Gaps, check_sources, count};
+use crate::report::{Fault, FaultKind, Gap, Gaps, check_sources, count, write_list};
 use crate::{Error, Result};
-
-const LISTED: usize = 50;
 
 /// Check that sources are there and unchanged, and find gaps in runs, steps and members
 #[derive(Args)]
@@ -41,28 +39,23 @@ struct Findings {
     missing: Vec<Fault>,
     changed: Vec<Fault>,
     unreadable: Vec<Fault>,
+    modified: Vec<Fault>,
+    renamed: Vec<Fault>,
     gaps: Vec<Gap>,
     problems: Vec<Problem>,
-}
-
-fn section(f: &mut fmt::Formatter<'_>, title: &str, items: &[impl Display]) -> fmt::Result {
-    if items.is_empty() {
-        return writeln!(f, "{title}: none");
-    }
-    writeln!(f, "{title}: {}", items.len())?;
-    items.iter().take(LISTED).try_for_each(|item| writeln!(f, "  {item}"))?;
-    if items.len() > LISTED { writeln!(f, "  and more, which --json lists") } else { Ok(()) }
 }
 
 impl Display for Findings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let done = if self.decoded { "Decoded" } else { "Checked" };
         writeln!(f, "{done} {} in {}", count(self.fields, "field"), count(self.files, "file"))?;
-        section(f, "Missing sources", &self.missing)?;
-        section(f, "Changed sources", &self.changed)?;
-        section(f, "Unreadable", &self.unreadable)?;
-        section(f, "Gaps", &self.gaps)?;
-        section(f, "Problems at indexing", &self.problems)
+        write_list(f, "Missing sources", &self.missing)?;
+        write_list(f, "Changed sources", &self.changed)?;
+        write_list(f, "Unreadable", &self.unreadable)?;
+        write_list(f, "Modified since indexing", &self.modified)?;
+        write_list(f, "Renamed", &self.renamed)?;
+        write_list(f, "Gaps", &self.gaps)?;
+        write_list(f, "Problems at indexing", &self.problems)
     }
 }
 
@@ -80,13 +73,16 @@ impl Verify {
             missing: of_kind(FaultKind::Missing),
             changed: of_kind(FaultKind::Changed),
             unreadable: of_kind(FaultKind::Unreadable),
+            modified: of_kind(FaultKind::Modified),
+            renamed: of_kind(FaultKind::Renamed),
             gaps: Gaps::find(&reader, &progress)?,
             problems: reader.index().problems()?,
         };
         drop(progress);
         // The verdict stands even if nobody reads the report to its end.
         let printed = print(&findings, self.json);
-        match faults.len() + if strict { findings.gaps.len() + findings.problems.len() } else { 0 } {
+        let failures = findings.missing.len() + findings.changed.len() + findings.unreadable.len();
+        match failures + if strict { findings.gaps.len() + findings.problems.len() } else { 0 } {
             0 => printed,
             found => Err(Error::damaged(format!("the check found {}", count(found as u64, "fault")))),
         }

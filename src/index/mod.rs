@@ -2,10 +2,15 @@
 
 mod access;
 mod catalogue;
+mod clashes;
+mod revision;
 mod file;
+mod filtered;
 mod part;
 mod places;
 mod repeats;
+mod retention;
+mod root;
 mod row;
 mod scan;
 pub(crate) mod seek;
@@ -16,7 +21,7 @@ mod table;
 mod update;
 
 use std::fmt::Display;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::sync::{Arc, OnceLock};
 
 pub use access::{Fetcher, FieldRef, Want};
@@ -25,13 +30,17 @@ pub use catalogue::{Catalogue, Identity, Slot};
 pub use file::{FileRecord, Problem, ProblemKind};
 pub use part::{Batch, PartInfo};
 use part::{PartReader, load_once};
+pub use root::FORMAT_VERSION;
+use root::Root;
 pub use row::Row;
 pub(crate) use row::{ABSENT, fingerprint, step_and_span};
 pub use scan::{LocalScanner, ScanTask, Scanned, Scanner};
 use serde::{Deserialize, Serialize};
-pub use snapshot::{FORMAT_VERSION, Names, Settings, Snapshot};
+pub use snapshot::{Names, Settings, Snapshot};
+use store::{FileKind, Writes};
 pub use summary::{Holding, Stamp, Summary};
-pub use update::{Changes, Update};
+pub use update::{Changes, Indexing};
+pub(crate) use update::{Presentation, Update, index_as_source, read_tables, refuse_problems};
 
 use crate::inventory::{Filters, Listing};
 use crate::parallel::Workers;
@@ -43,8 +52,10 @@ pub const MAX_AXIS_LENGTH: usize = 1 << 26;
 /// Enough requests in flight to fill a fast link at the latency of an object store.
 pub(crate) const REMOTE_WORKERS: usize = 64;
 
+const DAMAGE_REMEDY: &str = "rebuild it with `gribzarr index --rescan SOURCES -o INDEX`";
+
 fn damaged(detail: impl Display) -> Error {
-    Error::new(ErrorKind::Index, format!("the index is damaged ({detail}); delete it and index again"))
+    Error::new(ErrorKind::Index, format!("the index is damaged ({detail}); {DAMAGE_REMEDY}"))
 }
 
 fn axis_too_long(axis: &str) -> Error {
@@ -61,7 +72,8 @@ pub struct Index {
     snapshot: Snapshot,
     /// The snapshot's file.
     name: String,
-    /// What relative paths start from, and who vouches for them; `None` if the user listed them here.
+    /// The stored index's location. Relative paths start from it, and it decides which files may be
+    /// opened. `None` for an index in memory of files that the user named.
     base: Option<String>,
     storage: Arc<Storage>,
     parts: PartReader,
@@ -83,8 +95,14 @@ impl Index {
     /// Opens the current version at an absolute location, or gives `None` if no index is there.
     pub fn open(location: &str, storage: &Arc<Storage>) -> Result<Option<Self>> {
         let folder = storage.folder(location)?;
-        let root = snapshot::read_root(&*folder).map_err(|error| error.in_file(location))?;
-        root.map(|(name, _)| Self::open_version(folder, &name, Some(location), storage)).transpose()
+        let root = Root::read(&*folder).map_err(|error| error.in_file(location))?;
+        root.map(|root| Self::empty(folder, Some(location), storage).at_root(&root)).transpose()
+    }
+
+    /// The version of this index that a root names.
+    fn at_root(&self, root: &Root) -> Result<Self> {
+        let name = root.snapshot().map_err(|error| self.blame(error))?;
+        Self::open_version(Arc::clone(&self.parts.folder), name, self.base(), &self.storage)
     }
 
     /// Opens the version whose snapshot is the file `name`, with paths relative to `base`.
@@ -155,7 +173,7 @@ impl Index {
         if self.is_in_memory() { self.origin.clone() } else { Some(own()) }
     }
 
-    /// The way to its files.
+    /// The credentials and permissions with which its files are opened.
     pub fn storage(&self) -> &Arc<Storage> {
         &self.storage
     }
@@ -173,6 +191,24 @@ impl Index {
             Ok((name.clone(), bytes))
         };
         self.snapshot.needs.iter().map(read).collect()
+    }
+
+    /// Lets go of its cached and mapped files. They are loaded again if it is read again.
+    pub fn close(&self) {
+        self.parts.clear();
+    }
+
+    /// Writes a file of seek points into the index's folder, and gives its name.
+    pub(crate) fn store_seek_points(&self, bytes: Vec<u8>) -> Result<String> {
+        let mut writes = Writes::default();
+        let name = writes.add_file(FileKind::SeekPoints, bytes);
+        writes.put(&*self.parts.folder, &self.snapshot.needs).map(|()| name)
+    }
+
+    /// A range of the file of seek points that has this name and size.
+    pub(crate) fn read_seek_points(&self, name: &str, size: u64, range: &Range<u64>) -> Result<Bytes> {
+        let read = self.parts.seek_file(name, size).and_then(|file| file.read(std::slice::from_ref(range)));
+        Ok(read.map_err(|error| self.blame(store::as_damage(name, error)))?.pop().unwrap_or_default())
     }
 
     /// Each raw identity with its slot, by [`Row::series`].
@@ -252,7 +288,7 @@ impl Index {
         self.first_problems(usize::MAX)
     }
 
-    /// The problems of as many parts as give `enough`.
+    /// The problems of the first parts, until there are at least `enough`.
     fn first_problems(&self, enough: usize) -> Result<Vec<Problem>> {
         let mut problems = Vec::new();
         for (at, _) in self.snapshot.parts.iter().enumerate().filter(|(_, part)| part.problems > 0) {

@@ -1,23 +1,23 @@
-//! A part: the files of one batch and their fields, as two Parquet tables that load on demand.
+//! A part: the files of one batch and their fields, as two tables that load on demand.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
 use super::damaged;
 use super::file::{self, FileRecord};
 use super::row::{self, Row, SLOT_COLUMN, TIME_COLUMN};
-use super::store::Writes;
+use super::store::{FileKind, Writes, open_file};
 use super::table::{Table, TableRef};
 use crate::Result;
-use crate::source::Folder;
+use crate::source::{Cache, Folder, Lock, Source};
 
 /// About 45 MB of decoded rows.
-const CACHED_GROUPS: usize = 24;
-/// Each holds an open file, a footer and up to a few megabytes of paths.
-const CACHED_PARTS: usize = 32;
+const CACHED_GROUPS: u64 = 24;
+/// Each holds a mapped file, a footer and up to a few megabytes of paths.
+const CACHED_PARTS: u64 = 32;
 
 /// A part's files and what can be known of it without them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,7 +43,17 @@ pub struct PartInfo {
 impl PartInfo {
     /// The names of the index's files that it needs.
     pub(super) fn needs(&self) -> impl Iterator<Item = &String> {
-        [&self.fields_table.name, &self.files_table.name].into_iter().chain(&self.seek_files)
+        self.fields_table.file().into_iter().chain(self.files_table.file()).chain(&self.seek_files)
+    }
+
+    /// Whether its rows are in the snapshot itself.
+    pub(super) fn is_inline(&self) -> bool {
+        self.fields_table.file().is_none()
+    }
+
+    /// Equal only for parts with equal files.
+    pub(super) fn files_id(&self) -> &str {
+        self.files_table.id()
     }
 
     pub(super) fn may_hold(&self, slot: u32, times: &RangeInclusive<i64>) -> bool {
@@ -104,15 +114,24 @@ impl Batch {
         self.rows.sort_by_cached_key(|row| (row.file, row.extent.own.start));
     }
 
-    pub(super) fn write(&mut self, writes: &mut Writes) -> Result<PartInfo> {
+    /// Makes a part, with its tables in the snapshot if `is_inline`, and otherwise in files.
+    pub(super) fn write(&mut self, is_inline: bool, writes: &mut Writes) -> Result<PartInfo> {
         self.sort_by_key();
         let (files, rows) = (&self.files, &self.rows);
         let count = |test: fn(&&FileRecord) -> bool| files.iter().filter(test).count() as u64;
         let paths = || files.iter().map(|file| &file.path);
         let seek_files = files.iter().map(|file| &file.seek_file).filter(|name| !name.is_empty());
+        let [fields_table, files_table] = if is_inline {
+            [row::to_columns(rows).inline()?, file::to_columns(files).inline()?]
+        } else {
+            [
+                row::SCHEMA.write(FileKind::Fields, rows, row::to_columns, writes)?,
+                file::SCHEMA.write(FileKind::Files, files, file::to_columns, writes)?,
+            ]
+        };
         Ok(PartInfo {
-            fields_table: row::SCHEMA.write("fields", rows, row::to_columns, writes)?,
-            files_table: file::SCHEMA.write("files", files, file::to_columns, writes)?,
+            fields_table,
+            files_table,
             fields: rows.len() as u64,
             files: files.len() as u64,
             passed_over: count(|file| file.is_passed_over()),
@@ -129,55 +148,47 @@ impl Batch {
     }
 }
 
-/// The most recently used few of some values.
-struct Recent<K, V>(Mutex<VecDeque<(K, Arc<V>)>>, usize);
-
-impl<K: PartialEq, V> Recent<K, V> {
-    fn get_or_load(&self, key: K, load: impl FnOnce() -> Result<V>) -> Result<Arc<V>> {
-        let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut entries = lock();
-        let found = entries.iter().position(|(known, _)| *known == key).and_then(|at| entries.remove(at));
-        let value = if let Some((_, value)) = found {
-            value
-        } else {
-            // Loading may wait on a network, so it holds no lock.
-            drop(entries);
-            let value = Arc::new(load()?);
-            entries = lock();
-            entries.retain(|(known, _)| *known != key);
-            entries.truncate(self.1 - 1);
-            value
-        };
-        entries.push_front((key, Arc::clone(&value)));
-        Ok(value)
-    }
-}
-
 /// The value in `cell`, which `load` gives the first time that it succeeds.
 pub(super) fn load_once<T>(cell: &OnceLock<T>, load: impl FnOnce() -> Result<T>) -> Result<&T> {
     if let Some(value) = cell.get() {
         return Ok(value);
     }
     let value = load()?;
-    Ok(cell.get_or_init(|| value))
+    // A fork waits for this step, and so never copies a cell that is half filled.
+    Ok(Lock::new(()).with(|()| cell.get_or_init(|| value)))
 }
 
 /// Reads parts from a folder, through bounded caches.
 pub(super) struct PartReader {
     pub(super) folder: Arc<dyn Folder>,
-    tables: Recent<String, Table>,
-    files: Recent<String, Vec<Arc<FileRecord>>>,
-    groups: Recent<(String, usize), Vec<Row>>,
+    tables: Cache<String, Arc<Table>>,
+    files: Cache<String, Arc<Vec<Arc<FileRecord>>>>,
+    groups: Cache<(String, usize), Arc<Vec<Row>>>,
+    seek_files: Cache<String, Arc<dyn Source>>,
 }
 
 impl PartReader {
     pub(super) fn new(folder: Arc<dyn Folder>) -> Self {
         Self {
             folder,
-            tables: Recent(Mutex::default(), CACHED_PARTS),
-            files: Recent(Mutex::default(), CACHED_PARTS),
-            groups: Recent(Mutex::default(), CACHED_GROUPS),
+            tables: Cache::new(CACHED_PARTS),
+            files: Cache::new(CACHED_PARTS),
+            groups: Cache::new(CACHED_GROUPS),
+            seek_files: Cache::new(CACHED_PARTS),
         }
+    }
+
+    /// A file of seek points, mapped if it is local.
+    pub(super) fn seek_file(&self, name: &str, size: u64) -> Result<Arc<dyn Source>> {
+        self.seek_files.get_or_load(&name.to_owned(), || Ok((open_file(&*self.folder, name, size)?, 1)))
+    }
+
+    /// Lets go of all that has been loaded or mapped.
+    pub(super) fn clear(&self) {
+        self.tables.clear();
+        self.files.clear();
+        self.groups.clear();
+        self.seek_files.clear();
     }
 
     fn read_files(&self, part: &PartInfo) -> Result<Vec<FileRecord>> {
@@ -194,13 +205,13 @@ impl PartReader {
     }
 
     pub(super) fn files(&self, part: &PartInfo) -> Result<Arc<Vec<Arc<FileRecord>>>> {
-        let load = || Ok(self.read_files(part)?.into_iter().map(Arc::new).collect());
-        self.files.get_or_load(part.files_table.name.clone(), load)
+        let load = || Ok((Arc::new(self.read_files(part)?.into_iter().map(Arc::new).collect()), 1));
+        self.files.get_or_load(part.files_table.id(), load)
     }
 
     fn fields_table(&self, part: &PartInfo) -> Result<Arc<Table>> {
-        self.tables
-            .get_or_load(part.fields_table.name.clone(), || Table::open(&*self.folder, &part.fields_table))
+        let load = || Ok((Arc::new(Table::open(&*self.folder, &part.fields_table)?), 1));
+        self.tables.get_or_load(part.fields_table.id(), load)
     }
 
     /// The whole part, with rows in their stored order.
@@ -230,8 +241,8 @@ impl PartReader {
             if table.bounds(group, SLOT_COLUMN).contains(&slot.into())
                 && overlap(&table.bounds(group, TIME_COLUMN), times)
             {
-                let key = (part.fields_table.name.clone(), group);
-                let rows = self.groups.get_or_load(key, || row::from_columns(&table.read(group)?))?;
+                let key = (part.fields_table.id().clone(), group);
+                let rows = self.groups.get_or_load(&key, || Ok((Arc::new(row::from_columns(&table.read(group)?)?), 1)))?;
                 let first = rows.partition_point(|row| (row.slot, row.time()) < (slot, *times.start()));
                 let wanted =
                     rows[first..].iter().take_while(|row| row.slot == slot && row.time() <= *times.end());

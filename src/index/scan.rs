@@ -1,22 +1,27 @@
 //! Scanning files into rows, in tasks that any thread or machine can run.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::row::{fingerprint, is_plausible};
 use super::{Batch, FileRecord, Identity, Problem, ProblemKind, Row, workers_for};
 use crate::decode::Field;
+use crate::fetch::FileState;
 use crate::grid::{Grid, GridDefinition, PointOrder, winds_follow_grid};
 use crate::inventory::{Filter, Filters};
 use crate::message::Headers;
 use crate::parallel::{self, Monitor, Stop};
 use crate::scan::{self, Found};
-use crate::source::{Entry, Storage};
+use crate::source::{self, Entry, Storage};
 use crate::tables::{Meaning, Tables};
 use crate::{Error, ErrorKind, Result, product};
 
 /// As many seconds as 64 bits hold in nanoseconds.
 const LONGEST_LIKELY_STEP: i64 = i64::MAX / 1_000_000_000;
+/// About how many scanned fields wait in memory to be written: those of one wave of tasks.
+pub(super) const WAVE_FIELDS: usize = 1 << 18;
 
 /// Some files to scan, and how.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,6 +29,8 @@ pub struct ScanTask {
     pub(super) entries: Vec<Entry>,
     pub(super) filters: Filters,
     pub(super) tables: Vec<(String, String)>,
+    /// Whether a later update can take a file that is being written. If not, its whole messages count now.
+    pub(super) defers_growing_files: bool,
 }
 
 /// What a [`ScanTask`] found. Rows and identities use the task's own numbers, and paths are absolute.
@@ -32,6 +39,10 @@ pub struct Scanned {
     pub(super) grids: Vec<GridDefinition>,
     pub(super) identities: Vec<Identity>,
     pub(super) batch: Batch,
+    /// How many of the task's entries it dealt with, from the first.
+    pub(super) entries: usize,
+    /// The files among those that vanished or changed meanwhile, and are not in the batch.
+    pub(super) deferred: Vec<String>,
 }
 
 /// Runs scan tasks, here or elsewhere.
@@ -47,7 +58,16 @@ pub struct LocalScanner;
 impl Scanner for LocalScanner {
     fn scan(&self, tasks: &[ScanTask], storage: &Storage, monitor: &dyn Monitor) -> Result<Vec<Scanned>> {
         let workers = workers_for(tasks.iter().flat_map(|task| &task.entries).map(|entry| &*entry.location));
-        parallel::map(tasks, workers, (monitor, "Scanning"), |task, stop| task.run(storage, stop))
+        // A wave is sized by the files before it. If its own hold far more, its tasks stop early.
+        let fields = AtomicUsize::new(0);
+        parallel::map(tasks, workers, (monitor, "Scanning"), |task, stop| {
+            let has_room = |gained| fields.fetch_add(gained, Relaxed) + gained < 2 * WAVE_FIELDS;
+            if has_room(0) || std::ptr::eq(task, tasks.as_ptr()) {
+                task.run_while(storage, stop, &has_room)
+            } else {
+                Ok(Scanned::default())
+            }
+        })
     }
 }
 
@@ -60,6 +80,11 @@ pub(super) fn user_tables(tables: &[(String, String)]) -> Result<Tables> {
 impl ScanTask {
     /// Reads the headers of the task's files.
     pub fn run(&self, storage: &Storage, stop: &Stop) -> Result<Scanned> {
+        self.run_while(storage, stop, &|_| true)
+    }
+
+    /// After each file, `goes_on` hears how many fields it had, and says whether to start another.
+    fn run_while(&self, storage: &Storage, stop: &Stop, goes_on: &dyn Fn(usize) -> bool) -> Result<Scanned> {
         let is_filtered = self.filters != Filters::default();
         let sieve =
             is_filtered.then(|| Ok((Filter::new(&self.filters)?, user_tables(&self.tables)?))).transpose()?;
@@ -69,15 +94,46 @@ impl ScanTask {
             ..Collector::default()
         };
         for entry in &self.entries {
-            collector.file(storage, entry, stop).map_err(|error| error.in_file(&entry.location))?;
+            let (files, rows) = (collector.scanned.batch.files.len(), collector.scanned.batch.rows.len());
+            let outcome = collector.file(storage, entry, stop);
+            let scanned = &mut collector.scanned;
+            if self.must_defer(storage, entry, outcome.as_ref().map(|()| &scanned.batch.files[files..])) {
+                scanned.batch.files.truncate(files);
+                scanned.batch.rows.truncate(rows);
+                scanned.deferred.push(entry.location.clone());
+            } else {
+                outcome.map_err(|error| error.in_file(&entry.location))?;
+            }
+            scanned.entries += 1;
+            if !goes_on(scanned.batch.rows.len() - rows) {
+                break;
+            }
         }
         Ok(collector.scanned)
+    }
+
+    /// Whether a file vanished or changed between its listing and the end of its scan.
+    fn must_defer(&self, storage: &Storage, entry: &Entry, scanned: Result<&[FileRecord], &Error>) -> bool {
+        // Each read of a remote file checks its version, so only a local one can change unnoticed.
+        let is_local = !source::is_remote(&entry.location);
+        let has_changed = || is_local && storage.stat(&entry.location, None).is_ok_and(|now| now.as_ref() != Some(entry));
+        match scanned {
+            Err(error) if error.kind() == ErrorKind::Interrupted => false,
+            Err(error) => error.kind() == ErrorKind::SourceChanged || has_changed(),
+            // A sound scan of the file as it was listed stands: the next update sees any later change.
+            Ok(files) => {
+                let is_suspect = |file: &FileRecord| !file.problems.is_empty() || FileState::of(file, entry.size, &entry.validator) != FileState::Unchanged;
+                self.defers_growing_files && files.iter().any(is_suspect) && has_changed()
+            }
+        }
     }
 }
 
 struct KnownGrid {
     order: PointOrder,
     doubt: Option<String>,
+    /// Whether the present file has the doubt as a problem. It gets one, however many fields share the grid.
+    is_reported: bool,
 }
 
 #[derive(Default)]
@@ -97,6 +153,7 @@ struct Collector<'a> {
 impl Collector<'_> {
     fn file(&mut self, storage: &Storage, entry: &Entry, stop: &Stop) -> Result<()> {
         stop.check()?;
+        self.grids.iter_mut().for_each(|grid| grid.is_reported = false);
         let stored = storage.open(entry, None)?;
         self.file = FileRecord {
             path: entry.location.clone(),
@@ -170,7 +227,10 @@ impl Collector<'_> {
             }
         }
         let doubt = match Field::new(headers, self.grids[grid].order.clone()) {
-            Ok(_) => self.grids[grid].doubt.clone(),
+            Ok(_) => {
+                let known = &mut self.grids[grid];
+                known.doubt.as_ref().filter(|_| !std::mem::replace(&mut known.is_reported, true)).cloned()
+            }
             Err(error) if error.kind() == ErrorKind::Unsupported => Some(error.cause().to_owned()),
             Err(error) => return Err(error),
         };
@@ -192,6 +252,7 @@ impl Collector<'_> {
                 self.grids.push(KnownGrid {
                     order: grid.point_order(None),
                     doubt: grid.doubt().map(str::to_owned),
+                    is_reported: false,
                 });
                 self.scanned.grids.push(definition.clone());
             }

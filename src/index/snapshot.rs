@@ -1,57 +1,22 @@
-//! One version of an index, and the root file that names the current one.
+//! One version of an index, without its rows.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
 use super::catalogue::{Catalogue, Identity, Slot};
-use super::damaged;
 use super::part::PartInfo;
-use super::store::{Paged, Writes, hash_in, read_document};
+use super::repeats::Digest;
+use super::retention::{Retention, seconds};
+use super::store::{Paged, PatchBase, Writes, read_snapshot};
 use super::summary::{Holding, Stamp, Summary};
+use crate::Result;
 use crate::grid::GridDefinition;
 use crate::inventory::Filters;
 use crate::options::View;
-use crate::source::{Folder, INDEX_ROOT};
+use crate::source::Folder;
 use crate::tables::Quantity;
-use crate::{Error, ErrorKind, Result};
-
-/// The format that this release writes, and the newest that it reads.
-pub const FORMAT_VERSION: u64 = 1;
-const DAY: u64 = 24 * 60 * 60;
-/// How long a file outlives its last use, for readers of older snapshots.
-const GRACE: u64 = 7 * DAY;
-
-#[derive(Serialize, Deserialize)]
-struct Root {
-    format: String,
-    version: u64,
-    #[serde(default)]
-    snapshot: String,
-}
-
-/// The current snapshot's name and the root's own version, or `None` if the folder is no index.
-pub(super) fn read_root(folder: &dyn Folder) -> Result<Option<(String, String)>> {
-    let Some((bytes, version)) = folder.get(INDEX_ROOT)? else { return Ok(None) };
-    let root: serde_json::Value =
-        serde_json::from_slice(&bytes).map_err(|error| damaged(format!("{INDEX_ROOT}: {error}")))?;
-    if let Some(newer) = root["version"].as_u64().filter(|&version| version > FORMAT_VERSION) {
-        let cause = format!(
-            "the index has format version {newer}, from a newer gribzarr; this one reads up to {FORMAT_VERSION}, so upgrade it"
-        );
-        return Err(Error::new(ErrorKind::Index, cause));
-    }
-    let root = Root::deserialize(root).map_err(|error| damaged(format!("{INDEX_ROOT}: {error}")))?;
-    Ok(Some((root.snapshot, version)))
-}
-
-/// Makes `snapshot` the current one, unless another writer has replaced the root meanwhile.
-pub(super) fn write_root(folder: &dyn Folder, snapshot: &str, expected: Option<&str>) -> Result<bool> {
-    let root = Root { format: "gribzarr".into(), version: FORMAT_VERSION, snapshot: snapshot.into() };
-    let json = serde_json::to_string_pretty(&root).map_err(|error| Error::io("encode the index", error))?;
-    folder.replace(INDEX_ROOT, (json + "\n").into(), expected)
-}
 
 /// The choices that an index keeps, so that updates and readers need not repeat them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -88,8 +53,13 @@ pub struct Snapshot {
     pub(super) identities: Paged<(Identity, u32)>,
     /// The files that this version needs.
     pub(super) needs: BTreeSet<String>,
-    /// Files that older versions need, each with the time at which it fell out of use.
-    retired: BTreeMap<String, u64>,
+    /// The content of some fields that later files repeat, by [`super::repeats::field_id`]; newest last.
+    pub(super) digests: Vec<(u64, Digest)>,
+    retention: Retention,
+    /// Files out of use that `retention` does not list yet, each with the time since when.
+    retiring: Vec<(String, u64)>,
+    /// `None` until it has been stored.
+    patch_base: Option<PatchBase>,
 }
 
 /// A [`Snapshot`] as stored.
@@ -106,11 +76,18 @@ struct Document {
     schedules: Paged<Vec<Stamp>>,
     holdings: Vec<Option<Holding>>,
     parts: Paged<PartInfo>,
+    #[serde(default)]
+    digests: Vec<(u64, Digest)>,
+    #[serde(default)]
+    retention: Retention,
+    /// What format 1 has in place of `retention`.
+    #[serde(default, skip_serializing)]
     retired: BTreeMap<String, u64>,
 }
 
 impl Document {
-    fn needs(&self, name: &str, parts: &[PartInfo]) -> BTreeSet<String> {
+    /// The files that it names.
+    fn needs(&self, parts: &[PartInfo]) -> BTreeSet<String> {
         let pages = [
             &self.quantities.pages,
             &self.grids.pages,
@@ -122,19 +99,16 @@ impl Document {
             &self.parts.pages,
         ];
         let names = pages.into_iter().flatten().chain(parts.iter().flat_map(PartInfo::needs));
-        names.cloned().chain([name.to_owned()]).collect()
+        names.cloned().collect()
     }
-}
-
-fn seconds(time: SystemTime) -> u64 {
-    time.duration_since(UNIX_EPOCH).unwrap_or(Duration::ZERO).as_secs()
 }
 
 impl Snapshot {
     pub(super) fn read(folder: &dyn Folder, name: &str) -> Result<Self> {
-        let document: Document = read_document(folder, name)?;
+        let (document, patch_base): (Document, _) = read_snapshot(folder, name)?;
         let parts = document.parts.read(folder)?;
-        let needs = document.needs(name, &parts);
+        let mut needs = document.needs(&parts);
+        needs.extend([name.to_owned(), patch_base.base.clone()]);
         let catalogue = Catalogue {
             quantities: document.quantities.read(folder)?,
             grids: document.grids.read(folder)?,
@@ -148,8 +122,27 @@ impl Snapshot {
         };
         catalogue.check()?;
         summary.check(catalogue.slots.len())?;
-        let Document { settings, names, identities, retired, .. } = document;
-        Ok(Self { settings, names, catalogue, summary, parts, identities, needs, retired })
+        Ok(Self {
+            settings: document.settings,
+            names: document.names,
+            catalogue,
+            summary,
+            parts,
+            identities: document.identities,
+            needs,
+            digests: document.digests,
+            retention: document.retention,
+            retiring: document.retired.into_iter().collect(),
+            patch_base: Some(patch_base),
+        })
+    }
+
+    /// Makes this version, which was built from nothing, keep the files of the one that it replaces.
+    pub(super) fn succeed(&mut self, replaced: &Self) {
+        let now = seconds(SystemTime::now());
+        self.retention = replaced.retention.clone();
+        self.retiring.clone_from(&replaced.retiring);
+        self.retiring.extend(replaced.needs.iter().map(|name| (name.clone(), now)));
     }
 
     /// Writes this version, and gives its name.
@@ -168,34 +161,38 @@ impl Snapshot {
             schedules: Paged::write(&self.summary.schedules, 256, out)?,
             holdings: self.summary.holdings.clone(),
             parts: Paged::write(&self.parts, 256, out)?,
-            retired: std::mem::take(&mut self.retired),
+            digests: self.digests.clone(),
+            retention: self.retention.clone(),
+            retired: BTreeMap::new(),
         };
-        let (still_needed, now) = (document.needs("", &self.parts), seconds(SystemTime::now()));
-        document.retired.extend(self.needs.iter().map(|name| (name.clone(), now)));
-        document
-            .retired
-            .retain(|name, since| !still_needed.contains(name) && now.saturating_sub(*since) <= GRACE);
-        let name = writes.add_document("snapshot", &document)?;
+        let (mut needs, now) = (document.needs(&self.parts), seconds(SystemTime::now()));
+        let base = self.patch_base.as_ref().map(|patch_base| &patch_base.base);
+        let mut retiring = std::mem::take(&mut self.retiring);
+        let unused = self.needs.difference(&needs).filter(|&name| Some(name) != base);
+        retiring.extend(unused.map(|name| (name.clone(), now)));
+        document.retention.expire(folder, now, out)?;
+        document.retention.retire(retiring, out)?;
+        let patch = self.patch_base.as_ref().map(|base| out.add_patch(folder, base, &document));
+        let (name, patch_base) = if let Some(patch) = patch.transpose()?.flatten() {
+            patch
+        } else {
+            document.retention.retire(base.map(|name| (name.clone(), now)).into_iter().collect(), out)?;
+            out.add_base(&document)?
+        };
         writes.put(folder, &self.needs)?;
-        self.needs = document.needs(&name, &self.parts);
-        (self.identities, self.retired) = (document.identities, document.retired);
+        needs.extend([name.clone(), patch_base.base.clone()]);
+        self.needs = needs;
+        self.patch_base = Some(patch_base);
+        self.identities = document.identities;
+        self.retention = document.retention;
         Ok(name)
     }
 
-    /// Deletes what no version has needed for the grace period, and what dead writers left that long ago.
-    pub(super) fn clean_up(&self, folder: &dyn Folder) -> Result<()> {
-        let now = seconds(SystemTime::now());
-        for (name, written) in folder.list()? {
-            let is_kept = self.needs.contains(&name) || self.retired.contains_key(&name);
-            if !is_kept
-                && name != INDEX_ROOT
-                && is_index_file(&name)
-                && now.saturating_sub(seconds(written)) > GRACE
-            {
-                folder.delete(&name)?;
-            }
-        }
-        Ok(())
+    /// Deletes the index's own files that have been out of use for the grace period.
+    pub(super) fn sweep(&self, folder: &dyn Folder) -> Result<()> {
+        let mut kept = self.needs.clone();
+        kept.extend(self.retiring.iter().map(|(name, _)| name.clone()));
+        self.retention.sweep(folder, &kept, seconds(SystemTime::now()))
     }
 
     /// The number of fields, repeats included.
@@ -212,9 +209,4 @@ impl Snapshot {
     pub fn total(&self, count: fn(&PartInfo) -> u64) -> u64 {
         self.parts.iter().map(count).fold(0, u64::saturating_add)
     }
-}
-
-/// Whether a writer of an index, finished or not, could have left a file of this name.
-pub(super) fn is_index_file(name: &str) -> bool {
-    name == INDEX_ROOT || hash_in(name).is_some() || name.starts_with(".tmp")
 }

@@ -3,30 +3,69 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use bytes::Bytes;
+use bytes::{Buf, BufMut, Bytes};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
+use zstd::zstd_safe::{self, CParameter, DCtx};
 
-use super::damaged;
+use super::{DAMAGE_REMEDY, damaged};
 use crate::source::{Folder, Source};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, output};
 
 /// Far above any page that gribzarr writes; it stops a forged one from filling memory.
 const MAX_DOCUMENT_BYTES: u64 = 1 << 28;
 const HASH_DIGITS: usize = 32;
+const COMPRESSION_LEVEL: i32 = 1;
+/// Zstandard's mark for a frame that decoders skip. A patch names its base in one.
+const SKIPPABLE_FRAME: u32 = 0x184D_2A50;
 
-fn digest(bytes: &[u8]) -> String {
+/// What one of an index's files holds.
+#[derive(Clone, Copy)]
+pub(crate) enum FileKind {
+    Snapshot,
+    Page,
+    Fields,
+    Files,
+    SeekPoints,
+}
+
+impl FileKind {
+    const ALL: [Self; 5] = [Self::Snapshot, Self::Page, Self::Fields, Self::Files, Self::SeekPoints];
+
+    /// What comes before and after the hash in a file's name.
+    fn affixes(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Snapshot => ("snapshot-", ".json.zst"),
+            Self::Page => ("page-", ".json.zst"),
+            Self::Fields => ("fields-", ".parquet"),
+            Self::Files => ("files-", ".parquet"),
+            Self::SeekPoints => ("seek-", ".bin"),
+        }
+    }
+}
+
+pub(super) fn content_hash(bytes: &[u8]) -> String {
     format!("{:0HASH_DIGITS$x}", xxh3_128(bytes))
 }
 
 /// The hash in a name such as `fields-HASH.parquet`. Names from an index must have that form, so
 /// that none can lead out of its folder.
-pub(super) fn hash_in(name: &str) -> Option<&str> {
-    let (kind, rest) = name.split_once('-')?;
-    let (hash, extension) = rest.split_once('.')?;
-    let is_plain = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'.');
-    (hash.len() == HASH_DIGITS && [kind, hash, extension].into_iter().all(is_plain)).then_some(hash)
+fn hash_in(name: &str) -> Option<&str> {
+    let mut affixes = FileKind::ALL.into_iter().map(FileKind::affixes);
+    let hash = affixes.find_map(|(start, end)| name.strip_prefix(start)?.strip_suffix(end))?;
+    (hash.len() == HASH_DIGITS && hash.bytes().all(|digit| digit.is_ascii_hexdigit())).then_some(hash)
+}
+
+/// Whether a file is provably the work of an index's writer, or is no longer there.
+///
+/// A name alone proves nothing, since other programs also put hashes in names. But only our
+/// files are named by this hash of their own bytes.
+pub(super) fn is_own_file(folder: &dyn Folder, name: &str) -> Result<bool> {
+    Ok(match hash_in(name) {
+        Some(hash) => folder.get(name)?.is_none_or(|(bytes, _)| content_hash(&bytes) == hash),
+        None => output::is_draft(name),
+    })
 }
 
 fn checked(name: &str) -> Result<&str> {
@@ -34,30 +73,100 @@ fn checked(name: &str) -> Result<&str> {
 }
 
 fn gone(name: &str) -> Error {
-    let cause =
-        format!("the index has lost its file {name}; open it again, or else delete it and index again");
+    let cause = format!(
+        "the index has lost its file {name}; if it was opened over a week ago, open it again, and otherwise {DAMAGE_REMEDY}"
+    );
     Error::new(ErrorKind::Index, cause)
+}
+
+/// An index's file that is missing or has another size is damage to the index, and not a changed source.
+pub(super) fn as_damage(name: &str, error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::NotFound => gone(name),
+        ErrorKind::SourceChanged => damaged(format!("{name} is missing, or is not as it was written")),
+        _ => error,
+    }
 }
 
 pub(super) fn open_file(folder: &dyn Folder, name: &str, size: u64) -> Result<Arc<dyn Source>> {
     checked(name)?;
-    folder.open(name, size).map_err(|error| match error.kind() {
-        ErrorKind::NotFound | ErrorKind::SourceChanged => gone(name),
-        _ => error,
-    })
+    folder.open(name, size).map_err(|error| as_damage(name, error))
 }
 
-pub(super) fn read_document<T: DeserializeOwned>(folder: &dyn Folder, name: &str) -> Result<T> {
+fn read_verified(folder: &dyn Folder, name: &str) -> Result<Bytes> {
     let hash = checked(name)?;
     let (bytes, _) = folder.get(name)?.ok_or_else(|| gone(name))?;
-    if digest(&bytes) != hash {
-        return Err(damaged(format!("{name} does not match its hash")));
-    }
-    let size = zstd::zstd_safe::get_frame_content_size(&bytes).ok().flatten();
+    if content_hash(&bytes) == hash { Ok(bytes) } else { Err(damaged(format!("{name} does not match its hash"))) }
+}
+
+/// `base` is the text that the frame was compressed against; it is empty unless the frame is a patch.
+fn decompress(name: &str, frame: &[u8], base: &[u8]) -> Result<Vec<u8>> {
+    let size = zstd_safe::get_frame_content_size(frame).ok().flatten();
     let size = size
         .filter(|&size| size <= MAX_DOCUMENT_BYTES)
         .ok_or_else(|| damaged(format!("{name} is too large")))?;
-    serde_json::from_slice(&zstd::bulk::decompress(&bytes, size as usize).map_err(damaged)?).map_err(damaged)
+    let mut text = Vec::with_capacity(size as usize);
+    let mut context = DCtx::create();
+    let decoded = context.ref_prefix(base).and_then(|_| context.decompress(&mut text, frame));
+    decoded.map_err(|code| damaged(format!("{name}: {}", zstd_safe::get_error_name(code))))?;
+    Ok(text)
+}
+
+pub(super) fn encoding_failed(error: impl std::error::Error + Send + Sync + 'static) -> Error {
+    Error::io("encode the index", error)
+}
+
+/// The whole snapshot that later ones are stored as patches to.
+///
+/// Every version is kept for a week, so a patch makes an update cost what it changed, and not the
+/// size of the index.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct PatchBase {
+    pub(super) base: String,
+    /// The bytes of all patches to it so far. Once they outweigh it, a new base is cheaper.
+    spent: u64,
+}
+
+impl PatchBase {
+    /// Splits a stored snapshot into the header of a patch, if it is one, and its frame.
+    fn split(mut bytes: &[u8]) -> Option<(Self, &[u8])> {
+        bytes.try_get_u32_le().ok().filter(|&mark| mark == SKIPPABLE_FRAME)?;
+        let length = bytes.try_get_u32_le().ok()?;
+        let (header, frame) = bytes.split_at_checked(length as usize)?;
+        Some((serde_json::from_slice(header).ok()?, frame))
+    }
+
+    /// `json` as a patch, unless it is time for a new base.
+    fn patch(&self, folder: &dyn Folder, json: &[u8]) -> Result<Option<(Self, Vec<u8>)>> {
+        let stored = read_verified(folder, &self.base)?;
+        let base = decompress(&self.base, &stored, &[])?;
+        let compress = || {
+            let mut compressor = zstd::bulk::Compressor::new(COMPRESSION_LEVEL)?;
+            compressor.set_parameter(CParameter::EnableLongDistanceMatching(true))?;
+            compressor.compress_with_prefix(json, &base)
+        };
+        let frame = compress().map_err(encoding_failed)?;
+        let next = Self { base: self.base.clone(), spent: self.spent.saturating_add(frame.len() as u64) };
+        let header = serde_json::to_vec(&next).map_err(encoding_failed)?;
+        let mut bytes = Vec::new();
+        bytes.put_u32_le(SKIPPABLE_FRAME);
+        bytes.put_u32_le(header.len() as u32);
+        bytes.extend(header.into_iter().chain(frame));
+        Ok((next.spent <= stored.len() as u64).then_some((next, bytes)))
+    }
+}
+
+/// A snapshot's document, and the base for the patch of its successor.
+pub(super) fn read_snapshot<T: DeserializeOwned>(folder: &dyn Folder, name: &str) -> Result<(T, PatchBase)> {
+    let stored = read_verified(folder, name)?;
+    let (json, base) = match PatchBase::split(&stored) {
+        Some((header, frame)) => {
+            let whole = decompress(&header.base, &read_verified(folder, &header.base)?, &[])?;
+            (decompress(name, frame, &whole)?, header)
+        }
+        None => (decompress(name, &stored, &[])?, PatchBase { base: name.to_owned(), spent: 0 }),
+    };
+    Ok((serde_json::from_slice(&json).map_err(damaged)?, base))
 }
 
 /// Files that wait to be written together.
@@ -66,16 +175,38 @@ pub(super) struct Writes(Vec<(String, Bytes)>);
 
 impl Writes {
     /// Queues a file and gives its name.
-    pub(super) fn add(&mut self, kind: &str, extension: &str, bytes: Vec<u8>) -> String {
-        let name = format!("{kind}-{}.{extension}", digest(&bytes));
+    pub(super) fn add_file(&mut self, kind: FileKind, bytes: Vec<u8>) -> String {
+        let (start, end) = kind.affixes();
+        let name = format!("{start}{}{end}", content_hash(&bytes));
         self.0.push((name.clone(), bytes.into()));
         name
     }
 
-    pub(super) fn add_document(&mut self, kind: &str, value: &(impl Serialize + ?Sized)) -> Result<String> {
-        let json = serde_json::to_vec(value).map_err(|error| Error::io("encode the index", error))?;
-        let bytes = zstd::bulk::compress(&json, 1).map_err(|error| Error::io("encode the index", error))?;
-        Ok(self.add(kind, "json.zst", bytes))
+    pub(super) fn add(&mut self, _: &str, _: &str, bytes: Vec<u8>) -> String {
+        self.add_file(FileKind::SeekPoints, bytes)
+    }
+
+    /// Queues a document, whole, and gives its name.
+    pub(super) fn add_document(&mut self, kind: FileKind, value: &(impl Serialize + ?Sized)) -> Result<String> {
+        let json = serde_json::to_vec(value).map_err(encoding_failed)?;
+        Ok(self.add_file(kind, zstd::bulk::compress(&json, COMPRESSION_LEVEL).map_err(encoding_failed)?))
+    }
+
+    /// Queues a snapshot as a patch if that pays, and gives its name and the base for its successor.
+    pub(super) fn add_patch(
+        &mut self,
+        folder: &dyn Folder,
+        base: &PatchBase,
+        document: &impl Serialize,
+    ) -> Result<Option<(String, PatchBase)>> {
+        let patch = base.patch(folder, &serde_json::to_vec(document).map_err(encoding_failed)?)?;
+        Ok(patch.map(|(base, bytes)| (self.add_file(FileKind::Snapshot, bytes), base)))
+    }
+
+    /// Queues a whole snapshot, which is the base for its successor.
+    pub(super) fn add_base(&mut self, document: &impl Serialize) -> Result<(String, PatchBase)> {
+        let name = self.add_document(FileKind::Snapshot, document)?;
+        Ok((name.clone(), PatchBase { base: name, spent: 0 }))
     }
 
     /// Writes those that are not among `present`.
@@ -102,13 +233,24 @@ impl<T: Clone + Serialize + DeserializeOwned> Paged<T> {
     pub(super) fn write(items: &[T], page_items: usize, writes: &mut Writes) -> Result<Self> {
         let pages = items.chunks_exact(page_items);
         let tail = pages.remainder().to_vec();
-        Ok(Self { pages: pages.map(|page| writes.add_document("page", page)).collect::<Result<_>>()?, tail })
+        let pages = pages.map(|page| writes.add_document(FileKind::Page, page));
+        Ok(Self { pages: pages.collect::<Result<_>>()?, tail })
+    }
+
+    /// Adds items to the end, without reading the pages.
+    pub(super) fn append(&mut self, items: Vec<T>, page_items: usize, writes: &mut Writes) -> Result<()> {
+        self.tail.extend(items);
+        let end = Self::write(&self.tail, page_items, writes)?;
+        self.pages.extend(end.pages);
+        self.tail = end.tail;
+        Ok(())
     }
 
     pub(super) fn read(&self, folder: &dyn Folder) -> Result<Vec<T>> {
         let mut items = Vec::new();
         for page in &self.pages {
-            items.append(&mut read_document(folder, page)?);
+            let json = decompress(page, &read_verified(folder, page)?, &[])?;
+            items.append(&mut serde_json::from_slice(&json).map_err(damaged)?);
             if items.len() > super::MAX_AXIS_LENGTH {
                 return Err(super::axis_too_long("a list in the index"));
             }

@@ -1,4 +1,5 @@
-//! Parquet files of integer and text columns, read one checked row group at a time.
+//! Tables of integer and text columns: Parquet files, read one checked row group at a time, or a few
+//! rows in the snapshot itself.
 
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
@@ -19,9 +20,9 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::damaged;
-use super::store::{Writes, open_file};
+use super::store::{FileKind, Writes, as_damage, content_hash, encoding_failed, open_file};
 use crate::source::{Folder, Source};
-use crate::{Error, Result};
+use crate::{Result, parallel};
 
 /// Small enough that finding one field decodes little, and large enough to compress well.
 pub(super) const GROUP_ROWS: usize = 16_384;
@@ -64,12 +65,65 @@ impl<const I: usize, const T: usize> Columns<I, T> {
     pub(super) fn texts(&self, row: usize) -> [Option<&str>; T] {
         std::array::from_fn(|column| self.texts[column][row].as_utf8().ok())
     }
+
+    /// The rows as a table that lives in the snapshot.
+    pub(super) fn inline(&self) -> Result<TableRef> {
+        let texts = |row| self.texts(row).map(|text| text.unwrap_or_default().to_owned());
+        let rows: Vec<_> = (0..self.len()).map(|row| (self.integers(row).into(), texts(row).into())).collect();
+        let hash = content_hash(&serde_json::to_vec(&rows).map_err(encoding_failed)?);
+        Ok(TableRef::Inline(Arc::new(InlineTable { hash, rows })))
+    }
+}
+
+/// Where a table is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(super) enum TableRef {
+    File(ParquetRef),
+    Inline(Arc<InlineTable>),
+}
+
+impl TableRef {
+    /// The name of its file, if it has one.
+    pub(super) fn file(&self) -> Option<&String> {
+        match self {
+            Self::File(file) => Some(&file.name),
+            Self::Inline(_) => None,
+        }
+    }
+
+    /// Equal only for equal tables.
+    pub(super) fn id(&self) -> &String {
+        match self {
+            Self::File(file) => &file.name,
+            Self::Inline(table) => &table.hash,
+        }
+    }
+}
+
+/// A table that is far smaller than the 1 to 4 kB of an empty Parquet file.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct InlineTable {
+    hash: String,
+    /// The integers and the texts of each row.
+    rows: Vec<(Vec<i64>, Vec<String>)>,
+}
+
+impl InlineTable {
+    fn columns<const I: usize, const T: usize>(&self) -> Option<Columns<I, T>> {
+        let mut columns = Columns::with_capacity(self.rows.len());
+        for (integers, texts) in &self.rows {
+            let texts: &[String; T] = texts.as_slice().try_into().ok()?;
+            columns.push(integers.as_slice().try_into().ok()?, texts.each_ref().map(String::as_str));
+        }
+        Some(columns)
+    }
 }
 
 /// A table's file, and what is needed to read and check a piece of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct TableRef {
-    pub(super) name: String,
+pub(super) struct ParquetRef {
+    name: String,
     size: u64,
     footer_size: u64,
     footer_checksum: u32,
@@ -92,27 +146,31 @@ impl<const I: usize, const T: usize> Schema<I, T> {
     /// Encodes `items` and queues the file.
     pub(super) fn write<Item>(
         &self,
-        kind: &str,
+        kind: FileKind,
         items: &[Item],
         to_columns: fn(&[Item]) -> Columns<I, T>,
         writes: &mut Writes,
     ) -> Result<TableRef> {
         let mut bytes = Vec::new();
-        let groups = items.chunks(GROUP_ROWS).map(to_columns);
-        let metadata =
-            self.encode(groups, &mut bytes).map_err(|error| Error::io("encode the index", error))?;
+        let mut stopped = Ok(());
+        let groups = items.chunks(GROUP_ROWS).take_while(|_| {
+            stopped = parallel::check_stop();
+            stopped.is_ok()
+        });
+        let metadata = self.encode(groups.map(to_columns), &mut bytes).map_err(encoding_failed)?;
+        stopped?;
         let trailer = bytes.len() - TRAILER;
         let footer = &bytes[trailer - (&bytes[trailer..]).get_u32_le() as usize..];
         let ranges = metadata.row_groups().iter().filter_map(group_range);
-        Ok(TableRef {
+        Ok(TableRef::File(ParquetRef {
             size: bytes.len() as u64,
             footer_size: footer.len() as u64,
             footer_checksum: checksum(footer),
             group_checksums: ranges
                 .map(|range| checksum(&bytes[range.start as usize..range.end as usize]))
                 .collect(),
-            name: writes.add(kind, "parquet", bytes),
-        })
+            name: writes.add_file(kind, bytes),
+        }))
     }
 
     fn encode(
@@ -153,15 +211,58 @@ fn write_column<D: DataType>(
     column.close()
 }
 
-/// A table whose footer has been read.
-pub(super) struct Table {
+/// A table that is ready to read.
+pub(super) enum Table {
+    File(Box<ParquetTable>),
+    Inline(Arc<InlineTable>),
+}
+
+impl Table {
+    pub(super) fn open(folder: &dyn Folder, table: &TableRef) -> Result<Self> {
+        Ok(match table {
+            TableRef::File(file) => Self::File(Box::new(ParquetTable::open(folder, file)?)),
+            TableRef::Inline(table) => Self::Inline(Arc::clone(table)),
+        })
+    }
+
+    pub(super) fn groups(&self) -> usize {
+        match self {
+            Self::File(file) => file.checksums.len(),
+            Self::Inline(_) => 1,
+        }
+    }
+
+    /// Bounds on an integer column's values in a row group.
+    pub(super) fn bounds(&self, group: usize, column: usize) -> RangeInclusive<i64> {
+        let statistics = match self {
+            Self::File(file) => file.metadata.row_group(group).columns().get(column).and_then(|it| it.statistics()),
+            Self::Inline(_) => None,
+        };
+        match statistics {
+            Some(Statistics::Int64(known)) => {
+                *known.min_opt().unwrap_or(&i64::MIN)..=*known.max_opt().unwrap_or(&i64::MAX)
+            }
+            _ => i64::MIN..=i64::MAX,
+        }
+    }
+
+    pub(super) fn read<const I: usize, const T: usize>(&self, group: usize) -> Result<Columns<I, T>> {
+        match self {
+            Self::File(file) => file.read(group),
+            Self::Inline(table) => table.columns().ok_or_else(|| damaged("a row has the wrong shape")),
+        }
+    }
+}
+
+/// A Parquet file whose footer has been read.
+pub(super) struct ParquetTable {
     source: Arc<dyn Source>,
     metadata: ParquetMetaData,
     checksums: Vec<u32>,
 }
 
-impl Table {
-    pub(super) fn open(folder: &dyn Folder, table: &TableRef) -> Result<Self> {
+impl ParquetTable {
+    fn open(folder: &dyn Folder, table: &ParquetRef) -> Result<Self> {
         let source = open_file(folder, &table.name, table.size)?;
         let footer = table.size.saturating_sub(table.footer_size)..table.size;
         let footer = read_checked(&*source, footer, table.footer_checksum)?;
@@ -173,38 +274,24 @@ impl Table {
         Ok(Self { source, metadata, checksums: table.group_checksums.clone() })
     }
 
-    pub(super) fn groups(&self) -> usize {
-        self.checksums.len()
-    }
-
-    /// Bounds on an integer column's values in a row group.
-    pub(super) fn bounds(&self, group: usize, column: usize) -> RangeInclusive<i64> {
-        match self.metadata.row_group(group).columns().get(column).and_then(|column| column.statistics()) {
-            Some(Statistics::Int64(known)) => {
-                *known.min_opt().unwrap_or(&i64::MIN)..=*known.max_opt().unwrap_or(&i64::MAX)
-            }
-            _ => i64::MIN..=i64::MAX,
-        }
-    }
-
-    pub(super) fn read<const I: usize, const T: usize>(&self, group: usize) -> Result<Columns<I, T>> {
+    fn read<const I: usize, const T: usize>(&self, group: usize) -> Result<Columns<I, T>> {
+        parallel::check_stop()?;
         let metadata = self.metadata.row_group(group);
         let rows = usize::try_from(metadata.num_rows()).ok().filter(|&rows| rows <= GROUP_ROWS);
-        let (Some(range), Some(rows), true) =
-            (group_range(metadata), rows, (I..=I + T).contains(&metadata.num_columns()))
+        let (Some(range), Some(rows), true) = (group_range(metadata), rows, (I..=I + T).contains(&metadata.num_columns()))
         else {
             return Err(damaged("a row group has the wrong shape").in_file(self.source.name()));
         };
         let bytes = read_checked(&*self.source, range.clone(), self.checksums[group])?;
-        let window = Arc::new(Window { start: range.start, bytes });
+        let bytes = Arc::new(GroupBytes { start: range.start, bytes });
         parquet_call(&*self.source, || {
             let mut columns = Columns::with_capacity(rows);
             for (at, values) in columns.integers.iter_mut().enumerate() {
-                read_column::<Int64Type>(&window, metadata, at, values)?;
+                read_column::<Int64Type>(&bytes, metadata, at, values)?;
             }
             for (at, values) in columns.texts.iter_mut().enumerate() {
                 if I + at < metadata.num_columns() {
-                    read_column::<ByteArrayType>(&window, metadata, I + at, values)?;
+                    read_column::<ByteArrayType>(&bytes, metadata, I + at, values)?;
                 } else {
                     // An earlier format lacks this column.
                     values.resize(rows, "".into());
@@ -216,7 +303,8 @@ impl Table {
 }
 
 fn read_checked(source: &dyn Source, range: Range<u64>, expected: u32) -> Result<Bytes> {
-    let bytes = source.read(&[range])?.pop().filter(|bytes| checksum(bytes) == expected);
+    let bytes = source.read(&[range]).map_err(|error| as_damage(source.name(), error))?.pop();
+    let bytes = bytes.filter(|bytes| checksum(bytes) == expected);
     bytes.ok_or_else(|| damaged("its checksum is wrong").in_file(source.name()))
 }
 
@@ -230,14 +318,14 @@ fn parquet_call<T>(source: &dyn Source, call: impl FnOnce() -> Result<T, Parquet
 }
 
 fn read_column<D: DataType>(
-    window: &Arc<Window>,
+    bytes: &Arc<GroupBytes>,
     group: &RowGroupMetaData,
     column: usize,
     values: &mut Vec<D::T>,
 ) -> Result<(), ParquetError> {
     let (column, rows) = (group.column(column), group.num_rows() as usize);
     if column.column_type() == D::get_physical_type() {
-        let pages = SerializedPageReader::new(Arc::clone(window), column, rows, None)?;
+        let pages = SerializedPageReader::new(Arc::clone(bytes), column, rows, None)?;
         ColumnReaderImpl::<D>::new(column.column_descr_ptr(), Box::new(pages))
             .read_records(rows, None, None, values)?;
     }
@@ -249,12 +337,12 @@ fn read_column<D: DataType>(
 }
 
 /// One row group's bytes, addressed by their offsets in the file.
-struct Window {
+struct GroupBytes {
     start: u64,
     bytes: Bytes,
 }
 
-impl Window {
+impl GroupBytes {
     fn relative(&self, offset: u64) -> Result<u64, ParquetError> {
         offset
             .checked_sub(self.start)
@@ -262,13 +350,13 @@ impl Window {
     }
 }
 
-impl Length for Window {
+impl Length for GroupBytes {
     fn len(&self) -> u64 {
         self.start + self.bytes.len() as u64
     }
 }
 
-impl ChunkReader for Window {
+impl ChunkReader for GroupBytes {
     type T = <Bytes as ChunkReader>::T;
 
     fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {

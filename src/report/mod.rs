@@ -4,6 +4,8 @@ mod gaps;
 mod overview;
 mod sources;
 
+use std::fmt;
+
 pub use gaps::{Gap, Gaps};
 pub use overview::{AxisOverview, GridOverview, Overview, VariableOverview};
 pub use sources::{Fault, FaultKind, check_sources};
@@ -17,4 +19,15 @@ pub fn date(seconds: i64) -> String {
 /// A number and its noun, as in "1 file" and "2 files".
 pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// A title, the number of items, and the first of them on lines of their own.
+pub fn write_list(f: &mut fmt::Formatter<'_>, title: &str, items: &[impl fmt::Display]) -> fmt::Result {
+    const LISTED: usize = 50;
+    if items.is_empty() {
+        return writeln!(f, "{title}: none");
+    }
+    writeln!(f, "{title}: {}", items.len())?;
+    items.iter().take(LISTED).try_for_each(|item| writeln!(f, "  {item}"))?;
+    if items.len() > LISTED { writeln!(f, "  and more, which --json lists") } else { Ok(()) }
 }

@@ -3,9 +3,11 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use foldhash::HashSet;
 use serde::Serialize;
 
-use crate::index::{Fetcher, FieldRef, FileRecord, Index, Want};
+use crate::fetch::{Fetcher, FieldQuery, FileState, examine, gone, resized};
+use crate::index::{FieldRef, FileRecord, Index, Row};
 use crate::parallel::{self, Monitor};
 use crate::read::Reader;
 use crate::{Error, ErrorKind, Result};
@@ -20,6 +22,10 @@ pub enum FaultKind {
     Changed,
     /// It, or one of its fields, cannot be read.
     Unreadable,
+    /// It has a new modification time, but the headers that were indexed. It still reads.
+    Modified,
+    /// It has gone, but other files have all its fields, and they are read from there.
+    Renamed,
 }
 
 /// A file or field that is not as it should be.
@@ -51,67 +57,71 @@ impl Fault {
     }
 }
 
-/// What a file's size and validator say of it.
-enum Look {
-    Same,
-    /// It may be a copy: its headers will tell.
-    Touched,
-    Faulty(Fault),
+/// What a file's size and validator show to be wrong with it.
+fn inspect(index: &Index, file: &FileRecord) -> Option<Fault> {
+    let location = index.location_of(file);
+    let (kind, cause) = match examine(index, file) {
+        _ if file.is_passed_over() => return None,
+        Ok(Some((_, FileState::Unchanged))) => return None,
+        Err(error) => return Some(Fault::of(index, file, &error)),
+        Ok(None) => (FaultKind::Missing, gone(&location).cause().into()),
+        Ok(Some((now, FileState::Resized))) => (FaultKind::Changed, resized(file, &location, now.size).cause().into()),
+        Ok(Some((_, FileState::Touched))) => (FaultKind::Modified, "its headers are the same, but its values may not be; index it again".into()),
+    };
+    Some(Fault { file: location, offset: None, kind, cause })
 }
 
-fn look(index: &Index, file: &FileRecord) -> Look {
-    let fault = |kind, cause: String| {
-        Look::Faulty(Fault { file: index.location_of(file), offset: None, kind, cause })
-    };
-    let mut found = index.entries_of(file).map(|entry| index.storage().stat(&entry.location, index.base()));
-    match found.find_map(Result::transpose) {
-        _ if file.is_passed_over() => Look::Same,
-        None => {
-            fault(FaultKind::Missing, "the file is missing; restore it, or remove it from the index".into())
+/// Whether every field of a missing file is read from another file.
+fn is_renamed(index: &Index, file: &Arc<FileRecord>, rows: &[Row]) -> Result<bool> {
+    for row in rows {
+        if !index.is_superseded(&FieldRef { file: Arc::clone(file), row: row.clone() })? {
+            return Ok(false);
         }
-        Some(Err(error)) => Look::Faulty(Fault::of(index, file, &error)),
-        Some(Ok(now)) if now.size != file.size => {
-            let sizes = format!("it had {} bytes and has {}", file.size, now.size);
-            fault(
-                FaultKind::Changed,
-                format!("the file has changed since it was indexed ({sizes}); index it again"),
-            )
-        }
-        Some(Ok(now)) if now.validator == file.validator && !now.validator.is_empty() => Look::Same,
-        Some(Ok(_)) => Look::Touched,
     }
+    parallel::check_stop().map(|()| true)
 }
 
 /// Checks every file of an index and, if `deep`, decodes every field.
 pub fn check_sources(reader: &Reader, deep: bool, monitor: &dyn Monitor) -> Result<Vec<Fault>> {
-    let (index, faults) = (reader.index(), Mutex::new(Vec::new()));
-    let note = |fault| faults.lock().unwrap_or_else(PoisonError::into_inner).push(fault);
+    let (index, mut faults) = (reader.index(), Vec::new());
     for part in 0..index.snapshot().parts.len() {
         let files = index.files(part)?;
         let workers = index.workers(files.iter().map(|file| &**file));
-        let looks =
-            parallel::map(&files, workers, (monitor, "Checking files"), |file, _| Ok(look(index, file)))?;
-        let needs_reading = |look: &Look| matches!((look, deep), (Look::Touched, _) | (Look::Same, true));
-        if looks.iter().any(needs_reading) {
-            let mut batch = index.load_part(part)?;
-            batch.rows.retain(|row| looks.get(row.file as usize).is_some_and(needs_reading));
-            batch.sort_by_file();
-            let progress = (monitor, "Checking fields");
-            parallel::for_each(batch.rows.into_iter(), workers, progress, |row, scratch, _| {
-                let field = FieldRef { file: Arc::clone(&files[row.file as usize]), row };
-                if let Err(error) = check_field(reader, &field, deep, scratch) {
-                    note(Fault::of(index, &field.file, &error));
-                }
-                Ok(())
-            })?;
+        let mut of_files = parallel::map(&files, workers, (monitor, "Checking files"), |file, _| Ok(inspect(index, file)))?;
+        if !deep && of_files.iter().all(Option::is_none) {
+            continue;
         }
-        for look in looks {
-            if let Look::Faulty(fault) = look {
-                note(fault);
+        let mut batch = index.load_part(part)?;
+        batch.sort_by_file();
+        let mut to_read = Vec::new();
+        for rows in batch.rows.chunk_by(|a, b| a.file == b.file) {
+            match &mut of_files[rows[0].file as usize] {
+                Some(fault) if fault.kind == FaultKind::Missing && is_renamed(index, &files[rows[0].file as usize], rows)? => {
+                    fault.kind = FaultKind::Renamed;
+                    fault.cause = "it has gone, and its fields are read from other files; index again with --prune to forget it".into();
+                }
+                // It may be a copy of the indexed file, and its headers will tell.
+                Some(fault) if fault.kind == FaultKind::Modified => to_read.extend(rows),
+                None if deep => to_read.extend(rows),
+                _ => {}
             }
         }
+        let of_fields = Mutex::new(Vec::new());
+        parallel::for_each(to_read.into_iter(), workers, (monitor, "Checking fields"), |row: &Row, scratch, _| {
+            let field = FieldRef { file: Arc::clone(&files[row.file as usize]), row: row.clone() };
+            match check_field(reader, &field, deep, scratch) {
+                Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::Index) => return Err(error),
+                Err(error) => of_fields.lock().unwrap_or_else(PoisonError::into_inner).push(Fault::of(index, &field.file, &error)),
+                Ok(()) => {}
+            }
+            Ok(())
+        })?;
+        faults.extend(of_fields.into_inner().unwrap_or_else(PoisonError::into_inner));
+        faults.extend(of_files.into_iter().flatten());
     }
-    let mut faults = faults.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let changed = faults.iter().filter(|fault| fault.kind == FaultKind::Changed);
+    let changed: HashSet<_> = changed.map(|fault| fault.file.clone()).collect();
+    faults.retain(|fault| fault.kind != FaultKind::Modified || !changed.contains(&fault.file));
     faults.sort();
     faults.dedup_by(|later, first| {
         later.file == first.file && [later.kind, first.kind] == [FaultKind::Changed; 2]
@@ -134,5 +144,5 @@ fn check_field(
         values,
         reader.dataset().grids().get(&grid).map_or(0, crate::grid::Grid::values),
     )?;
-    fetcher.decode(index, field, &Want::default(), values)
+    fetcher.decode(index, field, &FieldQuery::default(), values)
 }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytes::Bytes;
 
-use super::{Folder, Medium, Source, check_range, gone, lock, span, version_of};
+use super::{Folder, Lock, Medium, Source, check_range, gone, span, version_of};
 use crate::{Error, Result};
 
 /// A [`Source`] over bytes in memory.
@@ -65,7 +65,13 @@ impl Source for MemoryFile {
 }
 
 #[derive(Default)]
-struct MemoryFolder(Mutex<BTreeMap<String, (Bytes, SystemTime)>>);
+struct MemoryFolder(Lock<BTreeMap<String, (Bytes, SystemTime)>>);
+
+impl MemoryFolder {
+    fn bytes(&self, name: &str) -> Option<Bytes> {
+        self.0.with(|files| files.get(name).map(|(bytes, _)| bytes.clone()))
+    }
+}
 
 impl Folder for MemoryFolder {
     fn medium(&self) -> Medium {
@@ -73,34 +79,35 @@ impl Folder for MemoryFolder {
     }
 
     fn get(&self, name: &str) -> Result<Option<(Bytes, String)>> {
-        Ok(lock(&self.0).get(name).map(|(bytes, _)| (bytes.clone(), version_of(bytes))))
+        Ok(self.bytes(name).map(|bytes| (bytes.clone(), version_of(&bytes))))
     }
 
     fn open(&self, name: &str, _size: u64) -> Result<Arc<dyn Source>> {
-        lock(&self.0).get(name).map(|(bytes, _)| in_memory(name, bytes.clone())).ok_or_else(|| gone(name))
+        self.bytes(name).map(|bytes| in_memory(name, bytes)).ok_or_else(|| gone(name))
     }
 
-    fn put(&self, files: &[(String, Bytes)]) -> Result<()> {
+    fn put(&self, new: &[(String, Bytes)]) -> Result<()> {
         let now = SystemTime::now();
-        lock(&self.0).extend(files.iter().map(|(name, bytes)| (name.clone(), (bytes.clone(), now))));
+        self.0.with(|files| files.extend(new.iter().map(|(name, bytes)| (name.clone(), (bytes.clone(), now)))));
         Ok(())
     }
 
     fn replace(&self, name: &str, bytes: Bytes, expected: Option<&str>) -> Result<bool> {
-        let mut files = lock(&self.0);
-        let as_expected = files.get(name).map(|(old, _)| version_of(old)).as_deref() == expected;
-        if as_expected {
-            files.insert(name.to_owned(), (bytes, SystemTime::now()));
-        }
-        Ok(as_expected)
+        Ok(self.0.with(|files| {
+            let as_expected = files.get(name).map(|(old, _)| version_of(old)).as_deref() == expected;
+            if as_expected {
+                files.insert(name.to_owned(), (bytes, SystemTime::now()));
+            }
+            as_expected
+        }))
     }
 
     fn list(&self) -> Result<Vec<(String, SystemTime)>> {
-        Ok(lock(&self.0).iter().map(|(name, (_, written))| (name.clone(), *written)).collect())
+        Ok(self.0.with(|files| files.iter().map(|(name, (_, written))| (name.clone(), *written)).collect()))
     }
 
     fn delete(&self, name: &str) -> Result<()> {
-        lock(&self.0).remove(name);
+        self.0.with(|files| files.remove(name));
         Ok(())
     }
 }

@@ -1,0 +1,47 @@
+//! An index in memory with those fields of another that pass a filter.
+
+use super::revision::Revision;
+use super::{Batch, Index, Row, Settings};
+use crate::inventory::{Filter, Filters};
+use crate::parallel::Monitor;
+use crate::{Error, ErrorKind, Result, source};
+
+impl Index {
+    /// The fields that pass the filters, as an index in memory.
+    pub fn filtered(&self, filters: &Filters, monitor: &dyn Monitor) -> Result<Self> {
+        let filter = Filter::new(filters)?;
+        let mut index = Self::empty(source::folder_in_memory(), self.base(), &self.storage);
+        index.origin = self.origin().map(|mut origin| {
+            origin.filters.push(filters.clone());
+            origin
+        });
+        index.snapshot.settings = Settings { seek_points: false, ..self.snapshot.settings.clone() };
+        index.snapshot.names.clone_from(&self.snapshot.names);
+        index.snapshot.catalogue.clone_from(&self.snapshot.catalogue);
+        index.identities = self.identities()?.to_vec().into();
+        let mut revision = Revision::new(index, None)?;
+        for part in 0..self.snapshot.parts.len() {
+            let Batch { mut files, rows } = self.load_part(part)?;
+            let mut kept = Vec::new();
+            for row in rows {
+                if filter.accepts(&self.listing(&row)?) {
+                    kept.push(Row { seek: 0..0, ..row });
+                }
+            }
+            for file in &mut files {
+                file.seek_file.clear();
+                file.seek_size = None;
+            }
+            let mut batch = Batch { files, rows: kept };
+            revision.index.snapshot.summary.add(&batch.rows)?;
+            revision.write_part(&mut batch, None)?;
+            monitor.tick("Filtering", part as u64, self.snapshot.parts.len() as u64)?;
+        }
+        if !revision.has_fields() {
+            let error = Error::new(ErrorKind::NotFound, "no field passes the filters");
+            return Err(error.in_file(self.base().unwrap_or_default()));
+        }
+        revision.publish()?;
+        Ok(revision.index)
+    }
+}
