@@ -44,12 +44,24 @@ def test_verify_finds_missing_and_changed_sources(tmp_path):
     os.utime(grib / "t06.f000.grib2", (0, 0))
     clean = report("verify", tmp_path / "index")
     assert not any(clean[kind] for kind in ("missing", "changed", "unreadable", "gaps", "problems"))
+    assert [os.path.basename(it["file"]) for it in clean["modified"]] == ["t06.f000.grib2"]
     (grib / "t00.f000.grib2").unlink()
     write(grib / "t00.f003.grib2", message(1))
     write(grib / "t00.f006.grib2", message(1), message(2))
     found = report("verify", tmp_path / "index", status=1)
     names = {kind: [os.path.basename(it["file"]) for it in found[kind]] for kind in ("missing", "changed")}
     assert names == {"missing": ["t00.f000.grib2"], "changed": ["t00.f003.grib2", "t00.f006.grib2"]}
+    assert found["modified"] == clean["modified"]
+
+
+def test_verify_follows_a_rename_once_it_is_indexed(tmp_path):
+    grib = forecast(tmp_path / "grib")
+    gribzarr.index(grib, tmp_path / "index")
+    (grib / "t00.f000.grib2").rename(grib / "renamed")
+    assert len(report("verify", tmp_path / "index", status=1)["missing"]) == 1
+    gribzarr.index(grib, tmp_path / "index")
+    found = report("verify", tmp_path / "index", "--strict", "--deep")
+    assert [os.path.basename(it["file"]) for it in found["renamed"]] == ["t00.f000.grib2"]
 
 
 def test_deep_verify_decodes(tmp_path):

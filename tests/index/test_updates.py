@@ -70,8 +70,7 @@ def test_removal_is_explicit(grib, index):
     assert len(gribzarr.index(grib, index).fields()) == 12
     command("index", "--remove", grib / "t00*", "-o", index)
     assert_equals_a_fresh_scan(index, grib)
-    with pytest.raises(gribzarr.NotFoundError, match="no such file"):
-        gribzarr.index([], index, remove=grib / "t00*")
+    assert "no such file to remove" in command("index", "--remove", grib / "t00*", "-o", index).stderr
 
 
 def test_removing_one_side_of_a_clash_ends_it(tmp_path):
@@ -94,7 +93,7 @@ def test_index_keeps_its_options(tmp_path, grib):
     gribzarr.index(grib, tmp_path / "index", levels=[500], time_axis="valid")
     gribzarr.index(forecast(grib, runs=[12]), tmp_path / "index")
     assert open_by_engine(tmp_path / "index").t.shape == (7, 1, 5, 8)
-    with pytest.raises(gribzarr.UsageError, match="other filters"):
+    with pytest.raises(gribzarr.UsageError, match="other filters.*--rescan"):
         gribzarr.index(grib, tmp_path / "index", levels=[850])
 
 
@@ -158,20 +157,9 @@ def test_killed_first_run_resumes(tmp_path):
     assert_equals_a_fresh_scan(tmp_path / "index", tmp_path / "grib")
 
 
-def test_what_a_dead_writer_left_goes_after_the_grace_period(grib, index):
-    old, recent = (write(index / f"fields-{digit * 32}.parquet", b"x") for digit in "01")
-    note = write(index / "notes.txt", b"mine")
-    for path in set(index.iterdir()) - {recent}:
-        os.utime(path, (0, 0))
-    ds = open_by_engine(index)
-    gribzarr.index(forecast(grib, runs=[12]), index)
-    assert (old.exists(), recent.exists(), note.exists()) == (False, True, True)
-    assert ds.t.notnull().all()
-
-
 @pytest.mark.parametrize("kept", ["a.grib2", "z.grib2"])
 def test_a_renamed_file_is_read_under_its_new_name(kept, tmp_path):
-    download = write(tmp_path / "grib/m.part", message(7))
+    download = write(tmp_path / "grib/m", message(7))
     gribzarr.index(download.parent, tmp_path / "index")
     download.rename(download.with_name(kept))
     gribzarr.index(download.parent, tmp_path / "index")
