@@ -6,7 +6,8 @@ use std::sync::Arc;
 use crate::dataset::Dataset;
 pub use crate::index::Indexing;
 use crate::index::{
-    Changes, Index, LocalScanner, Names, Presentation, Snapshot, Update, index_as_source, read_tables, refuse_problems,
+    Changes, Index, LocalScanner, Names, Presentation, Snapshot, Update, index_as_source, read_tables,
+    refuse_problems,
 };
 use crate::inventory::{Filter, Filters};
 use crate::parallel::Monitor;
@@ -44,8 +45,12 @@ impl Indexing<'_> {
         {
             let is_upkeep = self.options.prune || self.options.rescan || !self.remove.is_empty();
             match self.output {
-                None if !is_upkeep => return Ok((lay_out(index, self.options, self.monitor)?, Changes::default())),
-                Some(output) if storage.locate(output)? != location => return Err(index_as_source(&location)),
+                None if !is_upkeep => {
+                    return Ok((lay_out(index, self.options, self.monitor)?, Changes::default()));
+                }
+                Some(output) if storage.locate(output)? != location => {
+                    return Err(index_as_source(&location));
+                }
                 _ => job = Self { sources: &[], output: Some(only), ..job },
             }
         }
@@ -71,9 +76,12 @@ pub fn lay_out(mut index: Index, options: &Options, monitor: &dyn Monitor) -> Re
     let settings = &index.snapshot().settings;
     let texts = |tables: &[(String, String)]| tables.iter().map(|(_, text)| text.clone()).collect::<Vec<_>>();
     // A later table overrides an earlier one, so those given must be the last that the index has.
-    let has_tables = texts(&settings.tables).ends_with(&texts(&read_tables(&options.tables, index.storage())?));
+    let has_tables =
+        texts(&settings.tables).ends_with(&texts(&read_tables(&options.tables, index.storage())?));
     let refusal = if !has_tables {
-        Some("the index was made without these tables, and opening cannot add them; index again with them and --rescan")
+        Some(
+            "the index was made without these tables, and opening cannot add them; index again with them and --rescan",
+        )
     } else if options.seek_points && !settings.seek_points {
         Some("seek points are added when indexing, not when opening; index again with them")
     } else if !options.exclude.is_empty() {

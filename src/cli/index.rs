@@ -64,8 +64,14 @@ impl fmt::Display for IndexReport<'_> {
             write!(f, "; {} in progress passed over", count(*in_progress, "download"))?;
         }
         writeln!(f)?;
-        let gone_title = if self.is_pruned { "Gone, and pruned" } else { "Gone, but still indexed (--prune removes them)" };
-        for (title, files) in [(gone_title, gone), ("Changed during the scan, and left for the next update", deferred)] {
+        let gone_title = if self.is_pruned {
+            "Gone, and pruned"
+        } else {
+            "Gone, but still indexed (--prune removes them)"
+        };
+        for (title, files) in
+            [(gone_title, gone), ("Changed during the scan, and left for the next update", deferred)]
+        {
             if !files.is_empty() {
                 write_list(f, title, files)?;
             }

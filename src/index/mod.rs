@@ -3,13 +3,13 @@
 mod access;
 mod catalogue;
 mod clashes;
-mod revision;
 mod file;
 mod filtered;
 mod part;
 mod places;
 mod repeats;
 mod retention;
+mod revision;
 mod root;
 mod row;
 mod scan;

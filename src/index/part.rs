@@ -242,7 +242,9 @@ impl PartReader {
                 && overlap(&table.bounds(group, TIME_COLUMN), times)
             {
                 let key = (part.fields_table.id().clone(), group);
-                let rows = self.groups.get_or_load(&key, || Ok((Arc::new(row::from_columns(&table.read(group)?)?), 1)))?;
+                let rows = self
+                    .groups
+                    .get_or_load(&key, || Ok((Arc::new(row::from_columns(&table.read(group)?)?), 1)))?;
                 let first = rows.partition_point(|row| (row.slot, row.time()) < (slot, *times.start()));
                 let wanted =
                     rows[first..].iter().take_while(|row| row.slot == slot && row.time() <= *times.end());

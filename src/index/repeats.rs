@@ -39,7 +39,9 @@ pub(super) type Superseded = HashMap<(usize, u32), u32>;
 pub(super) fn field_id(field: &FieldRef) -> u64 {
     let numbers = [field.file.size, field.row.extent.own.start, field.row.fingerprint.into()];
     let seed = xxh3_64(numbers.map(u64::to_le_bytes).as_flattened());
-    [&field.file.path, &field.file.validator].iter().fold(seed, |hash, text| xxh3_64_with_seed(text.as_bytes(), hash))
+    [&field.file.path, &field.file.validator]
+        .iter()
+        .fold(seed, |hash, text| xxh3_64_with_seed(text.as_bytes(), hash))
 }
 
 /// One of the fields that have a key: a row of the batch, or the first copy of a version in the index.
@@ -143,12 +145,19 @@ fn rivals(
 }
 
 /// Hashes each rival's bytes and, where those differ, its values, unless that has been done before.
-fn compare(index: &Index, contests: &mut [Vec<Rival>], digests: &mut Digests, monitor: &dyn Monitor) -> Result<()> {
+fn compare(
+    index: &Index,
+    contests: &mut [Vec<Rival>],
+    digests: &mut Digests,
+    monitor: &dyn Monitor,
+) -> Result<()> {
     for rival in contests.iter_mut().flatten().filter(|rival| !rival.field.file.validator.is_empty()) {
         rival.digest = digests.get(&field_id(&rival.field)).copied();
     }
     let unread = contests.iter_mut().flatten().filter(|rival| rival.digest.is_none());
-    hash_all(index, unread, monitor, hash_bytes, |digest, bytes| *digest = Some(Digest { bytes, values: None }))?;
+    hash_all(index, unread, monitor, hash_bytes, |digest, bytes| {
+        *digest = Some(Digest { bytes, values: None })
+    })?;
     let differ = |rivals: &&mut Vec<Rival>| {
         let bytes: HashSet<_> = rivals.iter().filter_map(|rival| Some(rival.digest?.bytes)).collect();
         bytes.len() > 1
@@ -158,14 +167,16 @@ fn compare(index: &Index, contests: &mut [Vec<Rival>], digests: &mut Digests, mo
     hash_all(index, undecoded, monitor, hash_values, |digest, values| {
         *digest = digest.map(|digest| Digest { values: Some(values), ..digest });
     })?;
-    digests.extend(contests.iter().flatten().filter_map(|rival| Some((field_id(&rival.field), rival.digest?))));
+    digests
+        .extend(contests.iter().flatten().filter_map(|rival| Some((field_id(&rival.field), rival.digest?))));
     Ok(())
 }
 
 /// Stores the digests of the index's own fields, so that the next update need not read them.
 fn remember<'a>(stored: &mut Vec<(u64, Digest)>, rivals: impl Iterator<Item = &'a Rival>) {
     let indexed = rivals.filter(|rival| rival.new_row.is_none());
-    let used: BTreeMap<_, _> = indexed.filter_map(|rival| Some((field_id(&rival.field), rival.digest?))).collect();
+    let used: BTreeMap<_, _> =
+        indexed.filter_map(|rival| Some((field_id(&rival.field), rival.digest?))).collect();
     stored.retain(|(id, _)| !used.contains_key(id));
     stored.extend(used);
     stored.drain(..stored.len().saturating_sub(STORED_DIGESTS));
@@ -260,7 +271,9 @@ impl<'a> Versions<'a> {
         let FieldRef { file, row } = &rival.field;
         let candidates =
             if rival.digest.is_some() { self.unread.clone() } else { self.holders.keys().copied().collect() };
-        let alike = candidates.into_iter().filter(|version| self.holders[version].field.row.fingerprint == row.fingerprint);
+        let alike = candidates
+            .into_iter()
+            .filter(|version| self.holders[version].field.row.fingerprint == row.fingerprint);
         // A rename keeps a file's size and modification time.
         alike.min_by_key(|version| {
             let other = &self.holders[version].field.file;
@@ -271,7 +284,8 @@ impl<'a> Versions<'a> {
     /// The version that a field had, unless other values have taken it.
     fn former(&self, rival: &Rival) -> Option<u32> {
         let version = rival.field.row.version;
-        let is_free = || !self.holders.contains_key(&version) || self.with_equal_headers(rival) == Some(version);
+        let is_free =
+            || !self.holders.contains_key(&version) || self.with_equal_headers(rival) == Some(version);
         (version != NO_VERSION && is_free()).then_some(version)
     }
 
@@ -317,7 +331,8 @@ fn judge(index: &Index, rivals: &mut [Rival], batch: &mut Batch) -> usize {
     for (version, rival) in judged {
         let Some(row) = rival.new_row.map(|at| &mut batch.rows[at]) else { continue };
         row.version = version;
-        if let Some((_, other)) = versions.holders.iter().find(|(other, _)| version > 0 && **other != version) {
+        if let Some((_, other)) = versions.holders.iter().find(|(other, _)| version > 0 && **other != version)
+        {
             batch.files[row.file as usize].problems.push(clash(index, row, &other.field));
             clashes += 1;
         }

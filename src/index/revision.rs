@@ -11,7 +11,9 @@ use super::repeats::{self, Digests, Superseded};
 use super::root::Root;
 use super::scan::user_tables;
 use super::store::Writes;
-use super::{Batch, FileRecord, Index, Names, PartInfo, Problem, ProblemKind, Scanned, Settings, Summary, seek};
+use super::{
+    Batch, FileRecord, Index, Names, PartInfo, Problem, ProblemKind, Scanned, Settings, Summary, seek,
+};
 use crate::fetch::{FileState, examine};
 use crate::parallel::{self, Monitor};
 use crate::source;
@@ -160,7 +162,9 @@ impl Revision {
             file.path = self.index.stored_path(&file.path);
         }
         self.pending.append(batch);
-        deferred.into_iter().for_each(|location| self.defer(location));
+        for location in deferred {
+            self.defer(location);
+        }
         if self.pending.rows.len() as u64 >= PART_FIELDS || self.pending.files.len() as u64 >= PART_FILES {
             self.flush(monitor)?;
         }
@@ -172,7 +176,8 @@ impl Revision {
         if self.index.is_in_memory() {
             let cause = "the file vanished or was rewritten during the scan; open the sources again".into();
             let problem = Problem { file: String::new(), offset: 0, kind: ProblemKind::Skipped, cause };
-            let record = FileRecord { path: location.clone(), problems: vec![problem], ..FileRecord::default() };
+            let record =
+                FileRecord { path: location.clone(), problems: vec![problem], ..FileRecord::default() };
             self.pending.files.push(record);
         }
         self.deferred.push(location);
@@ -199,7 +204,12 @@ impl Revision {
         let positions: HashMap<_, _> = paths.zip(0..).collect();
         for part in self.index.parts_near(positions.keys().copied().collect()) {
             let files = self.index.files(part)?;
-            found.extend(files.iter().zip(0..).filter_map(|(file, at)| Some(((part, at), *positions.get(&*file.path)?))));
+            found.extend(
+                files
+                    .iter()
+                    .zip(0..)
+                    .filter_map(|(file, at)| Some(((part, at), *positions.get(&*file.path)?))),
+            );
         }
         Ok(found)
     }
@@ -220,7 +230,9 @@ impl Revision {
     pub(super) fn remove(&mut self, locations: &[String]) -> Result<()> {
         let paths: Vec<_> = locations.iter().map(|location| self.index.stored_path(location)).collect();
         let mut has_lost_rows = false;
-        self.take_out(&self.find(paths.iter().map(String::as_str))?, &mut |gone| has_lost_rows |= !gone.rows.is_empty())?;
+        self.take_out(&self.find(paths.iter().map(String::as_str))?, &mut |gone| {
+            has_lost_rows |= !gone.rows.is_empty()
+        })?;
         if has_lost_rows {
             self.needs_review = true;
             // A file may come back with other values, and with its size and time unchanged.
@@ -245,16 +257,23 @@ impl Revision {
             seek::add(&self.index, batch, monitor)?;
         }
         let superseded = self.find(batch.files.iter().map(|file| &*file.path))?;
-        self.needs_review |= repeats::resolve(&mut self.index, batch, &superseded, &mut self.digests, monitor)?;
+        self.needs_review |=
+            repeats::resolve(&mut self.index, batch, &superseded, &mut self.digests, monitor)?;
         Ok(superseded)
     }
 
     /// Defers the files of the batch that are no longer as they were scanned, and says if there were any.
     fn defer_changed(&mut self, batch: &mut Batch, monitor: &dyn Monitor) -> Result<bool> {
         let index = &self.index;
-        let has_changed = parallel::map(&batch.files, index.workers(batch.files.iter()), (monitor, "Checking files"), |file, _| {
-            Ok(!file.validator.is_empty() && !matches!(examine(index, file)?, Some((_, FileState::Unchanged))))
-        })?;
+        let has_changed = parallel::map(
+            &batch.files,
+            index.workers(batch.files.iter()),
+            (monitor, "Checking files"),
+            |file, _| {
+                Ok(!file.validator.is_empty()
+                    && !matches!(examine(index, file)?, Some((_, FileState::Unchanged))))
+            },
+        )?;
         for file in batch.take(|at, _| has_changed[at]).files {
             self.defer(self.index.location_of(&file));
         }
@@ -270,7 +289,9 @@ impl Revision {
                 return Ok(());
             }
             match self.read_data(&mut batch, monitor) {
-                Err(error) if error.kind() == ErrorKind::SourceChanged && self.defer_changed(&mut batch, monitor)? => {}
+                Err(error)
+                    if error.kind() == ErrorKind::SourceChanged
+                        && self.defer_changed(&mut batch, monitor)? => {}
                 outcome => break outcome?,
             }
         };

@@ -68,6 +68,7 @@ impl Root {
 }
 
 pub(super) fn not_an_index(why: &str) -> Error {
-    let cause = format!("this is not a gribzarr index, and {why}; choose a new or empty folder as the output");
+    let cause =
+        format!("this is not a gribzarr index, and {why}; choose a new or empty folder as the output");
     Error::new(ErrorKind::Index, cause)
 }

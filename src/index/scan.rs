@@ -116,13 +116,17 @@ impl ScanTask {
     fn must_defer(&self, storage: &Storage, entry: &Entry, scanned: Result<&[FileRecord], &Error>) -> bool {
         // Each read of a remote file checks its version, so only a local one can change unnoticed.
         let is_local = !source::is_remote(&entry.location);
-        let has_changed = || is_local && storage.stat(&entry.location, None).is_ok_and(|now| now.as_ref() != Some(entry));
+        let has_changed =
+            || is_local && storage.stat(&entry.location, None).is_ok_and(|now| now.as_ref() != Some(entry));
         match scanned {
             Err(error) if error.kind() == ErrorKind::Interrupted => false,
             Err(error) => error.kind() == ErrorKind::SourceChanged || has_changed(),
             // A sound scan of the file as it was listed stands: the next update sees any later change.
             Ok(files) => {
-                let is_suspect = |file: &FileRecord| !file.problems.is_empty() || FileState::of(file, entry.size, &entry.validator) != FileState::Unchanged;
+                let is_suspect = |file: &FileRecord| {
+                    !file.problems.is_empty()
+                        || FileState::of(file, entry.size, &entry.validator) != FileState::Unchanged
+                };
                 self.defers_growing_files && files.iter().any(is_suspect) && has_changed()
             }
         }

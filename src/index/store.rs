@@ -96,7 +96,11 @@ pub(super) fn open_file(folder: &dyn Folder, name: &str, size: u64) -> Result<Ar
 fn read_verified(folder: &dyn Folder, name: &str) -> Result<Bytes> {
     let hash = checked(name)?;
     let (bytes, _) = folder.get(name)?.ok_or_else(|| gone(name))?;
-    if content_hash(&bytes) == hash { Ok(bytes) } else { Err(damaged(format!("{name} does not match its hash"))) }
+    if content_hash(&bytes) == hash {
+        Ok(bytes)
+    } else {
+        Err(damaged(format!("{name} does not match its hash")))
+    }
 }
 
 /// `base` is the text that the frame was compressed against; it is empty unless the frame is a patch.
@@ -187,7 +191,11 @@ impl Writes {
     }
 
     /// Queues a document, whole, and gives its name.
-    pub(super) fn add_document(&mut self, kind: FileKind, value: &(impl Serialize + ?Sized)) -> Result<String> {
+    pub(super) fn add_document(
+        &mut self,
+        kind: FileKind,
+        value: &(impl Serialize + ?Sized),
+    ) -> Result<String> {
         let json = serde_json::to_vec(value).map_err(encoding_failed)?;
         Ok(self.add_file(kind, zstd::bulk::compress(&json, COMPRESSION_LEVEL).map_err(encoding_failed)?))
     }

@@ -69,7 +69,8 @@ impl<const I: usize, const T: usize> Columns<I, T> {
     /// The rows as a table that lives in the snapshot.
     pub(super) fn inline(&self) -> Result<TableRef> {
         let texts = |row| self.texts(row).map(|text| text.unwrap_or_default().to_owned());
-        let rows: Vec<_> = (0..self.len()).map(|row| (self.integers(row).into(), texts(row).into())).collect();
+        let rows: Vec<_> =
+            (0..self.len()).map(|row| (self.integers(row).into(), texts(row).into())).collect();
         let hash = content_hash(&serde_json::to_vec(&rows).map_err(encoding_failed)?);
         Ok(TableRef::Inline(Arc::new(InlineTable { hash, rows })))
     }
@@ -235,7 +236,9 @@ impl Table {
     /// Bounds on an integer column's values in a row group.
     pub(super) fn bounds(&self, group: usize, column: usize) -> RangeInclusive<i64> {
         let statistics = match self {
-            Self::File(file) => file.metadata.row_group(group).columns().get(column).and_then(|it| it.statistics()),
+            Self::File(file) => {
+                file.metadata.row_group(group).columns().get(column).and_then(|it| it.statistics())
+            }
             Self::Inline(_) => None,
         };
         match statistics {
@@ -278,7 +281,8 @@ impl ParquetTable {
         parallel::check_stop()?;
         let metadata = self.metadata.row_group(group);
         let rows = usize::try_from(metadata.num_rows()).ok().filter(|&rows| rows <= GROUP_ROWS);
-        let (Some(range), Some(rows), true) = (group_range(metadata), rows, (I..=I + T).contains(&metadata.num_columns()))
+        let (Some(range), Some(rows), true) =
+            (group_range(metadata), rows, (I..=I + T).contains(&metadata.num_columns()))
         else {
             return Err(damaged("a row group has the wrong shape").in_file(self.source.name()));
         };

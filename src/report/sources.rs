@@ -65,8 +65,13 @@ fn inspect(index: &Index, file: &FileRecord) -> Option<Fault> {
         Ok(Some((_, FileState::Unchanged))) => return None,
         Err(error) => return Some(Fault::of(index, file, &error)),
         Ok(None) => (FaultKind::Missing, gone(&location).cause().into()),
-        Ok(Some((now, FileState::Resized))) => (FaultKind::Changed, resized(file, &location, now.size).cause().into()),
-        Ok(Some((_, FileState::Touched))) => (FaultKind::Modified, "its headers are the same, but its values may not be; index it again".into()),
+        Ok(Some((now, FileState::Resized))) => {
+            (FaultKind::Changed, resized(file, &location, now.size).cause().into())
+        }
+        Ok(Some((_, FileState::Touched))) => (
+            FaultKind::Modified,
+            "its headers are the same, but its values may not be; index it again".into(),
+        ),
     };
     Some(Fault { file: location, offset: None, kind, cause })
 }
@@ -87,7 +92,8 @@ pub fn check_sources(reader: &Reader, deep: bool, monitor: &dyn Monitor) -> Resu
     for part in 0..index.snapshot().parts.len() {
         let files = index.files(part)?;
         let workers = index.workers(files.iter().map(|file| &**file));
-        let mut of_files = parallel::map(&files, workers, (monitor, "Checking files"), |file, _| Ok(inspect(index, file)))?;
+        let mut of_files =
+            parallel::map(&files, workers, (monitor, "Checking files"), |file, _| Ok(inspect(index, file)))?;
         if !deep && of_files.iter().all(Option::is_none) {
             continue;
         }
@@ -96,7 +102,10 @@ pub fn check_sources(reader: &Reader, deep: bool, monitor: &dyn Monitor) -> Resu
         let mut to_read = Vec::new();
         for rows in batch.rows.chunk_by(|a, b| a.file == b.file) {
             match &mut of_files[rows[0].file as usize] {
-                Some(fault) if fault.kind == FaultKind::Missing && is_renamed(index, &files[rows[0].file as usize], rows)? => {
+                Some(fault)
+                    if fault.kind == FaultKind::Missing
+                        && is_renamed(index, &files[rows[0].file as usize], rows)? =>
+                {
                     fault.kind = FaultKind::Renamed;
                     fault.cause = "it has gone, and its fields are read from other files; index again with --prune to forget it".into();
                 }
@@ -107,15 +116,26 @@ pub fn check_sources(reader: &Reader, deep: bool, monitor: &dyn Monitor) -> Resu
             }
         }
         let of_fields = Mutex::new(Vec::new());
-        parallel::for_each(to_read.into_iter(), workers, (monitor, "Checking fields"), |row: &Row, scratch, _| {
-            let field = FieldRef { file: Arc::clone(&files[row.file as usize]), row: row.clone() };
-            match check_field(reader, &field, deep, scratch) {
-                Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::Index) => return Err(error),
-                Err(error) => of_fields.lock().unwrap_or_else(PoisonError::into_inner).push(Fault::of(index, &field.file, &error)),
-                Ok(()) => {}
-            }
-            Ok(())
-        })?;
+        parallel::for_each(
+            to_read.into_iter(),
+            workers,
+            (monitor, "Checking fields"),
+            |row: &Row, scratch, _| {
+                let field = FieldRef { file: Arc::clone(&files[row.file as usize]), row: row.clone() };
+                match check_field(reader, &field, deep, scratch) {
+                    Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::Index) => {
+                        return Err(error);
+                    }
+                    Err(error) => of_fields.lock().unwrap_or_else(PoisonError::into_inner).push(Fault::of(
+                        index,
+                        &field.file,
+                        &error,
+                    )),
+                    Ok(()) => {}
+                }
+                Ok(())
+            },
+        )?;
         faults.extend(of_fields.into_inner().unwrap_or_else(PoisonError::into_inner));
         faults.extend(of_files.into_iter().flatten());
     }

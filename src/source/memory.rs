@@ -88,7 +88,8 @@ impl Folder for MemoryFolder {
 
     fn put(&self, new: &[(String, Bytes)]) -> Result<()> {
         let now = SystemTime::now();
-        self.0.with(|files| files.extend(new.iter().map(|(name, bytes)| (name.clone(), (bytes.clone(), now)))));
+        self.0
+            .with(|files| files.extend(new.iter().map(|(name, bytes)| (name.clone(), (bytes.clone(), now)))));
         Ok(())
     }
 

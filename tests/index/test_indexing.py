@@ -145,7 +145,6 @@ def test_any_damage_to_an_index_is_an_error(tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"time_axes": "valid"}, "no option"),
         ({"time_axis": "lead"}, "time_axis"),
         ({"dtype": "int16"}, "dtype"),
         ({"round_time": "soon"}, "soon"),

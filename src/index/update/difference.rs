@@ -63,7 +63,8 @@ impl Scope {
     /// The parts that may have files within it.
     fn parts(&self, index: &Index) -> Vec<usize> {
         let prefix = |place: &String| {
-            let folder = source::enclosing(place).find(|it| Pattern::if_glob(it).is_none()).unwrap_or_default();
+            let folder =
+                source::enclosing(place).find(|it| Pattern::if_glob(it).is_none()).unwrap_or_default();
             // The paths below a folder that holds the index itself have no start in common.
             let holds_index = index.base().is_some_and(|base| base.starts_with(folder));
             if holds_index { String::new() } else { index.stored_path(folder.trim_end_matches('/')) }
@@ -100,11 +101,13 @@ impl Difference {
     /// `former_home` is where the index was before any move, since the user may name files as they were then.
     pub(super) fn find(job: &Indexing<'_>, index: &Index, former_home: Option<&str>) -> Result<Self> {
         let (storage, options) = (&*index.storage, job.options);
-        let FoundFiles { entries, unfinished: in_progress, empty: empty_sources } = list(job, index, storage)?;
+        let FoundFiles { entries, unfinished: in_progress, empty: empty_sources } =
+            list(job, index, storage)?;
         if index.snapshot.parts.is_empty() && job.remove.is_empty() && empty_sources.is_empty() {
             return Ok(Self { outdated: entries, in_progress, ..Self::default() });
         }
-        let locate = |typed: &[String]| typed.iter().map(|typed| storage.locate(typed)).collect::<Result<Vec<_>>>();
+        let locate =
+            |typed: &[String]| typed.iter().map(|typed| storage.locate(typed)).collect::<Result<Vec<_>>>();
         let positions: HashMap<_, _> = entries.iter().map(|entry| &*entry.location).zip(0..).collect();
         let folders = locate(job.sources)?.into_iter().filter(|source| !positions.contains_key(&**source));
         let sources = Scope::new(folders, &|_| false);
@@ -116,7 +119,8 @@ impl Difference {
         } else {
             let named = entries.iter().filter(|entry| !sources.contains(&entry.location));
             let named: Vec<_> = named.map(|entry| index.stored_path(&entry.location)).collect();
-            let mut parts = [sources.parts(index), index.parts_near(named.iter().map(String::as_str).collect())].concat();
+            let mut parts =
+                [sources.parts(index), index.parts_near(named.iter().map(String::as_str).collect())].concat();
             parts.sort_unstable();
             parts.dedup();
             parts
@@ -130,11 +134,14 @@ impl Difference {
             for file in index.files(part)?.iter() {
                 let location = index.location_of(file);
                 let was_named = |home| removal.contains(&source::resolve(home, &file.path));
-                if removal.contains(&location) || (!job.remove.is_empty() && former_home.is_some_and(was_named)) {
+                if removal.contains(&location)
+                    || (!job.remove.is_empty() && former_home.is_some_and(was_named))
+                {
                     difference.removed.push(location);
                 } else if let Some(&at) = positions.get(&*location) {
                     let now: &Entry = &entries[at];
-                    is_settled[at] = !options.rescan && FileState::of(file, now.size, &now.validator) == FileState::Unchanged;
+                    is_settled[at] = !options.rescan
+                        && FileState::of(file, now.size, &now.validator) == FileState::Unchanged;
                     difference.unchanged += u64::from(is_settled[at]);
                     difference.changed.extend((!is_settled[at]).then_some(location));
                 } else if sources.contains(&location) || checks_all {
@@ -142,7 +149,9 @@ impl Difference {
                 }
             }
         }
-        difference.warnings.extend(removal.unmatched().map(|place| format!("{place}: the index has no such file to remove")));
+        difference.warnings.extend(
+            removal.unmatched().map(|place| format!("{place}: the index has no such file to remove")),
+        );
         let unmatched: HashSet<_> = sources.unmatched().collect();
         for error in empty_sources {
             // A downloader may have emptied a folder, or deleted one of the files that a shell listed.
@@ -168,7 +177,9 @@ impl Difference {
     fn look_for(&mut self, job: &Indexing<'_>, index: &Index, files: &[Arc<FileRecord>]) -> Result<()> {
         let (prunes, rescans) = (job.options.prune, job.options.rescan);
         let workers = index.workers(files.iter().map(|file| &**file));
-        let found = parallel::map(files, workers, (job.monitor, "Checking files"), |file, _| Ok(examine(index, file)))?;
+        let found = parallel::map(files, workers, (job.monitor, "Checking files"), |file, _| {
+            Ok(examine(index, file))
+        })?;
         for (file, found) in files.iter().zip(found) {
             match found {
                 Ok(Some((entry, _))) if rescans => {
@@ -192,7 +203,8 @@ impl Difference {
 
 /// What to take out. The name of an indexed file or folder is never taken as a glob.
 fn removal(places: Vec<String>, index: &Index) -> Result<Scope> {
-    let literal = Scope::new(places.iter().filter(|place| Pattern::if_glob(place).is_some()).cloned(), &|_| true);
+    let literal =
+        Scope::new(places.iter().filter(|place| Pattern::if_glob(place).is_some()).cloned(), &|_| true);
     for part in (0..index.snapshot.parts.len()).filter(|_| !literal.places.is_empty()) {
         index.files(part)?.iter().for_each(|file| _ = literal.contains(&index.location_of(file)));
     }

@@ -18,8 +18,8 @@ use rescan::Replaced;
 use serde::Serialize;
 use waves::Waves;
 
-use super::revision::Revision;
 use super::repeats::NO_VERSION;
+use super::revision::Revision;
 use super::root::{Root, not_an_index};
 use super::{Index, Names, Scanner, Settings, Snapshot};
 use crate::inventory::Filters;
@@ -92,7 +92,10 @@ pub(crate) struct Update<'a> {
 
 impl<'a> Update<'a> {
     /// Scans what is new or changed, and publishes the result.
-    pub(crate) fn run<P: Presentation>(job: Indexing<'a>, storage: &Arc<Storage>) -> Result<(Index, P, Changes)> {
+    pub(crate) fn run<P: Presentation>(
+        job: Indexing<'a>,
+        storage: &Arc<Storage>,
+    ) -> Result<(Index, P, Changes)> {
         let mut update = Self::begin(job, storage)?;
         let difference = update.prepare()?;
         update.scan::<P>(&difference)?;
@@ -128,7 +131,8 @@ impl<'a> Update<'a> {
         let empty = || Index::empty(Arc::clone(&folder), Some(&location), storage);
         let Some(root) = Root::claim(&*folder).map_err(|error| error.in_file(&location))? else {
             // In a bucket, an empty object may only mark a folder.
-            if matches!(storage.stat(&location, None), Ok(Some(file)) if file.size > 0 || !source::is_remote(&location)) {
+            if matches!(storage.stat(&location, None), Ok(Some(file)) if file.size > 0 || !source::is_remote(&location))
+            {
                 return Err(not_an_index("it is a file").in_file(location));
             }
             return Ok(Self { job, revision: Revision::new(empty(), None)?, replaced: None });
@@ -190,8 +194,13 @@ impl<'a> Update<'a> {
                 }
                 self.revision.add(scanned, self.job.monitor)?;
             }
-            let interval = (start.elapsed() / 2).clamp(SHORTEST_CHECKPOINT_INTERVAL, LONGEST_CHECKPOINT_INTERVAL);
-            if has_checkpoints && !waves.is_finished() && last_checkpoint.elapsed() > interval && self.revision.has_fields() {
+            let interval =
+                (start.elapsed() / 2).clamp(SHORTEST_CHECKPOINT_INTERVAL, LONGEST_CHECKPOINT_INTERVAL);
+            if has_checkpoints
+                && !waves.is_finished()
+                && last_checkpoint.elapsed() > interval
+                && self.revision.has_fields()
+            {
                 self.publish::<P, _>(|_| Ok(()))?;
                 last_checkpoint = Instant::now();
             }
@@ -214,7 +223,8 @@ impl<'a> Update<'a> {
             }
             self.catch_up()?;
         }
-        let cause = "other writers keep updating the index; run this again, and it goes on from where it stopped";
+        let cause =
+            "other writers keep updating the index; run this again, and it goes on from where it stopped";
         Err(self.revision.index.blame(Error::new(ErrorKind::Index, cause)))
     }
 
@@ -235,7 +245,9 @@ impl<'a> Update<'a> {
     /// Joins this writer's unpublished work with the version that is current now. No file is scanned again.
     fn catch_up(&mut self) -> Result<()> {
         let ours = &self.revision.index;
-        let retry = |what: &str| ours.blame(Error::new(ErrorKind::Index, format!("{what} meanwhile; run this again")));
+        let retry = |what: &str| {
+            ours.blame(Error::new(ErrorKind::Index, format!("{what} meanwhile; run this again")))
+        };
         let root = Root::read(&*ours.parts.folder)?.ok_or_else(|| retry("the index was deleted"))?;
         let current = ours.at_root(&root)?;
         if let Some(replaced) = &mut self.replaced {
@@ -252,23 +264,40 @@ impl<'a> Update<'a> {
         revision.deferred = std::mem::take(&mut self.revision.deferred);
         revision.digests = std::mem::take(&mut self.revision.digests);
         let ours = &self.revision.index;
-        let published = if self.revision.is_new() { Index::empty(Arc::clone(&ours.parts.folder), ours.base(), &ours.storage) } else { ours.again()? };
+        let published = if self.revision.is_new() {
+            Index::empty(Arc::clone(&ours.parts.folder), ours.base(), &ours.storage)
+        } else {
+            ours.again()?
+        };
         transfer::replay(&published, ours, &mut revision, self.job.monitor)?;
         self.revision = revision;
         Ok(())
     }
 
     fn changes(&mut self, difference: Difference) -> Changes {
-        let Difference { outdated, changed, unchanged, removed, gone, in_progress, mut warnings, .. } = difference;
+        let Difference { outdated, changed, unchanged, removed, gone, in_progress, mut warnings, .. } =
+            difference;
         let deferred = std::mem::take(&mut self.revision.deferred);
         let left: HashSet<_> = deferred.iter().collect();
         let scanned = || outdated.iter().filter(|entry| !left.contains(&entry.location));
         let changed = scanned().filter(|entry| changed.contains(&entry.location)).count() as u64;
         let added = scanned().count() as u64 - changed;
         if self.replaced.as_ref().is_some_and(|replaced| replaced.is_incomplete) {
-            warnings.push("damage hid some of the old index's files or options; name again any that it now lacks".into());
+            warnings.push(
+                "damage hid some of the old index's files or options; name again any that it now lacks"
+                    .into(),
+            );
         }
-        Changes { added, changed, unchanged, removed: removed.len() as u64, in_progress, gone, deferred, warnings }
+        Changes {
+            added,
+            changed,
+            unchanged,
+            removed: removed.len() as u64,
+            in_progress,
+            gone,
+            deferred,
+            warnings,
+        }
     }
 }
 
@@ -281,7 +310,8 @@ pub(crate) fn read_tables(typed: &[String], storage: &Storage) -> Result<Vec<(St
         }
         let mut bytes = vec![0; entry.size as usize];
         storage.open(&entry, None)?.read_into(0, &mut bytes)?;
-        let text = String::from_utf8(bytes).map_err(|_| Error::usage("save the table as UTF-8").in_file(&entry.location))?;
+        let text = String::from_utf8(bytes)
+            .map_err(|_| Error::usage("save the table as UTF-8").in_file(&entry.location))?;
         Ok((entry.location, text))
     };
     storage.list(typed)?.into_iter().map(read).collect()

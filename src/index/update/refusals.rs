@@ -37,18 +37,25 @@ impl Update<'_> {
             return not_found(cause.into()).in_file(file);
         }
         let other_file = match entries {
-            [only] => self.revision.index.storage.open(only, None).and_then(|file| scan::why_no_fields(&file)).ok(),
+            [only] => {
+                self.revision.index.storage.open(only, None).and_then(|file| scan::why_no_fields(&file)).ok()
+            }
             _ => None,
         };
-        if let Some(problem) = pending_problem(&self.revision).filter(|it| Some(&it.cause) != other_file.as_ref()) {
+        if let Some(problem) =
+            pending_problem(&self.revision).filter(|it| Some(&it.cause) != other_file.as_ref())
+        {
             return Error::damaged(format!("no field is intact: {}; {MAY_BE_UNFINISHED}", problem.cause))
                 .in_file(problem.file)
                 .at(problem.offset);
         }
         let is_filtered = self.revision.index.snapshot.settings.filters != Filters::default();
-        let has_grib = self.revision.pending_files().iter().any(|file| file.found > 0 || source::is_remote(&file.path));
+        let has_grib =
+            self.revision.pending_files().iter().any(|file| file.found > 0 || source::is_remote(&file.path));
         match entries {
-            [] if self.replaced.is_some() => not_found("the index would have no file left; name GRIB files as sources".into()),
+            [] if self.replaced.is_some() => {
+                not_found("the index would have no file left; name GRIB files as sources".into())
+            }
             [] => not_found("there is no index to update; give GRIB files, folders, globs or URLs".into()),
             _ if is_filtered && has_grib => {
                 not_found("no field passes the filters; `gribzarr ls` shows what there is".into())

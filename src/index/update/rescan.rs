@@ -31,7 +31,12 @@ fn despite_damage<T>(outcome: Result<T>, is_passed_over: bool) -> Result<Option<
 impl Replaced {
     /// Keeps what can be read of a version. Damage to its lists of files is an error unless the
     /// user has named sources, which then stand in for them.
-    pub(super) fn salvage(opened: Result<Index>, empty: Index, has_sources: bool, monitor: &dyn Monitor) -> Result<Self> {
+    pub(super) fn salvage(
+        opened: Result<Index>,
+        empty: Index,
+        has_sources: bool,
+        monitor: &dyn Monitor,
+    ) -> Result<Self> {
         let opened = despite_damage(opened, has_sources)?;
         let mut is_incomplete = opened.is_none();
         let mut index = opened.unwrap_or(empty);
@@ -66,14 +71,20 @@ impl Replaced {
             if known.contains(location) {
                 let later = self.versions.get(location);
                 for row in rows {
-                    row.version = later.and_then(|later| later.get(&row.extent.own.start)).copied().unwrap_or(0);
+                    row.version =
+                        later.and_then(|later| later.get(&row.extent.own.start)).copied().unwrap_or(0);
                 }
             }
         }
     }
 
     /// Keeps the old fields of the files that could not be read again, as any update would.
-    pub(super) fn keep_unread(&self, difference: &Difference, revision: &mut Revision, monitor: &dyn Monitor) -> Result<()> {
+    pub(super) fn keep_unread(
+        &self,
+        difference: &Difference,
+        revision: &mut Revision,
+        monitor: &dyn Monitor,
+    ) -> Result<()> {
         revision.flush(monitor)?;
         let mut unread: HashSet<_> = difference.gone.iter().chain(&revision.deferred).cloned().collect();
         difference.removed.iter().for_each(|location| _ = unread.remove(location));
@@ -91,7 +102,12 @@ impl Replaced {
     }
 
     /// Takes into `revision` what other writers have done since the rescan began.
-    pub(super) fn catch_up(&mut self, current: Index, revision: &mut Revision, monitor: &dyn Monitor) -> Result<()> {
+    pub(super) fn catch_up(
+        &mut self,
+        current: Index,
+        revision: &mut Revision,
+        monitor: &dyn Monitor,
+    ) -> Result<()> {
         replay(&self.index, &current, revision, monitor)?;
         revision.index.snapshot.succeed(&current.snapshot);
         self.index = current;

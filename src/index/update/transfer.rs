@@ -4,14 +4,18 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
+use crate::Result;
 use crate::fetch::FileState;
 use crate::index::revision::Revision;
-use crate::index::{FileRecord, Index, Scanned, damaged};
+use crate::index::{FileRecord, Index, PartInfo, Scanned, damaged};
 use crate::parallel::Monitor;
-use crate::Result;
 
 /// The files of one part whose locations are `wanted`, as a scan would give them. Rows keep their versions.
-pub(super) fn as_scanned(index: &Index, part: usize, wanted: &dyn Fn(&str) -> bool) -> Result<Option<Scanned>> {
+pub(super) fn as_scanned(
+    index: &Index,
+    part: usize,
+    wanted: &dyn Fn(&str) -> bool,
+) -> Result<Option<Scanned>> {
     let is_wanted = |file: &FileRecord| wanted(&index.location_of(file));
     if !index.files(part)?.iter().any(|file| is_wanted(file)) {
         return Ok(None);
@@ -20,7 +24,8 @@ pub(super) fn as_scanned(index: &Index, part: usize, wanted: &dyn Fn(&str) -> bo
     batch.files.iter_mut().for_each(|file| file.path = index.location_of(file));
     let grids = index.snapshot.catalogue.grids.clone();
     let identities: Vec<_> = index.identities()?.iter().map(|(identity, _)| identity.clone()).collect();
-    let has_grid = |series: u32| identities.get(series as usize).is_some_and(|it| (it.grid as usize) < grids.len());
+    let has_grid =
+        |series: u32| identities.get(series as usize).is_some_and(|it| (it.grid as usize) < grids.len());
     if !batch.rows.iter().all(|row| has_grid(row.series)) {
         return Err(index.blame(damaged("a field has no identity")));
     }
@@ -29,8 +34,10 @@ pub(super) fn as_scanned(index: &Index, part: usize, wanted: &dyn Fn(&str) -> bo
 
 /// The positions of the parts of `index` that `other` lacks.
 fn own_parts(index: &Index, other: &Index) -> Vec<usize> {
-    let shared: HashSet<_> = other.snapshot.parts.iter().map(|part| part.files_id()).collect();
-    (0..index.snapshot.parts.len()).filter(|&at| !shared.contains(index.snapshot.parts[at].files_id())).collect()
+    let shared: HashSet<_> = other.snapshot.parts.iter().map(PartInfo::files_id).collect();
+    (0..index.snapshot.parts.len())
+        .filter(|&at| !shared.contains(index.snapshot.parts[at].files_id()))
+        .collect()
 }
 
 fn files_by_location(index: &Index, parts: &[usize]) -> Result<HashMap<String, Arc<FileRecord>>> {
@@ -44,11 +51,17 @@ fn files_by_location(index: &Index, parts: &[usize]) -> Result<HashMap<String, A
 /// Makes in `revision` the changes of files that led from `before` to `after`.
 ///
 /// This is how a writer that lost the race for the root keeps both its own work and the other's.
-pub(super) fn replay(before: &Index, after: &Index, revision: &mut Revision, monitor: &dyn Monitor) -> Result<()> {
+pub(super) fn replay(
+    before: &Index,
+    after: &Index,
+    revision: &mut Revision,
+    monitor: &dyn Monitor,
+) -> Result<()> {
     let new_parts = own_parts(after, before);
     let old_files = files_by_location(before, &own_parts(before, after))?;
     let new_files = files_by_location(after, &new_parts)?;
-    let removed: Vec<_> = old_files.keys().filter(|location| !new_files.contains_key(*location)).cloned().collect();
+    let removed: Vec<_> =
+        old_files.keys().filter(|location| !new_files.contains_key(*location)).cloned().collect();
     revision.remove(&removed)?;
     let is_scanned = |location: &str| match (old_files.get(location), new_files.get(location)) {
         (Some(old), Some(new)) => FileState::of(old, new.size, &new.validator) != FileState::Unchanged,

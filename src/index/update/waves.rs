@@ -48,7 +48,12 @@ impl<'a> Waves<'a> {
     }
 
     /// Scans the next wave, and gives its results in the order of the files.
-    pub(super) fn scan(&mut self, job: &Indexing<'_>, settings: &Settings, storage: &Storage) -> Result<Vec<Scanned>> {
+    pub(super) fn scan(
+        &mut self,
+        job: &Indexing<'_>,
+        settings: &Settings,
+        storage: &Storage,
+    ) -> Result<Vec<Scanned>> {
         let (start, threads) = (Instant::now(), parallel::threads()?);
         let wave = self.next_wave(threads);
         let task_files = if wave.iter().any(|entry| source::is_remote(&entry.location)) {
@@ -63,10 +68,17 @@ impl<'a> Waves<'a> {
             defers_growing_files: settings.home.is_some(),
         };
         let tasks: Vec<_> = wave.chunks(task_files).map(task).collect();
-        let progress = WaveProgress { monitor: job.monitor, before: self.done, wave: wave.len(), all: self.entries.len() };
+        let progress = WaveProgress {
+            monitor: job.monitor,
+            before: self.done,
+            wave: wave.len(),
+            all: self.entries.len(),
+        };
         let mut results = job.scanner.scan(&tasks, storage, &progress)?;
         // Files keep their order, so those after a task that stopped early are scanned again.
-        if let Some(cut) = results.iter().zip(&tasks).position(|(result, task)| result.entries < task.entries.len()) {
+        if let Some(cut) =
+            results.iter().zip(&tasks).position(|(result, task)| result.entries < task.entries.len())
+        {
             results.truncate(cut + 1);
         }
         let files: usize = results.iter().map(|result| result.entries).sum();
@@ -104,7 +116,8 @@ mod tests {
     fn a_wave_ends_where_large_files_follow_small_ones() {
         let entry = |size| Entry { location: String::new(), size, validator: String::new() };
         let entries = [vec![entry(200); 100], vec![entry(10 << 20); 10_000]].concat();
-        let mut waves = Waves { entries: &entries, done: 0, max_files: MAX_WAVE_FILES, max_bytes: SMALL_WAVE_BYTES };
+        let mut waves =
+            Waves { entries: &entries, done: 0, max_files: MAX_WAVE_FILES, max_bytes: SMALL_WAVE_BYTES };
         assert_eq!(waves.next_wave(2).len(), 103);
         waves.done = 103;
         assert_eq!(waves.next_wave(2).len(), MIN_WAVE_FILES);

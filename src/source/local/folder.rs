@@ -45,7 +45,12 @@ impl LocalFolder {
 fn renew(path: &Path, bytes: &[u8]) -> bool {
     let is_equal = fs::metadata(path).is_ok_and(|it| it.is_file() && it.len() == bytes.len() as u64)
         && fs::read(path).is_ok_and(|there| there == bytes);
-    is_equal && File::options().write(true).open(path).and_then(|file| file.set_modified(SystemTime::now())).is_ok()
+    is_equal
+        && File::options()
+            .write(true)
+            .open(path)
+            .and_then(|file| file.set_modified(SystemTime::now()))
+            .is_ok()
 }
 
 impl Folder for LocalFolder {

@@ -33,7 +33,13 @@ impl Turn {
         }
         let failure = |error: io::Error| Error::io("lock the index", error).in_file(path.display());
         // Windows cannot lock a file that is open only for appending.
-        let file = File::options().read(true).write(true).create(true).truncate(false).open(path).map_err(failure)?;
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(path)
+            .map_err(failure)?;
         let turn = Self {
             #[cfg(unix)]
             _kept_from_children: fork::Registration::of(&file),
@@ -43,7 +49,9 @@ impl Turn {
             match turn.file.try_lock() {
                 Err(TryLockError::WouldBlock) => parallel::check_stop()?,
                 // Some cluster file systems are mounted without locks.
-                Err(TryLockError::Error(error)) if error.kind() != io::ErrorKind::Unsupported => return Err(failure(error)),
+                Err(TryLockError::Error(error)) if error.kind() != io::ErrorKind::Unsupported => {
+                    return Err(failure(error));
+                }
                 _ => break,
             }
             std::thread::sleep(POLL);
@@ -83,7 +91,8 @@ mod fork {
                 // SAFETY: the handler uses only atomics and calls that are safe straight after a fork.
                 unsafe { libc::pthread_atfork(None, None, Some(give_up_locks)) };
             }
-            let take = |entry: &&AtomicI32| entry.compare_exchange(UNUSED, file.as_raw_fd(), SeqCst, SeqCst).is_ok();
+            let take =
+                |entry: &&AtomicI32| entry.compare_exchange(UNUSED, file.as_raw_fd(), SeqCst, SeqCst).is_ok();
             DESCRIPTORS.iter().find(take).map(Self)
         }
     }
@@ -95,7 +104,9 @@ mod fork {
     }
 
     extern "C" fn give_up_locks() {
-        for descriptor in DESCRIPTORS.iter().map(|entry| entry.swap(UNUSED, SeqCst)).filter(|&it| it != UNUSED) {
+        for descriptor in
+            DESCRIPTORS.iter().map(|entry| entry.swap(UNUSED, SeqCst)).filter(|&it| it != UNUSED)
+        {
             // SAFETY: a registered descriptor belongs to a `Turn`, which only locks it. It is pointed
             // elsewhere and not closed, so the `File` that owns it stays valid.
             unsafe {
