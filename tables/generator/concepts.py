@@ -32,7 +32,7 @@ HOME_KEYS = ("stat", *LEVEL_KEYS)
 
 
 @dataclass
-class Row:
+class ConceptRow:
     generations: str
     conditions: str
     result: str
@@ -110,19 +110,19 @@ def homes() -> dict[str, tuple[str, str]]:
     return found
 
 
-def merge(rows: list[Row], generation: str, conditions: str, result: str) -> None:
+def merge(rows: list[ConceptRow], generation: str, conditions: str, result: str) -> None:
     """Add a concept, sharing a row with another generation where that keeps both in order."""
     start = max((at + 1 for at, row in enumerate(rows) if generation in row.generations), default=0)
     for row in rows[start:]:
         if (row.conditions, row.result) == (conditions, result):
             row.generations += generation
             return
-    rows.append(Row(generation, conditions, result))
+    rows.append(ConceptRow(generation, conditions, result))
 
 
 def rows() -> tuple[list[tuple[str, ...]], list[tuple[str, ...]]]:
     """The rows of concepts.tsv and parameters.tsv."""
-    concepts: dict[tuple[str, str], list[Row]] = defaultdict(list)
+    concepts: dict[tuple[str, str], list[ConceptRow]] = defaultdict(list)
     records: dict[str, list[tuple[str, ...]]] = defaultdict(list)
 
     def reference(record: tuple[str, ...]) -> str:

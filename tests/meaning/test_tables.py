@@ -2,6 +2,7 @@
 
 import importlib.util
 import itertools
+import random
 import re
 from pathlib import Path
 from xml.etree import ElementTree
@@ -19,7 +20,7 @@ TABLES = Path(__file__).resolve().parents[2] / "codec" / "tables"
 SURFACE1 = {"indicatorOfTypeOfLevel": 1, "level": 0}
 AT_2M1 = {"indicatorOfTypeOfLevel": 105, "level": 2}
 ACCUMULATED1 = {"timeRangeIndicator": 4, "P2": 3}
-MEAN, ACCUMULATION, MAXIMUM, DIFFERENCE, DEVIATION, VARIANCE, RATIO = 0, 1, 2, 4, 6, 7, 9
+MEAN, ACCUMULATION, DEVIATION, VARIANCE, RATIO = 0, 1, 6, 7, 9
 
 
 def grib1(centre, table, number, sub_centre=0, **keys):
@@ -333,6 +334,9 @@ def test_no_standard_name_makes_a_downward_flux_upward():
         (lambda: grib1(7, 2, 11, timeRangeIndicator=5, P2=3), None),
         (lambda: grib1(7, 2, 33, **ACCUMULATED1), None),
         (lambda: grib2(74, 0, 0, 0, VARIANCE), None),
+        (lambda: grib2(7, 0, 0, 11, ACCUMULATION, typeOfLevel="surface"), None),
+        (lambda: grib2(7, 0, 19, 1, typeOfLevel="surface"), "surface_albedo"),
+        (lambda: grib2(7, 0, 19, 1, typeOfLevel="nominalTop"), None),
     ],
 )
 def test_a_standard_name_fits_the_field_or_is_absent(only, field, name):
@@ -360,3 +364,21 @@ def test_a_filter_by_sidecar_finds_a_field_under_any_spelling(tmp_path):
             lines = f"1:0:d=2026010100:TMP:500 mb:anl:\n2:{len(first)}:d=2026010100:{word}:500 mb:anl:\n"
             write(tmp_path / f"{at}.grib2.idx", lines.encode())
             assert len(gribzarr.index(f"{server.url}/{at}.grib2", variables=wanted).fields()) == 1, word
+
+
+def test_a_filter_by_sidecar_keeps_what_a_scan_keeps(tmp_path):
+    """For a sample of all GRIB2 codes, each under one of its spellings, and asked for by its name."""
+    listed = [row for row in rows("abbreviations.tsv") if row[0][0] == "2" and row[2] and "." not in row[1]]
+    sample = {row[0]: row for row in random.Random(1).sample(listed, 120)}.values()
+    fields = [grib2(int(owner or 7), *map(int, code.split(".")[1:])) for code, owner, *_ in sample]
+    offsets = itertools.accumulate(map(len, fields), initial=0)
+    lines = (f"{at}:{next(offsets)}:d=2026010100:{row[2]}:500 mb:anl:\n" for at, row in enumerate(sample, 1))
+    path = write(tmp_path / "a.grib2", *fields)
+    write(tmp_path / "a.grib2.idx", "".join(lines).encode())
+    wanted = [gribzarr.keys(field)["cfVarName"] for field in fields[::2]]
+    with RangeServer(tmp_path) as server:
+        remote, local = (
+            gribzarr.index(it, variables=wanted).fields() for it in (f"{server.url}/a.grib2", path)
+        )
+    assert len(local) >= len(wanted)
+    assert list(remote.offset) == list(local.offset)

@@ -7,7 +7,8 @@ pub(super) const CONCEPTS: &str = include_str!("../../tables/concepts.tsv");
 const MASTER: &str = "";
 const ECMWF: &str = "ecmf";
 
-// ECMWF renamed parameters after version 33 of the master tables. Each row says where it applies.
+// ECMWF renamed many parameters after version 33 of WMO's tables, so each row lists the generations of
+// names that it belongs to. tables/generator/concepts.py writes the same letters.
 const OLD: char = 'o';
 const NEW: char = 'n';
 /// As `NEW`, but one name covers all chemical constituents.
@@ -32,6 +33,7 @@ impl Conditions {
     }
 }
 
+/// `concepts.tsv` shortens the commonest keys, as `SHORT_KEYS` in tables/generator/concepts.py does.
 fn full_name(key: &'static str) -> &'static str {
     match key {
         "stat" => "typeOfStatisticalProcessing",
@@ -53,6 +55,7 @@ pub(super) struct Concept {
     pub(super) conditions: Conditions,
     scope: &'static str,
     generations: &'static str,
+    /// How many keys the row tests. The row that tests most is the most specific.
     weight: usize,
 }
 
@@ -152,7 +155,7 @@ fn weigh(series: &Series, keys: &Keys, key: &str, wanted: &str) -> Option<usize>
     (value? == wanted.parse::<i64>().ok()?).then_some(1)
 }
 
-/// The project whose names replace the centre's.
+/// The project whose names replace the centre's, by the production status (code table 1.3) and the MARS class.
 fn dataset(series: &Series, keys: &Keys) -> Option<&'static str> {
     if series.edition == 1 {
         return None;
@@ -196,7 +199,8 @@ fn generation(series: &Series, keys: &Keys, dataset: Option<&str>) -> char {
     }
 }
 
-/// Whether it is from one of the model cycles that took up newer tables without the new names.
+/// Whether the field is from one of ECMWF's model cycles that took up newer tables but kept the old names.
+/// The numbers are those that ecCodes lists for its key `MTG2Switch`.
 fn keeps_old_names(series: &Series, keys: &Keys) -> bool {
     let number = |key| keys.get(key).unwrap_or(-1);
     let (version, status) = (series.tables_version, series.status);

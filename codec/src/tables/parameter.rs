@@ -4,7 +4,7 @@ mod measure;
 pub(super) mod producer;
 
 use self::measure::Measure;
-use self::producer::Entry;
+use self::producer::ProducerRow;
 use super::concept::{Concept, Concepts, Conditions};
 use super::{sentinels, units};
 use crate::product::{Key, Keys, SURFACE_KEYS, Series, rows};
@@ -81,27 +81,24 @@ impl Parameter {
     /// What the tables of WMO and of the field's own producer say. No other centre's are consulted.
     pub fn find(series: &Series, keys: &Keys) -> Self {
         let code = Code::of(series, keys);
-        let entry = Entry::find(series, keys, &code);
+        let row = ProducerRow::find(series, keys, &code);
         let mut concepts = Concepts::new(series, keys, series.centre, &code.key());
         let twin =
-            entry.map(|entry| entry.twin).filter(|twin| !twin.is_empty() && concepts.parameter().is_none());
+            row.map(|row| row.twin).filter(|twin| !twin.is_empty() && concepts.parameter().is_none());
         if let Some(twin) = twin {
             // Every twin is WMO's or NCEP's.
             concepts = Concepts::new(series, keys, NCEP, twin);
         }
         let concept = concepts.parameter();
         let numbered = || Self::numbered(series, &code);
-        let mut parameter = match (concept.and_then(Self::from_concept), entry) {
-            (Some(named), Some(entry)) if entry.is_local() || twin.is_some() => named.described_by(entry),
+        let mut parameter = match (concept.and_then(Self::from_concept), row) {
+            (Some(named), Some(row)) if row.is_local() || twin.is_some() => named.described_by(row),
             (Some(named), _) => named,
-            (None, Some(entry)) => numbered().named_by(entry),
+            (None, Some(row)) => numbered().named_by(row),
             (None, None) => numbered(),
         };
         parameter.measure = Measure::new(series, keys, &parameter, concept);
-        if !parameter.measure.keeps_quantity(parameter.standard_name) {
-            parameter.standard_name = "";
-        }
-        parameter.standard_name = parameter.standard_name_at_level(series, keys);
+        parameter.standard_name = parameter.fitting_standard_name(series, keys);
         if let Some(variable) = concepts.variable_name() {
             parameter.name = identifier(variable.result);
             parameter.implied = variable.conditions;
@@ -135,33 +132,33 @@ impl Parameter {
     }
 
     /// ecCodes' name, with the long name and units that the producer gives.
-    fn described_by(mut self, entry: Entry) -> Self {
+    fn described_by(mut self, row: ProducerRow) -> Self {
         // The producer's table is silent on levels and statistics, so a row for one of them says more.
         let is_general = self.implied.iter().next().is_none();
-        if is_general && !entry.long_name.is_empty() && !entry.long_name.eq_ignore_ascii_case(&self.long_name)
+        if is_general && !row.long_name.is_empty() && !row.long_name.eq_ignore_ascii_case(&self.long_name)
         {
-            self.long_name = entry.long_name.into();
+            self.long_name = row.long_name.into();
         }
-        let has_own_units = !entry.units.is_empty() && !self.implied.mention(STATISTIC);
-        if has_own_units && !units::are_same(entry.units, &self.units) {
-            self.units = entry.units.into();
+        let has_own_units = !row.units.is_empty() && !self.implied.mention(STATISTIC);
+        if has_own_units && !units::are_same(row.units, &self.units) {
+            self.units = row.units.into();
             self.standard_name = "";
             // Values in other units must not share a variable with the twin's.
-            self.identity = format!("{}_{}", self.identity, word(entry.units));
+            self.identity = format!("{}_{}", self.identity, word(row.units));
         }
         self
     }
 
     /// A numbered parameter under the producer's abbreviation, if it has one.
-    fn named_by(mut self, entry: Entry) -> Self {
-        if !entry.abbreviation.is_empty() {
-            self.name = identifier(entry.abbreviation);
+    fn named_by(mut self, row: ProducerRow) -> Self {
+        if !row.abbreviation.is_empty() {
+            self.name = identifier(row.abbreviation);
         }
-        if let Some(twin) = entry.twin.strip_prefix("2.") {
+        if let Some(twin) = row.twin.strip_prefix("2.") {
             let twin = Code(twin.split('.').filter_map(|number| number.parse().ok()).collect());
             self.identity = twin.name(NCEP);
         }
-        Self { long_name: entry.long_name.into(), units: entry.units.into(), ..self }
+        Self { long_name: row.long_name.into(), units: row.units.into(), ..self }
     }
 
     pub(super) fn numbered(series: &Series, code: &Code) -> Self {
@@ -187,10 +184,10 @@ impl Parameter {
 
     /// The abbreviation in NOAA's inventories, where it has one.
     pub fn abbreviation(series: &Series, keys: &Keys) -> Option<&'static str> {
-        let by_usual_code = || Entry::wmos(&format!("2.{}", Self::find(series, keys).usual_code));
-        let entry = Entry::find(series, keys, &Code::of(series, keys));
-        let entry = if series.edition == 1 { entry.or_else(by_usual_code) } else { entry };
-        Some(entry?.abbreviation).filter(|text| !text.is_empty())
+        let by_usual_code = || ProducerRow::wmos(&format!("2.{}", Self::find(series, keys).usual_code));
+        let row = ProducerRow::find(series, keys, &Code::of(series, keys));
+        let row = if series.edition == 1 { row.or_else(by_usual_code) } else { row };
+        Some(row?.abbreviation).filter(|text| !text.is_empty())
     }
 
     /// Adds what GRIB1 leaves to the parameter's name: ECMWF's `2t` is coded at the surface, and its
@@ -243,17 +240,25 @@ impl Parameter {
         self.measure.units(units)
     }
 
-    /// WMO's "temperature" is the air's only at a level in the air.
-    fn standard_name_at_level(&self, series: &Series, keys: &Keys) -> &'static str {
+    /// The standard name, unless the field's statistic, sign or level makes it another quantity.
+    fn fitting_standard_name(&self, series: &Series, keys: &Keys) -> &'static str {
         const KIND: &str = SURFACE_KEYS[0][0];
+        const GROUND: i64 = 1;
+        let name = self.standard_name;
+        // These are ECMWF's signs. Other producers choose their own, and NCEP's are the opposite.
+        let has_sign = name.ends_with("_heat_flux") || name.ends_with("_stress");
+        if !self.measure.keeps_quantity(name) || has_sign && !series.follows_ecmwf() {
+            return "";
+        }
         // ECMWF codes its 2 m temperature at the surface in GRIB1.
         let has_own_level = self.implied.mention(KIND) || series.edition == 1 && self.usual.mention(KIND);
-        let level = keys.level().filter(|_| !has_own_level);
-        match (self.standard_name, level.map(|level| (level.first.code, level.second))) {
-            ("air_temperature", Some((1, None))) => "surface_temperature",
+        let Some(level) = keys.level().filter(|_| !has_own_level) else { return name };
+        match (name, level.first.code) {
+            ("air_temperature", GROUND) if level.second.is_none() => "surface_temperature",
             // The bottom of the sea, and levels in soil, snow, ice and water.
-            ("air_temperature", Some((9 | 106 | 114 | 151 | 152 | 160..=177, _))) => "",
-            (name, _) => name,
+            ("air_temperature", 9 | 106 | 114 | 151 | 152 | 160..=177) => "",
+            (_, kind) if kind != GROUND && name.starts_with("surface_") => "",
+            _ => name,
         }
     }
 }

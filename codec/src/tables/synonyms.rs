@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use foldhash::{HashMap, HashSet};
 
 use super::concept::{CONCEPTS, VARIABLE_NAME};
-use super::parameter::producer::Entry;
+use super::parameter::producer::ProducerRow;
 use super::parameter::{PARAMETERS, identifier};
 use crate::product::rows;
 
@@ -23,16 +23,16 @@ type Codes = HashMap<&'static str, Vec<&'static str>>;
 
 /// Only GRIB2's, since the sidecars of GRIB1 files are not used to filter.
 static BY_ABBREVIATION: LazyLock<Codes> = LazyLock::new(|| {
-    let entries =
-        Entry::all().filter(|(code, entry)| code.starts_with("2.") && !entry.abbreviation.is_empty());
-    grouped(entries.map(|(code, entry)| (entry.abbreviation, code)))
+    let abbreviated =
+        ProducerRow::all().filter(|(code, row)| code.starts_with("2.") && !row.abbreviation.is_empty());
+    grouped(abbreviated.map(|(code, row)| (row.abbreviation, code)))
 });
 
 /// Words that some inventories have for a code where ours have another.
 static OTHER_SPELLINGS: LazyLock<HashSet<&str>> = LazyLock::new(|| {
     let mut seen = HashSet::default();
-    let repeats = Entry::all().filter(|(code, entry)| !seen.insert((*code, entry.owner)));
-    repeats.map(|(_, entry)| entry.abbreviation).collect()
+    let repeats = ProducerRow::all().filter(|(code, row)| !seen.insert((*code, row.owner)));
+    repeats.map(|(_, row)| row.abbreviation).collect()
 });
 
 static BY_SHORT_NAME: LazyLock<Codes> = LazyLock::new(|| {
@@ -43,7 +43,7 @@ static BY_SHORT_NAME: LazyLock<Codes> = LazyLock::new(|| {
 fn grouped(pairs: impl Iterator<Item = (&'static str, &'static str)>) -> Codes {
     let mut codes = Codes::default();
     for (word, code) in pairs {
-        let known = codes.entry(word).or_default();
+        let known = codes.row(word).or_default();
         if known.last() != Some(&code) {
             known.push(code);
         }
@@ -68,8 +68,8 @@ pub fn of(vocabulary: Vocabulary, word: &str) -> Option<Vec<String>> {
     for code in codes.into_iter().flatten().flatten() {
         let (group, _) = code.rsplit_once('.')?;
         names.push(format!("p{}", code[2..].replace('.', "_")));
-        for entry in Entry::of(code).filter(|entry| !entry.abbreviation.is_empty()) {
-            names.extend([entry.abbreviation.into(), identifier(entry.abbreviation)]);
+        for row in ProducerRow::of(code).filter(|row| !row.abbreviation.is_empty()) {
+            names.extend([row.abbreviation.into(), identifier(row.abbreviation)]);
         }
         for row in rows::matching(CONCEPTS, code).chain(rows::matching(CONCEPTS, &format!("{group}.*"))) {
             let [_, generations, result] = rows::cells(row);

@@ -15,16 +15,16 @@ const COLUMNS: [&str; 9] =
 const REMARKS: [&str; 6] = ["comment", "comments", "note", "notes", "remark", "remarks"];
 
 #[derive(Clone, Debug)]
-struct Entry {
+struct UserRow {
     name: String,
     long_name: String,
     units: String,
     missing: Vec<f64>,
 }
 
-/// Entries by centre, in lower case and empty for any, and code.
+/// Rows by centre, in lower case and empty for any, and code.
 #[derive(Clone, Debug, Default)]
-pub(super) struct UserTable(HashMap<(String, Code), Entry>);
+pub(super) struct UserTable(HashMap<(String, Code), UserRow>);
 
 impl UserTable {
     pub(super) fn add(&mut self, bytes: &[u8]) -> Result<()> {
@@ -88,7 +88,7 @@ fn header(record: &StringRecord) -> Result<Vec<String>, String> {
     Ok(columns)
 }
 
-fn entry(columns: &[String], record: &StringRecord) -> Result<((String, Code), Entry), String> {
+fn entry(columns: &[String], record: &StringRecord) -> Result<((String, Code), UserRow), String> {
     if record
         .iter()
         .enumerate()
@@ -123,7 +123,7 @@ fn entry(columns: &[String], record: &StringRecord) -> Result<((String, Code), E
     let missing = cell("missing").split_whitespace().map(code_of).collect::<Option<_>>();
     let missing = missing
         .ok_or_else(|| format!("missing is {:?}, not numbers with spaces between", cell("missing")))?;
-    let entry = Entry {
+    let entry = UserRow {
         name: name.into(),
         long_name: cell("long_name").into(),
         units: cell("units").into(),

@@ -5,9 +5,9 @@ use crate::product::{Keys, Series, rows};
 
 const ABBREVIATIONS: &str = include_str!("../../../tables/abbreviations.tsv");
 
-/// A row. Text is empty where the table says nothing.
+/// What WMO or a producer says of a code. Text is empty where the table says nothing.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::tables) struct Entry {
+pub(in crate::tables) struct ProducerRow {
     /// A centre, or a centre and sub-centre joined by a dot. Empty for a code that is WMO's.
     pub(in crate::tables) owner: &'static str,
     pub(in crate::tables) abbreviation: &'static str,
@@ -17,8 +17,8 @@ pub(in crate::tables) struct Entry {
     pub(super) twin: &'static str,
 }
 
-impl Entry {
-    /// The entry of the field's sub-centre, else of its centre, else of WMO.
+impl ProducerRow {
+    /// The row of the field's sub-centre, else of its centre, else of WMO.
     pub(super) fn find(series: &Series, keys: &Keys, code: &Code) -> Option<Self> {
         const NCEP_HRRR: (u8, u16, Option<i64>) = (2, 7, Some(83));
         const HRRR_LABORATORY: &str = "59";
@@ -32,31 +32,31 @@ impl Entry {
         let sub_centre = format!("{}.{}", series.centre, series.sub_centre);
         let centre = series.centre.to_string();
         let mut owners = is_hrrr.then_some(HRRR_LABORATORY).into_iter().chain([&*sub_centre, &*centre, ""]);
-        owners.find_map(|owner| Self::of(&key).find(|entry| entry.owner == owner))
+        owners.find_map(|owner| Self::of(&key).find(|row| row.owner == owner))
     }
 
-    /// WMO's entry for a code, which is the edition and the numbers, joined by dots.
+    /// WMO's row for a code, which is the edition and the numbers, joined by dots.
     pub(super) fn wmos(code: &str) -> Option<Self> {
-        Self::of(code).find(|entry| !entry.is_local())
+        Self::of(code).find(|row| !row.is_local())
     }
 
-    /// Every owner's entries for a code. An owner's first is the one to use; the rest are older spellings.
+    /// Every owner's rows for a code. An owner's first is the one to use; the rest are older spellings.
     pub(in crate::tables) fn of(code: &str) -> impl Iterator<Item = Self> {
-        rows::matching(ABBREVIATIONS, code).map(Self::from_row)
+        rows::matching(ABBREVIATIONS, code).map(Self::from_cells)
     }
 
-    /// Every entry, with its code.
+    /// Every row, with its code.
     pub(in crate::tables) fn all() -> impl Iterator<Item = (&'static str, Self)> {
-        let rows = ABBREVIATIONS.lines().filter_map(|row| row.split_once('\t'));
-        rows.map(|(code, row)| (code, Self::from_row(row)))
+        let lines = ABBREVIATIONS.lines().filter_map(|row| row.split_once('\t'));
+        lines.map(|(code, cells)| (code, Self::from_cells(cells)))
     }
 
     pub(super) fn is_local(self) -> bool {
         !self.owner.is_empty()
     }
 
-    fn from_row(row: &'static str) -> Self {
-        let [owner, abbreviation, long_name, units, twin] = rows::cells(row);
+    fn from_cells(cells: &'static str) -> Self {
+        let [owner, abbreviation, long_name, units, twin] = rows::cells(cells);
         Self { owner, abbreviation, long_name, units, twin }
     }
 }
