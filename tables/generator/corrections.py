@@ -16,6 +16,8 @@ WMO_GRIB1: dict[str, Record] = {
     "228144": ("260056", "sdwe", "Water equivalent of accumulated snow depth", "kg m**-2"),
     "228039": ("228039", "sm", "Soil moisture content", "kg m**-2"),
     "205": ("205", "ro", "Runoff", "kg m**-2"),
+    # ecCodes calls both this and the velocity potential `vp`.
+    "3055": ("260008", "vapp", "Vapour pressure", "Pa"),
 }
 # WMO's GRIB1 codes that ecCodes lacks, or knows at one level only.
 MORE_WMO_GRIB1: dict[int, Record] = {
@@ -25,8 +27,13 @@ MORE_WMO_GRIB1: dict[int, Record] = {
     58: ("260101", "cice", "Cloud Ice", "kg m**-2"),
     61: ("228228", "tp", "Total Precipitation", "kg m**-2"),
 }
-# By paramId. WMO has corrected the units of vertically integrated liquid.
-UNITS = {"260136": "kg m**-2"}
+# In either edition, by paramId.
+RECORDS: dict[str, Record] = {
+    # WMO has corrected the units.
+    "260136": ("260136", "veril", "Vertically-integrated liquid", "kg m**-2"),
+    # ecCodes calls both this and the cloud type `cdct`.
+    "260108": ("260108", "cdctop", "Cloud top", "m"),
+}
 
 # By paramId; empty where CF has no name that fits.
 STANDARD_NAMES = {
@@ -75,7 +82,7 @@ def concepts(
         if (edition, files) == (1, ""):
             record = WMO_GRIB1.get(record[0], record)
         if files != "ammc":  # Its one row is a placeholder.
-            yield narrowed(edition, files, conditions), (*record[:3], UNITS.get(record[0], record[3]))
+            yield narrowed(edition, files, conditions), RECORDS.get(record[0], record)
     # As legacy rows, the additions apply only where no centre's row does.
     if (edition, files) == (1, ".legacy"):
         for table in (1, 2, 3):

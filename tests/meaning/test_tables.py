@@ -180,6 +180,11 @@ def test_grib2_parameters_are_their_producers(only, code, keys, words, units):
     assert attributes["units"] == units
 
 
+def test_two_of_wmos_parameters_do_not_share_a_name(only):
+    fields = [grib1(54, 2, 36), grib1(54, 2, 55), grib2(54, 0, 6, 8), grib2(54, 0, 6, 12)]
+    assert [only(field)["GRIB_cfVarName"] for field in fields] == ["vp", "vapp", "cdct", "cdctop"]
+
+
 def test_hrrr_has_the_same_names_from_its_laboratory(only):
     assert only(grib2(59, 0, 16, 196))["GRIB_cfVarName"] == "refc"
 

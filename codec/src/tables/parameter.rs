@@ -83,8 +83,7 @@ impl Parameter {
         let code = Code::of(series, keys);
         let row = ProducerRow::find(series, keys, &code);
         let mut concepts = Concepts::new(series, keys, series.centre, &code.key());
-        let twin =
-            row.map(|row| row.twin).filter(|twin| !twin.is_empty() && concepts.parameter().is_none());
+        let twin = row.map(|row| row.twin).filter(|twin| !twin.is_empty() && concepts.parameter().is_none());
         if let Some(twin) = twin {
             // Every twin is WMO's or NCEP's.
             concepts = Concepts::new(series, keys, NCEP, twin);
@@ -135,8 +134,7 @@ impl Parameter {
     fn described_by(mut self, row: ProducerRow) -> Self {
         // The producer's table is silent on levels and statistics, so a row for one of them says more.
         let is_general = self.implied.iter().next().is_none();
-        if is_general && !row.long_name.is_empty() && !row.long_name.eq_ignore_ascii_case(&self.long_name)
-        {
+        if is_general && !row.long_name.is_empty() && !row.long_name.eq_ignore_ascii_case(&self.long_name) {
             self.long_name = row.long_name.into();
         }
         let has_own_units = !row.units.is_empty() && !self.implied.mention(STATISTIC);

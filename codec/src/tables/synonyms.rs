@@ -43,7 +43,7 @@ static BY_SHORT_NAME: LazyLock<Codes> = LazyLock::new(|| {
 fn grouped(pairs: impl Iterator<Item = (&'static str, &'static str)>) -> Codes {
     let mut codes = Codes::default();
     for (word, code) in pairs {
-        let known = codes.row(word).or_default();
+        let known = codes.entry(word).or_default();
         if known.last() != Some(&code) {
             known.push(code);
         }
