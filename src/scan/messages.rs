@@ -6,7 +6,7 @@ use super::other::{describe_other_file, is_bystander, is_sidecar, promises_grib}
 use super::window::Window;
 use super::{Extent, Found};
 use crate::message::Held;
-use crate::message::sections::{END_MARKER, FieldSections, MAGIC, Walk, big_endian};
+use crate::message::sections::{END_MARKER, FieldSections, MAGIC, Walk, big_endian, cut_before, find_start};
 use crate::source::{MAX_PREAMBLE_BYTES, Method, Pieces, Source, is_padding};
 use crate::{Error, ErrorKind, Result};
 
@@ -19,6 +19,10 @@ const FREE_WASTE: u64 = 256 << 20;
 const FIELD_COST: u64 = 32;
 /// How much of each end of a stretch of junk is examined.
 const EDGE: u64 = 512;
+/// Bulletin headers and record markers between messages are shorter than this.
+const LONGEST_GAP: u64 = 160;
+/// How many of the last places where a message may start inside another are tried.
+const MAX_HIDDEN_STARTS: usize = 16;
 const REMEDY: &str = "it is left out, so fetch or write the file again to recover it";
 
 /// Finds every field in file order, reading headers only. A file that is not GRIB yields nothing.
@@ -59,14 +63,38 @@ impl<'a> Reader<'a> {
             Ok(walk) => walk,
             Err(damage) => return Ok(Err(damage)),
         };
-        let walked = self.window.satisfy(|held| {
+        let message = start..walk.message_end();
+        self.window.plan_search(&message);
+        let mut walked = self.window.satisfy(|held| {
             while let Some(field) = walk.next_field(held)? {
                 self.fields.push(field);
             }
             Ok(walk.message_end())
         })?;
+        if walked.is_ok()
+            && let Some(next) = self.hidden_message(&message)?
+        {
+            walked = Err(cut_before(next - start));
+        }
         self.bitmap = walk.reusable_bitmap.filter(|_| walked.is_ok());
         Ok(walked)
+    }
+
+    /// The start of a message that lies inside `message` and yet reaches its end.
+    ///
+    /// That shows `message` to be cut short, with a length that happens to lead to a later 7777.
+    fn hidden_message(&mut self, message: &Range<u64>) -> Result<Option<u64>> {
+        let size = self.window.size;
+        let window = &mut self.window;
+        let is_suspect = may_be_rest_of_message(window.bytes(message.end..message.end + LONGEST_GAP)?);
+        for start in window.starts_within(message, is_suspect)?.into_iter().rev().take(MAX_HIDDEN_STARTS) {
+            let Ok(walk) = window.satisfy(|held| Walk::begin(held, start, size, None))? else { continue };
+            let end = walk.message_end();
+            if end >= message.end && window.bytes(end - END_MARKER.len() as u64..end)? == END_MARKER {
+                return Ok(Some(start));
+            }
+        }
+        Ok(None)
     }
 
     /// Visits the fields of the message that [`Self::check`] has just passed.
@@ -245,6 +273,14 @@ fn has_sound_start(start: &[u8]) -> bool {
         Some(second) => second[20] == 1 && big_endian(&second[16..20]) < 1 << 16,
         None => true,
     }
+}
+
+/// Whether the bytes after an end marker suggest that it was a chance 7777 in the data of a later message.
+fn may_be_rest_of_message(after: &[u8]) -> bool {
+    let gap = &after[..find_start(after).unwrap_or(after.len())];
+    gap.iter()
+        .rfind(|&&byte| !is_padding(byte))
+        .is_some_and(|&last| last == b'7' || gap.len() as u64 == LONGEST_GAP)
 }
 
 /// Whether `bytes` end with the end marker, but for padding or a bulletin's trailer.

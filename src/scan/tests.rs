@@ -191,6 +191,56 @@ fn a_cut_anywhere_costs_one_message() {
 }
 
 #[test]
+fn a_cut_that_leads_to_a_later_end_marker_costs_one_message() {
+    let sevens = |data| {
+        let mut message = plain(4, data);
+        let length = message.len();
+        message[length - data..].fill(b'7');
+        message
+    };
+    let several = message(&[grid(0), field(2, BITMAP, 9), field(2, REUSED, 9000)]);
+    for victim in [plain(2, 9000), plain(2, 200_000), first_edition(9040, 9000, 9000), several] {
+        // The later messages, and how far before their end the victim's length leads.
+        for (later, short_by) in [
+            (vec![plain(3, 0)], 0),
+            (vec![plain(3, 3000), first_edition(100, 60, 60)], 0),
+            (vec![plain(3, 9), sevens(3000)], 2),
+            (vec![sevens(3000)], 1000),
+        ] {
+            let hidden = later.concat();
+            let cut = &victim[..victim.len() + short_by - hidden.len()];
+            let file = [&plain(1, 9), cut, &hidden, &plain(5, 9)].concat();
+            let expected = scanned(&[plain(1, 9), hidden, plain(5, 9)].concat()).marks;
+            for found in [scanned(&file), scanned_from(&Counted::new(file.clone(), 0))] {
+                assert_eq!((&found.marks, found.damage.len()), (&expected, 1));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_read_finds_the_cut_that_a_scan_does_not_reach() {
+    let several = message(&[grid(0), field(2, BITMAP, 9), field(2, REUSED, 200_000)]);
+    for victim in [plain(2, 200_000), first_edition(200_040, 200_000, 200_000), several] {
+        for later in [plain(3, 50_000), first_edition(5040, 5000, 5000)] {
+            let file = [&victim[..victim.len() - later.len()], &later].concat();
+            let extent = scanned_from(&Counted::new(file.clone(), 0)).extents.pop().unwrap();
+            assert!(extent.check_uncut(&&file[..]).is_err() && extent.check_uncut(&&victim[..]).is_ok());
+        }
+    }
+}
+
+#[test]
+fn a_whole_message_among_the_data_is_data() {
+    let (mut outer, inner) = (plain(1, 900), plain(2, 9));
+    let end = outer.len() - 4;
+    outer[end - inner.len()..end].copy_from_slice(&inner);
+    let found = scanned(&outer);
+    assert_eq!((found.marks, found.damage.len()), (vec![1], 0));
+    assert!(found.extents[0].check_uncut(&&outer[..]).is_ok());
+}
+
+#[test]
 fn a_message_without_its_start_is_damage() {
     let mut victim = plain(2, 60);
     victim[..4].fill(0);
@@ -223,7 +273,7 @@ fn a_scan_takes_one_short_read_for_each_message() {
     let source = Counted::new(plain(1, 60_000).repeat(50), 0);
     assert_eq!(scanned_from(&source).marks.len(), 50);
     assert_eq!(source.reads.load(Relaxed), 51);
-    assert!(source.total.load(Relaxed) < source.size() / 100);
+    assert!(source.total.load(Relaxed) < 50 * 1000);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::message::Held;
-use crate::message::sections::{Halt, INDICATOR_1, find_start};
+use crate::message::sections::{Halt, INDICATOR_1, find_start, find_starts};
 use crate::source::{Medium, Pieces, Source};
 use crate::{Error, Result};
 
@@ -14,6 +14,11 @@ const LONGEST_DISK_READ: u64 = 64 << 10;
 /// Messages shorter than these are cheaper to read through than to skip.
 const SHORT_ON_DISK: u64 = 2 << 10;
 pub(super) const SHORT_ON_NETWORK: u64 = crate::source::SHORT_ON_NETWORK;
+
+/// A local file up to this size is searched whole, since the system reads about this much anyway.
+const SMALL_FILE: u64 = 128 << 10;
+/// How much of the end of a long message is searched for another: enough for a constant field.
+const SEARCHED_END: u64 = 384;
 
 /// How far past a header to read among long messages: more where it is a smaller share of them.
 pub(super) fn look_ahead(mean_length: u64) -> u64 {
@@ -28,6 +33,8 @@ pub(super) struct Window<'a> {
     pub(super) hints: Pieces,
     /// How far past what is needed a read goes.
     ahead: u64,
+    /// The part of the current message that is to be searched, which is fetched along with its end marker.
+    searched: Range<u64>,
     /// How many bytes have been fetched.
     pub(super) fetched: u64,
 }
@@ -40,25 +47,63 @@ impl<'a> Window<'a> {
             pieces: Pieces::default(),
             hints: Pieces::default(),
             ahead: SHORT_READ,
+            searched: 0..0,
             fetched: 0,
         }
     }
 
     /// Suits the reads to a file whose first `messages` messages take `bytes`.
     pub(super) fn adapt(&mut self, bytes: u64, messages: u64) {
-        let (short, longest, growth) = match self.source.medium() {
-            Medium::Network => (SHORT_ON_NETWORK, LONGEST_READ, 4),
-            Medium::Disk | Medium::Memory => (SHORT_ON_DISK, LONGEST_DISK_READ, 1),
+        let (longest, growth) = match self.source.medium() {
+            Medium::Network => (LONGEST_READ, 4),
+            Medium::Disk | Medium::Memory => (LONGEST_DISK_READ, 1),
         };
         // Reading ahead in proportion to how far the scan has come bounds the waste if long messages follow.
-        self.ahead = if bytes < short * messages {
+        self.ahead = if bytes < self.short() * messages {
             (bytes * growth).clamp(SHORT_READ, longest)
         } else {
             look_ahead(bytes / messages.max(1))
         };
     }
 
-    fn fetch(&mut self, needed: Range<u64>) -> Result<()> {
+    fn short(&self) -> u64 {
+        if self.source.medium() == Medium::Network { SHORT_ON_NETWORK } else { SHORT_ON_DISK }
+    }
+
+    /// Chooses as much of `message` as can be searched with no further read, and little more copying.
+    pub(super) fn plan_search(&mut self, message: &Range<u64>) {
+        let is_small_file = self.source.medium() != Medium::Network && self.size <= SMALL_FILE;
+        let is_whole = is_small_file || message.end - message.start < self.short();
+        self.searched = if is_whole { message.start } else { message.end - SEARCHED_END }..message.end;
+    }
+
+    /// The offsets inside `message` where another may start: in the planned part, or in all if `is_suspect`.
+    pub(super) fn starts_within(&mut self, message: &Range<u64>, is_suspect: bool) -> Result<Vec<u64>> {
+        let starts = |bytes: &[u8]| {
+            let first = message.end - bytes.len() as u64;
+            find_starts(bytes).map(|at| first + at as u64).filter(|&start| start > message.start).collect()
+        };
+        let searched = std::mem::take(&mut self.searched);
+        Ok(match self.source.medium() {
+            Medium::Memory => {
+                // Nothing is copied, but a damaged message is charged for the search.
+                self.fetched += message.end - message.start;
+                starts(&self.source.read(std::slice::from_ref(message))?.pop().unwrap_or_default())
+            }
+            _ if is_suspect => starts(self.bytes(message.clone())?),
+            Medium::Disk => starts(self.bytes(searched)?),
+            // What a sidecar's guidance has not brought is not worth a request.
+            Medium::Network => starts(self.pieces.range(searched).unwrap_or_default()),
+        })
+    }
+
+    fn fetch(&mut self, mut needed: Range<u64>) -> Result<()> {
+        if needed.end == self.searched.end {
+            let widened = self.searched.start.min(needed.start)..needed.end;
+            if self.hints.range(widened.clone()).is_some() || self.hints.range(needed.clone()).is_none() {
+                needed = widened;
+            }
+        }
         let end = needed.end.saturating_add(self.ahead).min(self.size).max(needed.end);
         self.fetched += end - needed.start;
         if self.hints.range(needed.clone()).is_some() {

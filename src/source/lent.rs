@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 use super::{Entry, Lock, Source};
 use crate::{Error, Result};
 
-const PREFIX: &str = "<lent ";
+const PREFIX: &str = "<lent/";
 
 /// The loans of this process by location. Copies of one file share a location.
 static LOANS: Lock<BTreeMap<String, Vec<Weak<Loan>>>> = Lock::new(BTreeMap::new());
@@ -29,7 +29,7 @@ pub struct Loan {
 impl Loan {
     /// The location for a file of some `kind`. Two files may share an `identity` only if they are equal.
     pub fn location_for(kind: &str, identity: u128) -> String {
-        format!("{PREFIX}{kind} {identity:032x}>")
+        format!("{PREFIX}{kind}-{identity:032x}>")
     }
 
     /// Lends `source`, whose name is from [`Self::location_for`].

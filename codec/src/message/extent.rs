@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::sections::{BITMAP_HEADER, END_MARKER, FieldSections, Halt, INDICATOR_2, Walk};
+use super::sections::{
+    BITMAP_HEADER, END_MARKER, FieldSections, Halt, INDICATOR_2, Walk, cut_before, find_starts,
+};
 use super::{Headers, shifted};
 use crate::message::Held;
 use crate::{Error, Result};
@@ -113,6 +115,24 @@ impl Extent {
             None => Walk::begin(held, self.own.start, self.own.end, bitmap)?,
         };
         walk.only_field(held)
+    }
+
+    /// Fails if the field was cut short, and its length happens to lead to the end of a later message.
+    ///
+    /// Its framing is then sound, and only a search of its bytes shows the fault. A scan does not read
+    /// those of a long field, so a read that holds them all should call this. It passes if they are not held.
+    pub fn check_uncut(&self, held: &dyn Held) -> Result<()> {
+        let Some(bytes) = held.range(self.own.clone()) else { return Ok(()) };
+        // Only a whole message's own bytes take in its end marker.
+        let end = (bytes.len() + if self.as_part().is_some() { END_MARKER.len() } else { 0 }) as u64;
+        let shares_end = |&start: &u64| {
+            start > 0 && Walk::begin(&bytes, start, end, None).is_ok_and(|walk| walk.message_end() == end)
+        };
+        find_starts(bytes).map(|start| start as u64).find(shares_end).map_or(Ok(()), |start| {
+            let cause = cut_before((self.own.start + start).saturating_sub(self.message_offset()));
+            let remedy = "the index lacks the messages that it hides, so fetch or write the file again";
+            Err(Error::damaged(format!("{}; {remedy}", cause.cause())).at(self.message_offset()))
+        })
     }
 
     /// The field as a message that stands alone, from held [`Self::ranges`].

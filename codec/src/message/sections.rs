@@ -3,6 +3,9 @@
 //! The walk does no I/O. It halts with the range that it needs, and goes on when called again.
 
 use std::ops::Range;
+use std::sync::LazyLock as Lazy;
+
+use memchr::memmem::Finder;
 
 use super::{Headers, Octets, SharedSections};
 use crate::Error;
@@ -76,9 +79,23 @@ fn predefined_bitmap(number: u64) -> Halt {
 
 /// The first place in `bytes` where a message of edition 1 or 2 may start.
 pub fn find_start(bytes: &[u8]) -> Option<usize> {
-    bytes.array_windows().position(|window| matches!(window, [b'G', b'R', b'I', b'B', _, _, _, 1 | 2]))
+    static FINDER: Lazy<Finder<'static>> = Lazy::new(|| Finder::new(MAGIC));
+    let is_start = |at: &usize| matches!(bytes[*at..], [b'G', b'R', b'I', b'B', _, _, _, 1 | 2, ..]);
+    Some(0).filter(is_start).or_else(|| FINDER.find_iter(bytes).find(is_start))
 }
 
+/// Every place in `bytes` where a message may start.
+pub fn find_starts(bytes: &[u8]) -> impl Iterator<Item = usize> {
+    std::iter::successors(find_start(bytes), |last| Some(last + 1 + find_start(&bytes[last + 1..])?))
+}
+
+/// The fault of a message that was cut short, and whose length happens to lead to a later end marker.
+#[cold]
+pub fn cut_before(next_message: u64) -> Error {
+    Error::damaged(format!("the message is cut short: another starts {next_message} bytes into it"))
+}
+
+/// A whole number of up to eight bytes.
 pub fn big_endian(bytes: &[u8]) -> u64 {
     bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte))
 }
