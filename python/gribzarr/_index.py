@@ -21,6 +21,7 @@ from gribzarr._options import (
     options_among,
     plain,
 )
+from gribzarr._sources import Sources, lend
 from gribzarr.errors import UsageError
 
 if TYPE_CHECKING:
@@ -115,7 +116,7 @@ class Index(Opened):
 
 
 def index(
-    sources: Locations,
+    sources: Sources,
     output: Location | None = None,
     *,
     remove: Locations = (),
@@ -170,8 +171,9 @@ def index(
     if executor is not None and not hasattr(executor, "submit"):
         raise TypeError("executor is a Dask client or an Executor; gribzarr.set_threads(n) sets the threads")
     folder = None if output is None else locations([output])[0]
+    paths = lend(sources, is_stored=output is not None)
     reader, changes = _core.Reader.index(
-        locations(sources), folder, locations(remove), plain(options_among(locals())), executor
+        locations(paths), folder, locations(remove), plain(options_among(locals())), executor
     )
     warn_of_problems(reader)
     return Index(reader, json.loads(changes))

@@ -8,8 +8,9 @@ import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
-from gribzarr._core import Reader, check_device
+from gribzarr._core import Lent, Reader, check_device
 from gribzarr._options import Locations, plain
+from gribzarr._sources import Sources, lend
 from gribzarr.errors import GribzarrWarning
 
 PROTOCOL = "gribzarr://"
@@ -24,7 +25,7 @@ class Opened:
     _device: str | None = None
 
 
-Collection: TypeAlias = Locations | Opened
+Collection: TypeAlias = Sources | Opened
 
 
 def locations(sources: Locations) -> list[str]:
@@ -53,15 +54,19 @@ def open_reader(collection: Collection, options: Mapping[str, Any]) -> Reader:
     """Open an index, an `Index` or a store, or else index GRIB sources in memory."""
     if isinstance(collection, Opened):
         return collection._reader.with_options(plain(options)) if options else collection._reader
-    reader = Reader.open(locations(collection), plain(options))
+    paths = lend(collection)
+    reader = Reader.open(locations(paths), plain(options))
     # A stored index gave its warning when it was made.
     if reader.location is None:
         warn_of_problems(reader)
     return reader
 
 
-def reopen(handle: str, contents: list[tuple[str, bytes]] | None) -> Reader:
+def reopen(handle: str, contents: list[tuple[str, bytes]] | None, lent: list[Lent]) -> Reader:
     """Unpickle a reader. The tasks of one worker share it, and with it the parts that it has loaded."""
+    if lent:
+        # A kept reader would hold the user's bytes in memory, or another copy of a file object.
+        return Reader.reopen(handle, contents)
     reader = _reopened.pop(handle, None) or Reader.reopen(handle, contents)
     _reopened[handle] = reader
     if len(_reopened) > _KEPT_READERS:

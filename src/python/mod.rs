@@ -10,6 +10,7 @@ mod export;
 mod fields;
 mod geo;
 mod keys;
+mod lent;
 mod options;
 mod reader;
 
@@ -52,6 +53,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(instruction_set, module)?)?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
     module.add_function(wrap_pyfunction!(arrays::load_numpy, module)?)?;
+    module.add_class::<lent::Lent>()?;
     cuda::register(module)?;
     decode::register(module)?;
     executor::register(module)?;

@@ -12,6 +12,7 @@ use super::cuda::{Job, On};
 use super::errors::Watch;
 use super::executor::ExecutorScanner;
 use super::fields::Columns;
+use super::lent::Lent;
 use super::options::{Keywords, texts};
 use crate::collection::{self, Indexing};
 use crate::dataset::{Array, DataType, Node};
@@ -29,13 +30,15 @@ use crate::{Error, Options, Result};
 pub(super) struct Access {
     storage_options: Vec<(String, String)>,
     allow: Vec<String>,
-    /// The typed URLs that carry a login or a signature.
+    /// The typed URLs that carry a login or a signature, and the locations of lent files.
     urls: Vec<String>,
 }
 
 impl Access {
     fn new<'a>(options: &Options, typed: impl IntoIterator<Item = &'a String>) -> Result<Self> {
-        let urls = typed.into_iter().filter(|typed| source::is_remote(typed) && typed.contains(['@', '?']));
+        let urls = typed.into_iter().filter(|typed| {
+            source::is_lent(typed) || (source::is_remote(typed) && typed.contains(['@', '?']))
+        });
         // A worker may start in another folder.
         let storage = options.storage()?;
         let absolute = |prefix: &String| {
@@ -198,7 +201,11 @@ impl Reader {
         let contents = contents
             .as_ref()
             .map(|files| files.iter().map(|(name, bytes)| (name, &bytes[..])).collect::<Vec<_>>());
-        Ok((py.import("gribzarr._open")?.getattr("reopen")?, (reader.handle()?, contents).into_pyobject(py)?))
+        let lent = Lent::all_in(index.storage());
+        Ok((
+            py.import("gribzarr._open")?.getattr("reopen")?,
+            (reader.handle()?, contents, lent).into_pyobject(py)?,
+        ))
     }
 
     /// The stored index's path or URL.
