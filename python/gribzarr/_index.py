@@ -52,10 +52,22 @@ class Index(Opened):
 
     changes: dict[str, int]
     """How many files that call found `added`, `changed` and `unchanged`, and how many it `removed`."""
+    gone: list[str]
+    """The indexed files that it found to have gone. They stay in the index unless it had `prune=True`."""
+    deferred: list[str]
+    """The files that vanished or changed during its scan, and are left for the next update."""
+    in_progress: int
+    """How many files it passed over because their names mark a download in progress."""
+    warnings: list[str]
+    """What else it has to say, such as that a source was an empty folder."""
 
-    def __init__(self, reader: _core.Reader, changes: dict[str, int]) -> None:
+    def __init__(self, reader: _core.Reader, changes: dict[str, Any]) -> None:
         self._reader = reader
-        self.changes = changes
+        self.changes = {kind: changes[kind] for kind in ("added", "changed", "unchanged", "removed")}
+        self.gone = changes["gone"]
+        self.deferred = changes["deferred"]
+        self.in_progress = changes["in_progress"]
+        self.warnings = changes["warnings"]
 
     @property
     def location(self) -> str | None:

@@ -153,7 +153,7 @@ impl Reader {
             };
             let mut index = Index::open_version(folder, &origin.version, base.as_deref(), &storage)?;
             for filters in &origin.filters {
-                index = collection::filter(&index, filters, watch)?;
+                index = index.filtered(filters, watch)?;
             }
             Ok(Self { inner: read::Reader::new(index, &view)?.into(), access })
         })
