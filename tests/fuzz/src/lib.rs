@@ -16,7 +16,7 @@
 use bytes::Bytes;
 use fastrand::Rng;
 use gribzarr::Result;
-use gribzarr_codec::decode::{Cutout, Field, Request, Sample, Selection};
+use gribzarr_codec::decode::{Cutout, Field, Pick, Picks, Request, Sample};
 use gribzarr_codec::message::{Headers, Octets};
 use gribzarr_codec::grid::PointOrder;
 use gribzarr::source::{Pieces, in_memory};
@@ -125,7 +125,7 @@ impl<'a> Case<'a> {
         let whole = self.decode::<f32>(&field, &Request::default(), self.order.rows * self.order.columns);
         let seek_points = field.seek_points(&self.file).unwrap_or_default();
         let (selection, positions) = self.select();
-        let cutout = Cutout::new(&selection, &self.order)?;
+        let cutout = Cutout::of(&selection, &self.order)?;
         let request = |seek_points| Request { cutout: Some(&cutout), seek_points, ..Request::default() };
         for seek_points in [&[][..], &seek_points].into_iter().take(1 + usize::from(!seek_points.is_empty()))
         {
@@ -157,13 +157,13 @@ impl<'a> Case<'a> {
     }
 
     /// A box or a few points, and their positions in the whole field.
-    fn select(&self) -> (Selection, Vec<usize>) {
+    fn select(&self) -> (Picks, Vec<usize>) {
         let (mut random, PointOrder { rows, columns, .. }) = (Rng::with_seed(self.seed.into()), &self.order);
         if random.bool() {
             let points: Vec<u32> =
                 (0..random.usize(1..8)).map(|_| random.usize(..rows * columns) as u32).collect();
             return (
-                Selection::Points(points.clone()),
+                Picks::points(points.iter().map(|&point| point as usize).collect()),
                 points.into_iter().map(|point| point as usize).collect(),
             );
         }
@@ -172,8 +172,8 @@ impl<'a> Case<'a> {
         });
         let positions =
             some_rows.iter().flat_map(|row| some_columns.iter().map(move |column| row * columns + column));
-        let narrow = |indices: &[usize]| indices.iter().map(|&index| index as u32).collect();
-        (Selection::Outer { rows: narrow(&some_rows), columns: narrow(&some_columns) }, positions.collect())
+        let axes = vec![Pick::List(some_rows.clone()), Pick::List(some_columns.clone())];
+        (Picks { axes, paired: false }, positions.collect())
     }
 
     /// The true seek points, if any, changed by the input and given a checksum that fits.
