@@ -12,10 +12,11 @@ use crate::{Error, ErrorKind, Result};
 
 /// A scan gives up on a file after this many damaged messages.
 const MAX_DAMAGED_MESSAGES: u32 = 100_000;
-/// Damaged messages can overlap, so a scan also gives up once they have cost this many passes.
+/// Damaged messages can overlap, which makes a scan read the same bytes again. So it also gives up once they
+/// have cost this many times the size of the file, plus [`FREE_WASTE`] bytes.
 const MAX_WASTED_PASSES: u64 = 8;
 const FREE_WASTE: u64 = 256 << 20;
-/// What walking a field is charged, in bytes.
+/// How many bytes of that cost each field of a damaged message counts as.
 const FIELD_COST: u64 = 32;
 /// How much of each end of a stretch of junk is examined.
 const EDGE: u64 = 512;
@@ -229,7 +230,8 @@ impl Scanner<'_> {
             let cause = format!("the message is cut short after {} bytes", rest.len());
             return self.damage(Error::damaged(cause).at(end));
         }
-        // Writing over a longer file leaves the end of an old message, but none of its headers.
+        // Writing over a longer file leaves the end of an old message, which is harmless. A message that has
+        // lost only its start still has a section whose length leads to the end of the file.
         let leads_to_end = |(at, length): (u64, &[u8])| big_endian(length).abs_diff(size - at) <= 16;
         let is_suspect = is_compressed(rest) || (end..).zip(rest.windows(3)).any(leads_to_end);
         if is_suspect { self.examine_junk(end..size) } else { Ok(()) }

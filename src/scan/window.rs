@@ -20,7 +20,7 @@ const SMALL_FILE: u64 = 128 << 10;
 /// How much of the end of a long message is searched for another: enough for a constant field.
 const SEARCHED_END: u64 = 384;
 
-/// How far past a header to read among long messages: more where it is a smaller share of them.
+/// How far past a header to read. It is further among longer messages, where that costs a smaller share.
 pub(super) fn look_ahead(mean_length: u64) -> u64 {
     (mean_length / 400).clamp(SHORT_READ, 4 * SHORT_READ)
 }

@@ -51,7 +51,8 @@ fn is_absolute(location: &str) -> bool {
         || matches!(location.as_bytes(), [b'A'..=b'Z' | b'a'..=b'z', b':', b'/', ..])
 }
 
-/// `location` relative to the folder `base`, where both can move together; else unchanged.
+/// `location` relative to the folder `base`, if the two share a folder or a store and so may be moved
+/// together. Otherwise it is unchanged.
 pub fn relative_to(base: &str, location: &str) -> String {
     let ((base_root, folder), (root, path)) = (split_root(base.trim_end_matches('/')), split_root(location));
     let common = parts(folder).zip(parts(path)).take_while(|(ours, theirs)| ours == theirs).count();

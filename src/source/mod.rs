@@ -26,9 +26,6 @@ use bytes::Bytes;
 pub use compression::{CompressedFile, Compression, Method};
 pub(crate) use compression::{Encoding, INNER_STRIDE, MAX_INFLATED_BYTES};
 pub(crate) use container::{Container, HEAD_BYTES, InnerFile, ReadAhead, Wrapper};
-// Until `remote` names it as `source::PerProcess`.
-use fork_safe as per_process;
-#[allow(unused_imports)]
 pub(crate) use fork_safe::{Cache, Lock, PerProcess};
 pub use lent::{Loan, is_lent};
 pub(crate) use local::path::to_path;

@@ -10,7 +10,7 @@ use super::{Medium, Source, check_range, span, too_large};
 use crate::Result;
 use crate::message::Held;
 
-/// Few ranges, as most reads have.
+/// A list of ranges. Most reads have few, which then need no allocation.
 pub(super) type Ranges = SmallVec<[Range<u64>; 4]>;
 
 /// Sorts `ranges`, and joins those that touch or are less than `gap` apart.
@@ -19,7 +19,7 @@ pub(super) fn coalesce(ranges: &mut Ranges, gap: u64) {
     ranges.truncate(count);
 }
 
-/// A [`Held`] that fetches, and reuses its memory from one field to the next.
+/// The parts of a file that have been fetched. It reuses its memory from one field to the next.
 #[derive(Default)]
 pub struct Pieces {
     /// In file order. Runs may overlap, but none contains another, so their ends are in order too.
@@ -95,7 +95,7 @@ impl Pieces {
         self.runs.retain(|run| run.range.end > offset);
         match &mut self.runs[..] {
             [] => self.used = 0,
-            // Moving no more than is freed keeps the copying linear.
+            // A run is moved only if that frees at least its own length, so the copying stays linear in all.
             [Run { place: Place::Arena(place), .. }] if place.len() <= place.start => {
                 self.arena.copy_within(place.clone(), 0);
                 *place = 0..place.len();

@@ -1,10 +1,8 @@
-//! The way to every file, local or remote, and what an index from a stranger may ask for.
+//! Finding and opening files, local or remote, and the rules for which of them an index may refer to.
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
-
-use bytes::Bytes;
 
 use super::local::{self, LocalFolder};
 use super::location::{enclosing, split_root};
@@ -14,16 +12,18 @@ use super::selection::{Exclusions, remove_unfinished};
 use super::{Entry, Folder, FoundFiles, Loan, Lock, Source, folder_in_memory, is_lent, is_remote, to_path};
 use crate::{Error, ErrorKind, Result};
 
-/// The user's credentials and permissions, and the way to every file.
+/// Finds and opens files, with the user's credentials and permissions.
 pub struct Storage {
     remote: Arc<Remote>,
+    /// The path and URL prefixes that the user lets a remote index refer to.
     allowed: HashSet<String>,
+    /// The files that the user gave as sources, which a remote index may therefore refer to.
     given: Lock<HashSet<String>>,
     /// The lent files that have been located, which this keeps alive.
     loans: Lock<BTreeMap<String, Arc<Loan>>>,
 }
 
-/// On whose word a file is opened.
+/// Who asked for a file: the user, or an index that a stranger may have written.
 #[derive(Clone, Copy)]
 #[cfg_attr(not(feature = "remote"), allow(dead_code))]
 pub(super) struct Access<'a> {
@@ -59,13 +59,13 @@ impl Storage {
         self.given.with(|given| given.extend(entries.iter().map(|entry| entry.location.clone())));
     }
 
-    /// The way to object stores and web servers.
-    #[allow(dead_code, private_interfaces)]
+    /// The client for object stores and web servers.
     pub(crate) fn remote(&self) -> &Arc<Remote> {
         &self.remote
     }
 
-    /// Whether `location` leaves out a part of its typed URL that may choose the file.
+    /// Whether the URL that the user typed had a query that may select the file, and that `location` omits
+    /// because it may be a credential.
     pub(crate) fn hides_choice(&self, location: &str) -> bool {
         self.remote.hides_choice(location)
     }
@@ -181,13 +181,8 @@ impl Storage {
         }
     }
 
-    /// The contents of those small files beside a remote `file` that exist. Each rename gives one's path.
-    pub(crate) fn neighbours(&self, file: &dyn Source, renames: &[fn(&str) -> String]) -> Result<Vec<Bytes>> {
-        self.remote.neighbours(file, renames)
-    }
-
-    /// A remote index is trusted within its own store and where the user allows. Elsewhere it may
-    /// name what anyone can read, which no local file is.
+    /// A remote index may use the user's credentials for files in its own store, and where the user allows.
+    /// Other remote files are fetched without credentials, and other local files are refused.
     fn access<'a>(&self, location: &str, named_by: Option<&'a str>) -> Result<Access<'a>> {
         let Some(index) =
             named_by.filter(|index| is_remote(index) && !self.given.with(|given| given.contains(location)))
@@ -199,7 +194,7 @@ impl Storage {
             let trusted = split_root(&location).0 == split_root(&index).0 || self.allows(&location);
             return Ok(Access { named_by, trusted });
         }
-        // With nothing allowed, not even a look at the path is.
+        // Resolving a path touches the file system, so that is done only if some local prefix is allowed.
         let has_local_prefix = self.allowed.iter().any(|prefix| !is_remote(prefix));
         let climbs = location.split(['/', '\\']).any(|part| part == "..");
         if has_local_prefix && !climbs && local::locate(location).is_ok_and(|real| self.allows(&real)) {

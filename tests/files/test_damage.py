@@ -315,3 +315,25 @@ def test_the_compressed_files_of_the_corpus_equal_their_plain_copies(corpus):
     assert paths
     for path in paths:
         xr.testing.assert_equal(open_quietly(path), open_quietly(path.with_suffix("")))
+
+
+def cut_to_end_with(later, shape, edition):
+    """A sound message, one that is cut so that its length leads to the end of `later`, and `later`."""
+    first, victim = (encode(weather(shape, seed=step), edition, step=step) for step in (0, 1))
+    return first, victim[: -len(later)], later
+
+
+@pytest.mark.parametrize("edition", [1, 2])
+def test_a_cut_that_leads_to_a_later_7777_is_one_problem(edition, tmp_path):
+    first, cut, later = cut_to_end_with(encode(np.full(SHAPE, 3.0), edition, step=2), SHAPE, edition)
+    path = write(tmp_path / "joined.grib", first, cut, later)
+    assert [problem.offset for problem in index_and_warnings(path)[0].problems] == [len(first)]
+    assert_holds(path, [first, later])
+
+
+@pytest.mark.parametrize("edition", [1, 2])
+def test_a_later_7777_that_the_scan_does_not_reach_raises_when_read(edition, tmp_path):
+    path = write(tmp_path / "joined.grib", *cut_to_end_with(steps(edition)[2], (300, 400), edition))
+    with pytest.raises(gribzarr.DamagedError, match="cut short"):
+        open_quietly(path).load()
+    assert "cut short" in command("verify", "--deep", path, check=False).stdout
