@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::other::{describe_other_file, promises_grib};
+use super::other::{describe_other_file, promises_grib, promises_only_a_wrapper};
 use super::{Found, scan};
 use crate::source::{
     self, CompressedFile, Compression, Container, Encoding, HEAD_BYTES, INNER_STRIDE, InnerFile,
@@ -29,8 +29,18 @@ pub fn scan_file(
     scan_plain: impl FnOnce(&mut Visit<'_>) -> Result<()>,
     visit: &mut dyn FnMut(Found<'_>, &str) -> Result<()>,
 ) -> Result<Compression> {
-    if Wrapper::of(&source::head(&**stored, HEAD_BYTES)?).is_none() {
-        return scan_plain(&mut |found| visit(found, "")).map(|()| Compression::None);
+    let head = source::head(&**stored, HEAD_BYTES)?;
+    if Wrapper::of(&head).is_none() {
+        let mut has_nothing = true;
+        scan_plain(&mut |found| {
+            has_nothing = false;
+            visit(found, "")
+        })?;
+        // Such as an error page that was saved as download.zip.
+        if has_nothing && promises_only_a_wrapper(stored.name()) {
+            visit(Found::Damage(Error::unsupported(describe_other_file(&head)).at(0)), "")?;
+        }
+        return Ok(Compression::None);
     }
     let mut unpacker = Unpacker::new(stored, visit);
     unpacker.run()?;

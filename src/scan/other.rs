@@ -19,12 +19,20 @@ pub(super) fn is_bystander(path: &str) -> bool {
 /// Whether a file's name says that it holds GRIB, as `a.grib2` and `a.grb.tar.gz` do.
 pub(super) fn promises_grib(path: &str) -> bool {
     let mut stem = path;
-    while let Some((rest, extension)) = stem.rsplit_once('.')
-        && WRAPPER_EXTENSIONS.iter().any(|known| known.eq_ignore_ascii_case(extension))
-    {
+    while let Some(rest) = without_wrapper_extension(stem) {
         stem = rest;
     }
     is_named_as_grib(stem) && !is_bystander(path)
+}
+
+/// Whether a file's name says that it is compressed or a container, and nothing of what it holds.
+pub(super) fn promises_only_a_wrapper(path: &str) -> bool {
+    without_wrapper_extension(path).is_some() && !promises_grib(path) && !is_bystander(path)
+}
+
+fn without_wrapper_extension(path: &str) -> Option<&str> {
+    let (stem, extension) = path.rsplit_once('.')?;
+    WRAPPER_EXTENSIONS.iter().any(|known| known.eq_ignore_ascii_case(extension)).then_some(stem)
 }
 
 /// What a file with no message is, judging by its first bytes, and what to do.

@@ -223,6 +223,9 @@ def packed_often():
 UNREADABLE = {
     "order.7z": (b"7z\xbc\xaf\x27\x1c" + STEPS[1], "7z"),
     "order": (b"\x04\x22\x4d\x18" + STEPS[1], "lz4"),
+    "order.z01": (b"PK\7\x08" + zipped(each())[:-30], "split"),
+    "download.zip": (b"<html>Your request has expired</html>", "web page"),
+    "order.tar": (b"", "empty"),
     "deep.zip": (packed_often(), "times over"),
     "era5.grib": (zipped([("data.nc", b"\x89HDF\r\n")]), r"zip holds no GRIB \(in data.nc: .*NetCDF"),
 }

@@ -22,7 +22,7 @@ const UNREADABLE: [(&[u8], &str); 10] = [
     (b"\x04\x22\x4d\x18", "compressed with lz4"),
     (b"\x02\x21\x4c\x18", "compressed with lz4"),
     (b"\x1f\x9d\x90", "compressed with compress (.Z)"),
-    (b"\x5d\0\0\x80\0", "compressed with lzma"),
+    (b"\x5d\0\0", "compressed with lzma"),
     (b"LZIP\x01", "compressed with lzip"),
     (b"\x89LZO\0", "compressed with lzop"),
     (b"\xff\x06\0\0sNaPpY", "compressed with snappy"),
@@ -44,7 +44,8 @@ impl Wrapper {
         if tar::is_header(head) {
             return Some(Self::Container(Container::Tar));
         }
-        if let [b'P', b'K', 3, 4, ..] | [b'P', b'K', 7, 8, ..] = head {
+        // The start of a zip with files, of an empty one, and of a split one.
+        if let [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] | [b'P', b'K', 7, 8, ..] = head {
             return Some(Self::Container(Container::Zip));
         }
         let unreadable = UNREADABLE.iter().find(|(signature, _)| head.starts_with(signature));

@@ -3,20 +3,23 @@
 use std::ops::Range;
 
 use zip::read::{Config, ZipFileEntry, read_zipfile_from_stream_with_compressed_size};
-use zip::result::{ZipError, ZipResult};
+use zip::result::ZipResult;
 // Unlike `ZipArchive`, it keeps entries that share a name.
 use zip::unstable::read::ZipIterable;
 use zip::{CompressionMethod, HasZipMetadata};
 
 use super::{Container, InnerFile, VisitInner, cut_short};
 use crate::source::stream::Stream;
-use crate::source::{Encoding, Method, Source};
+use crate::source::{Encoding, Method, Source, head};
 use crate::{Error, Result};
 
 /// The directory is read in steps of this size.
 const DIRECTORY_STEP: u64 = 64 << 10;
 /// Holds a local header with any usual name.
 const LOCAL_HEADER_BYTES: usize = 1 << 10;
+
+/// What comes before the first local header in a zip that is split, or could have been.
+const SPLIT_MARKER: &[u8] = b"PK\x07\x08";
 
 const METHODS: [(CompressionMethod, Method); 4] = [
     (CompressionMethod::DEFLATE, Method::Deflate),
@@ -31,15 +34,15 @@ pub(super) fn list(source: &dyn Source, visit: &mut VisitInner<'_>) -> Result<()
     stream.check()?;
     let mut entries = match directory {
         Ok(entries) => entries,
-        Err(ZipError::UnsupportedArchive(what)) => {
-            let cause = format!("this zip cannot be read ({what}); unpack it first");
+        Err(_) if head(source, SPLIT_MARKER.len() as u64)? == SPLIT_MARKER => {
+            let cause = "the zip is split into several files; join or unpack them first";
             return visit("", Err(Error::unsupported(cause).at(0)));
         }
         Err(_) => return list_without_directory(source, visit),
     };
     entries.sort_by_key(ZipFileEntry::header_start);
     // If the file is cut short, the directory that was found may be that of a zip inside it.
-    if entries.first().is_some_and(|first| first.header_start() > LOCAL_HEADER_START) {
+    if entries.first().is_some_and(|first| first.header_start() > SPLIT_MARKER.len() as u64) {
         return list_without_directory(source, visit);
     }
     let mut stream = Stream::new(source, LOCAL_HEADER_BYTES as u64);
@@ -59,9 +62,6 @@ pub(super) fn list(source: &dyn Source, visit: &mut VisitInner<'_>) -> Result<()
     }
     Ok(())
 }
-
-/// The first local header is at the start, or after the marker of a zip that could have been split.
-const LOCAL_HEADER_START: u64 = 4;
 
 fn read_directory(stream: &mut Stream<'_>) -> ZipResult<Vec<ZipFileEntry<'static>>> {
     ZipIterable::try_new(stream, Config::default())?.files()?.collect()

@@ -69,7 +69,6 @@ impl<K: Clone + Eq + Hash, V: Clone> Cache<K, V> {
         self.entries.with(|entries| entries.get(key).map(|(value, _)| value.clone()))
     }
 
-    #[allow(dead_code)]
     pub(crate) fn remove<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> Option<V> {
         self.entries.with(|entries| entries.remove(key)).map(|(_, (value, _))| value)
     }
@@ -113,13 +112,11 @@ impl<K: Clone + Eq + Hash, V: Clone> Cache<K, V> {
     }
 
     /// Makes room for `more`, up to a capacity of `limit`.
-    #[allow(dead_code)]
     pub(crate) fn grow(&self, more: u64, limit: u64) {
         self.entries.with(|entries| entries.set_capacity(entries.capacity().saturating_add(more).min(limit)));
     }
 
     /// Drops every entry, and with them any files that they hold open.
-    #[allow(dead_code)]
     pub(crate) fn clear(&self) {
         drop(self.entries.with(|entries| entries.drain().collect::<Vec<_>>()));
     }
