@@ -156,7 +156,7 @@ fn compare(
     }
     let unread = contests.iter_mut().flatten().filter(|rival| rival.digest.is_none());
     hash_all(index, unread, monitor, hash_bytes, |digest, bytes| {
-        *digest = Some(Digest { bytes, values: None })
+        *digest = Some(Digest { bytes, values: None });
     })?;
     let differ = |rivals: &&mut Vec<Rival>| {
         let bytes: HashSet<_> = rivals.iter().filter_map(|rival| Some(rival.digest?.bytes)).collect();

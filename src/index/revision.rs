@@ -231,7 +231,7 @@ impl Revision {
         let paths: Vec<_> = locations.iter().map(|location| self.index.stored_path(location)).collect();
         let mut has_lost_rows = false;
         self.take_out(&self.find(paths.iter().map(String::as_str))?, &mut |gone| {
-            has_lost_rows |= !gone.rows.is_empty()
+            has_lost_rows |= !gone.rows.is_empty();
         })?;
         if has_lost_rows {
             self.needs_review = true;
@@ -247,7 +247,7 @@ impl Revision {
         if !self.index.storage.hides_choice(&location) {
             return Ok(());
         }
-        let cause = "the index has other fields under this URL, since it never stores the parts of a query that may be credentials; download the files first, or remove the URL to replace its fields";
+        let cause = "the index has other fields under this URL, since it never stores the parts of a query that may be credentials; name those that are no secret in the storage option public_parameters, or remove the URL to replace its fields";
         Err(Error::usage(cause).in_file(location))
     }
 

@@ -7,7 +7,7 @@ import random
 import pytest
 from fixtures import message, ramp, write
 from servers import RangeServer
-from upkeep import field, ignore_problems, values
+from updating import field, ignore_problems, values
 
 import gribzarr
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from fixtures import command, write
 from servers import RangeServer, s3_server
-from upkeep import Meanwhile, field, ignore_problems, once, update, values
+from updating import Meanwhile, field, ignore_problems, once, update, values
 
 import gribzarr
 
@@ -117,7 +117,7 @@ def test_a_first_file_that_is_half_written(length):
 
 
 @pytest.fixture(params=["disk", "bucket"])
-def place(request):
+def place(request, tmp_path):
     """An index's location, and the options that reach it."""
     if request.param == "disk":
         yield "index", {}
@@ -125,7 +125,7 @@ def place(request):
     pytest.importorskip("moto")
     with s3_server() as (client, options):
         client.create_bucket(Bucket="bucket")
-        yield "s3://bucket/index", {"storage_options": options, "allow": ["."]}
+        yield f"s3://bucket/{tmp_path.name}", {"storage_options": options, "allow": ["."]}
 
 
 @pytest.mark.parametrize("rescan", [False, True])
@@ -147,10 +147,10 @@ def test_a_backfill_scans_each_file_once_beside_a_feed(place, rescan):
 
 
 FORK_WHILE_WAITING = """
-import os, threading, time, gribzarr
+import glob, os, threading, time, gribzarr
 threading.Thread(target=gribzarr.index, args=("grib", "index"), daemon=True).start()
 def lock_files():
-    return [n for n in os.listdir("/proc/self/fd") if os.path.realpath(f"/proc/self/fd/{n}").endswith(".lock")]
+    return [path for path in glob.glob("/proc/self/fd/*") if os.path.realpath(path).endswith(".lock")]
 while not lock_files():
     time.sleep(0.01)
 time.sleep(0.05)

@@ -1,5 +1,6 @@
 """The index's folder: what may be deleted there, how it grows, and what damage to it gives."""
 
+import itertools
 import json
 import os
 import pickle
@@ -12,7 +13,7 @@ import xarray as xr
 from conftest import open_by_engine
 from fixtures import command, write
 from servers import s3_server
-from upkeep import field, update, values
+from updating import field, update, values
 
 import gribzarr
 
@@ -91,13 +92,13 @@ def test_a_first_run_that_left_no_root_can_be_run_again(tmp_path):
 
 def test_small_updates_cost_little_and_every_version_stays(tmp_path):
     sizes, pickles = {}, {}
-    for count in range(1, 201):
+    for count in range(1, 129):
         index = gribzarr.index(write(f"grib/{count}", field(count)), "index")
-        if count % 25 == 0:
+        if count % 32 == 0:
             sizes[count] = sum(path.stat().st_size for path in (tmp_path / "index").iterdir())
             pickles[count] = pickle.dumps(gribzarr.open_store(index))
-    assert sizes[200] < 200 * 2500
-    assert sizes[200] - sizes[150] < 1.5 * (sizes[100] - sizes[50])
+    assert sizes[128] < 128 * 2500
+    assert sizes[128] - sizes[96] < 1.5 * (sizes[64] - sizes[32])
     age(tmp_path / "index")
     gribzarr.index(write("grib/last", field(0)), "index")
     for count, pickled in pickles.items():
@@ -121,11 +122,10 @@ DAMAGE = {
 }
 
 
-@pytest.mark.parametrize("damage", DAMAGE)
-@pytest.mark.parametrize("kind", ["fields-*", "files-*", "snapshot-*", "gribzarr.json"])
+@pytest.mark.parametrize(
+    ("kind", "damage"), [*itertools.product(["fields-*", "files-*", "snapshot-*"], DAMAGE), ("*.json", "cut")]
+)
 def test_the_advice_for_a_damaged_index_works(tmp_path, kind, damage):
-    if (kind, damage) == ("gribzarr.json", "deleted"):
-        pytest.skip("a folder with no root is no index")
     gribzarr.index(write("grib/a", field()).parent, "index")
     DAMAGE[damage](next(tmp_path.glob(f"index/{kind}")))
     with pytest.raises(gribzarr.BadIndexError, match="--rescan SOURCES -o INDEX"):

@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 from conftest import open_by_engine
 from fixtures import command, write
-from upkeep import Meanwhile, field, once, update, values
+from updating import Meanwhile, field, once, update, values
 
 import gribzarr
 

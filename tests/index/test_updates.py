@@ -93,7 +93,7 @@ def test_index_keeps_its_options(tmp_path, grib):
     gribzarr.index(grib, tmp_path / "index", levels=[500], time_axis="valid")
     gribzarr.index(forecast(grib, runs=[12]), tmp_path / "index")
     assert open_by_engine(tmp_path / "index").t.shape == (7, 1, 5, 8)
-    with pytest.raises(gribzarr.UsageError, match="other filters.*--rescan"):
+    with pytest.raises(gribzarr.UsageError, match=r"other filters.*--rescan"):
         gribzarr.index(grib, tmp_path / "index", levels=[850])
 
 
