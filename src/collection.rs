@@ -93,15 +93,10 @@ pub fn lay_out(mut index: Index, options: &Options, monitor: &dyn Monitor) -> Re
         return Err(Error::usage(cause).in_file(index.base().unwrap_or("the index in memory")));
     }
     if options.filters != Filters::default() && options.filters != settings.filters {
-        index = filter(&index, &options.filters, monitor)?;
+        index = index.filtered(&options.filters, monitor)?;
     }
     if options.strict {
         refuse_problems(index.problems()?.into_iter().next())?;
     }
     Reader::new(index, &options.view)
-}
-
-/// An index in memory of those fields of `whole` that pass the filters.
-pub fn filter(whole: &Index, filters: &Filters, monitor: &dyn Monitor) -> Result<Index> {
-    whole.filtered(filters, monitor)
 }

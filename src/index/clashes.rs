@@ -95,3 +95,34 @@ impl Clashes {
         is_renumbered || part.files != before
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::index::FileRecord;
+
+    /// The new version of each old one, for one key with these files and versions.
+    fn renumbered(fields: &[(&str, u32)], by_path: bool) -> Vec<(u32, u32)> {
+        let mut part = Batch::default();
+        for (&(path, version), file) in fields.iter().zip(0..) {
+            part.files.push(FileRecord { path: path.into(), ..FileRecord::default() });
+            part.rows.push(Row { file, version, ..Row::default() });
+        }
+        let mut clashes = Clashes::default();
+        clashes.find(&part);
+        clashes.gather(part);
+        clashes.renumber(by_path);
+        clashes.versions.values().flatten().map(|(&old, field)| (old, field.row.version)).collect()
+    }
+
+    #[test]
+    fn versions_stay_until_one_is_left() {
+        assert_eq!(renumbered(&[("b", 1), ("a", 3)], false), [(1, 1), (3, 3)]);
+        assert_eq!(renumbered(&[("b", 2), ("a", 2)], false), [(2, 0)]);
+    }
+
+    #[test]
+    fn a_new_index_numbers_them_by_their_first_paths() {
+        assert_eq!(renumbered(&[("b", 0), ("c", 1), ("a", 1)], true), [(0, 1), (1, 0)]);
+    }
+}

@@ -38,7 +38,7 @@ pub use scan::{LocalScanner, ScanTask, Scanned, Scanner};
 use serde::{Deserialize, Serialize};
 pub use snapshot::{Names, Settings, Snapshot};
 use store::{FileKind, Writes};
-pub use summary::{Holding, Stamp, Summary};
+pub use summary::{SlotTimes, Stamp, Summary};
 pub use update::{Changes, Indexing};
 pub(crate) use update::{Presentation, Update, index_as_source, read_tables, refuse_problems};
 

@@ -254,3 +254,49 @@ impl PartReader {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::index::table::GROUP_ROWS;
+    use crate::product::Timing;
+    use crate::source::folder_in_memory;
+
+    /// Two files, with one field at each time for each of three slots.
+    fn batch(times: i64) -> Batch {
+        let file = |path: &str| FileRecord { path: path.into(), found: 1, ..FileRecord::default() };
+        let row = |time: i64, slot| {
+            let timing = Timing { reference: Some(time), ..Timing::default() };
+            Row { slot, timing, file: (time % 2) as u32, ..Row::default() }
+        };
+        let rows = (0..times).rev().flat_map(|time| [2, 0, 1].map(|slot| row(time, slot)));
+        Batch { files: vec![file("b"), file("a")], rows: rows.collect() }
+    }
+
+    #[test]
+    fn a_part_reads_back_from_parquet_and_from_a_snapshot() -> Result<()> {
+        for (is_inline, times) in [(true, 20), (false, GROUP_ROWS as i64 / 2)] {
+            let (folder, mut writes, mut batch) = (folder_in_memory(), Writes::default(), batch(times));
+            let written = batch.write(is_inline, &mut writes)?;
+            writes.put(&*folder, &BTreeSet::new())?;
+            assert_eq!(folder.list()?.len(), if is_inline { 0 } else { 2 });
+            let part: PartInfo = serde_json::from_value(serde_json::to_value(written).unwrap()).unwrap();
+            let reader = PartReader::new(folder);
+            let loaded = reader.load(&part, 3)?;
+            assert!(loaded.files == batch.files && loaded.rows == batch.rows);
+            let mut found = Vec::new();
+            reader.visit(&part, 2, &(5..=7), &mut |row| found.push((row.slot, row.time())))?;
+            assert_eq!(found, [(2, 5), (2, 6), (2, 7)]);
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn rows_follow_their_files_out_of_a_batch_and_into_another() {
+        let mut kept = batch(4);
+        let mut taken = kept.take(|_, file| file.path == "a");
+        taken.append(kept);
+        let paths = taken.rows.iter().map(|row| (row.time() % 2, &*taken.files[row.file as usize].path));
+        assert_eq!(paths.collect::<Vec<_>>(), [[(1, "a"); 6], [(0, "b"); 6]].concat());
+    }
+}

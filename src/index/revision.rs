@@ -262,18 +262,17 @@ impl Revision {
         Ok(superseded)
     }
 
-    /// Defers the files of the batch that are no longer as they were scanned, and says if there were any.
+    /// For each file, whether it is no longer as it was scanned.
+    fn find_changed(&self, files: &[FileRecord], monitor: &dyn Monitor) -> Result<Vec<bool>> {
+        parallel::map(files, self.index.workers(files.iter()), (monitor, "Checking files"), |file, _| {
+            Ok(!file.validator.is_empty()
+                && !matches!(examine(&self.index, file)?, Some((_, FileState::Unchanged))))
+        })
+    }
+
+    /// Defers the files of the batch that have changed since their scan, and says if there were any.
     fn defer_changed(&mut self, batch: &mut Batch, monitor: &dyn Monitor) -> Result<bool> {
-        let index = &self.index;
-        let has_changed = parallel::map(
-            &batch.files,
-            index.workers(batch.files.iter()),
-            (monitor, "Checking files"),
-            |file, _| {
-                Ok(!file.validator.is_empty()
-                    && !matches!(examine(index, file)?, Some((_, FileState::Unchanged))))
-            },
-        )?;
+        let has_changed = self.find_changed(&batch.files, monitor)?;
         for file in batch.take(|at, _| has_changed[at]).files {
             self.defer(self.index.location_of(&file));
         }
@@ -350,12 +349,33 @@ impl Revision {
         }
         for part in 0..self.index.snapshot.parts.len() {
             if self.index.snapshot.settings.seek_points && self.index.snapshot.parts[part].unsought > 0 {
-                let mut batch = self.index.load_part(part)?;
-                seek::add(&self.index, &mut batch, monitor)?;
-                self.write_part(&mut batch, Some(part))?;
+                self.add_seek_points(part, monitor)?;
             }
         }
         Ok(())
+    }
+
+    /// Reads a part that was indexed without seek points. A file that has gone or changed gets none,
+    /// until it is scanned again.
+    fn add_seek_points(&mut self, part: usize, monitor: &dyn Monitor) -> Result<()> {
+        let mut batch = self.index.load_part(part)?;
+        while let Err(error) = seek::add(&self.index, &mut batch, monitor) {
+            let mut can_go_on = false;
+            if error.kind() == ErrorKind::SourceChanged {
+                for (has_changed, file) in
+                    self.find_changed(&batch.files, monitor)?.into_iter().zip(&mut batch.files)
+                {
+                    if has_changed && file.seek_size.is_none() {
+                        file.seek_size = Some(0);
+                        can_go_on = true;
+                    }
+                }
+            }
+            if !can_go_on {
+                return Err(error);
+            }
+        }
+        self.write_part(&mut batch, Some(part))
     }
 
     /// Works out the summary afresh, and the versions and problems of any clashes.

@@ -10,7 +10,7 @@ use super::part::PartInfo;
 use super::repeats::Digest;
 use super::retention::{Retention, seconds};
 use super::store::{Paged, PatchBase, Writes, read_snapshot};
-use super::summary::{Holding, Stamp, Summary};
+use super::summary::{SlotTimes, Stamp, Summary};
 use crate::Result;
 use crate::grid::GridDefinition;
 use crate::inventory::Filters;
@@ -74,7 +74,7 @@ struct Document {
     times: Paged<i64>,
     valid_times: Paged<i64>,
     schedules: Paged<Vec<Stamp>>,
-    holdings: Vec<Option<Holding>>,
+    holdings: Vec<Option<SlotTimes>>,
     parts: Paged<PartInfo>,
     #[serde(default)]
     digests: Vec<(u64, Digest)>,

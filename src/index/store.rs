@@ -267,3 +267,48 @@ impl<T: Clone + Serialize + DeserializeOwned> Paged<T> {
         Ok(items)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::source::folder_in_memory;
+
+    #[test]
+    fn a_growing_snapshot_reads_back_from_patches_that_are_far_smaller() -> Result<()> {
+        let (folder, mut random) = (folder_in_memory(), fastrand::Rng::with_seed(1));
+        let mut document: Vec<_> = (0..20_000).map(|_| random.u32(..)).collect();
+        let mut writes = Writes::default();
+        let (_, mut base) = writes.add_base(&document)?;
+        let whole = writes.0[0].1.len();
+        writes.put(&*folder, &BTreeSet::new())?;
+        for patches in 0.. {
+            document.extend((0..50).map(|_| random.u32(..)));
+            let mut writes = Writes::default();
+            let Some((name, _)) = writes.add_patch(&*folder, &base, &document)? else {
+                assert!(patches > 15, "a new base after only {patches} patches");
+                break;
+            };
+            assert!(writes.0[0].1.len() < whole / 8);
+            writes.put(&*folder, &BTreeSet::new())?;
+            let stored: Vec<u32>;
+            (stored, base) = read_snapshot(&*folder, &name)?;
+            assert_eq!(stored, document);
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn only_its_bytes_prove_a_file_to_be_the_indexs_own() -> Result<()> {
+        let (folder, mut writes) = (folder_in_memory(), Writes::default());
+        let own = writes.add_file(FileKind::Fields, b"rows".into());
+        writes.put(&*folder, &BTreeSet::new())?;
+        let others =
+            [own.replace("fields", "backup"), format!("old/{own}"), format!("fields-{:032}.parquet", 0)];
+        folder.put(&others.clone().map(|name| (name, "rows".into())))?;
+        assert!(is_own_file(&*folder, &own)?);
+        for name in others {
+            assert!(!is_own_file(&*folder, &name)?, "{name}");
+        }
+        Ok(())
+    }
+}

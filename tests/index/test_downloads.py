@@ -173,3 +173,9 @@ def test_a_wait_for_the_lock_hears_ctrl_c_and_no_child_inherits_the_lock():
         writer.send_signal(signal.SIGINT)
         assert writer.communicate(timeout=20)[0] == "stopped\n"
         assert subprocess.run([sys.executable, "-c", FORK_WHILE_WAITING], timeout=20).returncode == 0
+
+
+def test_seek_points_can_be_added_though_a_file_has_gone():
+    gribzarr.index(write("grib/1", field(1)).parent, "index")
+    os.unlink("grib/1")
+    assert names(gribzarr.index([], "index", seek_points=True).gone) == ["1"]

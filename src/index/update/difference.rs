@@ -1,7 +1,7 @@
 //! How the files of an update's sources differ from those that the index has.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -61,7 +61,7 @@ impl Scope {
     }
 
     /// The parts that may have files within it.
-    fn parts(&self, index: &Index) -> Vec<usize> {
+    fn parts(&self, index: &Index) -> BTreeSet<usize> {
         let prefix = |place: &String| {
             let folder =
                 source::enclosing(place).find(|it| Pattern::if_glob(it).is_none()).unwrap_or_default();
@@ -109,29 +109,32 @@ impl Difference {
         let locate =
             |typed: &[String]| typed.iter().map(|typed| storage.locate(typed)).collect::<Result<Vec<_>>>();
         let positions: HashMap<_, _> = entries.iter().map(|entry| &*entry.location).zip(0..).collect();
-        let folders = locate(job.sources)?.into_iter().filter(|source| !positions.contains_key(&**source));
-        let sources = Scope::new(folders, &|_| false);
+        let (named, folders): (Vec<_>, Vec<_>) =
+            locate(job.sources)?.into_iter().partition(|source| positions.contains_key(&**source));
+        let named: Vec<_> = named.iter().map(|location| index.stored_path(location)).collect();
+        let named: HashSet<_> = named.iter().map(String::as_str).collect();
+        let folders = Scope::new(folders, &|_| false);
         let removal = removal(locate(job.remove)?, index)?;
         // Otherwise only what lies within the sources is looked at, so that cost follows the job.
         let checks_all = options.prune || options.rescan || (job.sources.is_empty() && job.remove.is_empty());
-        let parts = if checks_all || !job.remove.is_empty() {
+        let whole_parts = if checks_all || !job.remove.is_empty() {
             (0..index.snapshot.parts.len()).collect()
         } else {
-            let named = entries.iter().filter(|entry| !sources.contains(&entry.location));
-            let named: Vec<_> = named.map(|entry| index.stored_path(&entry.location)).collect();
-            let mut parts =
-                [sources.parts(index), index.parts_near(named.iter().map(String::as_str).collect())].concat();
-            parts.sort_unstable();
-            parts.dedup();
-            parts
+            folders.parts(index)
         };
+        let parts: BTreeSet<_> = index
+            .parts_near(named.iter().copied().collect())
+            .into_iter()
+            .chain(whole_parts.iter().copied())
+            .collect();
 
         let mut difference = Self { in_progress, ..Self::default() };
         let mut is_settled = vec![false; entries.len()];
         let mut unlisted = Vec::new();
         for part in parts {
             parallel::check_stop()?;
-            for file in index.files(part)?.iter() {
+            let is_whole = whole_parts.contains(&part);
+            for file in index.files(part)?.iter().filter(|file| is_whole || named.contains(&*file.path)) {
                 let location = index.location_of(file);
                 let was_named = |home| removal.contains(&source::resolve(home, &file.path));
                 if removal.contains(&location)
@@ -144,7 +147,7 @@ impl Difference {
                         && FileState::of(file, now.size, &now.validator) == FileState::Unchanged;
                     difference.unchanged += u64::from(is_settled[at]);
                     difference.changed.extend((!is_settled[at]).then_some(location));
-                } else if sources.contains(&location) || checks_all {
+                } else if folders.contains(&location) || checks_all {
                     unlisted.push(Arc::clone(file));
                 }
             }
@@ -152,7 +155,7 @@ impl Difference {
         difference.warnings.extend(
             removal.unmatched().map(|place| format!("{place}: the index has no such file to remove")),
         );
-        let unmatched: HashSet<_> = sources.unmatched().collect();
+        let unmatched: HashSet<_> = folders.unmatched().collect();
         for error in empty_sources {
             // A downloader may have emptied a folder, or deleted one of the files that a shell listed.
             let place = error.file().unwrap_or_default().to_owned();
