@@ -41,7 +41,7 @@ impl Sources {
             for ((number, file), found) in files.into_iter().zip(found) {
                 match &found {
                     None if sources.gone.is_none() => {
-                        sources.gone = Some(fetch::gone(&index.location_of(file)))
+                        sources.gone = Some(fetch::gone(&index.location_of(file)));
                     }
                     Some((_, now, FileState::Resized)) if sources.resized.is_none() => {
                         sources.resized = Some(fetch::resized(file, &now.location, now.size));

@@ -264,7 +264,7 @@ impl FileJob<'_> {
                 None => self.to_store.push((row, 0..0)),
                 Some(range) if range == *own => {}
                 Some(range) => {
-                    drop(table.substitutes.insert((self.number, own.start), Span::new(self.number, range)))
+                    table.substitutes.insert((self.number, own.start), Span::new(self.number, range));
                 }
             }
         }
