@@ -22,7 +22,8 @@ pub(super) const DIGITS: usize = 32;
 /// The things directly in an output folder.
 #[derive(Default)]
 pub(super) struct Contents {
-    pub(super) has_journal: bool,
+    /// The header of its journal, if it has one.
+    pub(super) journal: Option<String>,
     /// Whether it has a conversion's `zarr.json`.
     pub(super) has_metadata: bool,
     /// The folders of arrays that a conversion wrote.
@@ -42,8 +43,13 @@ pub(super) fn failed<'a>(action: &'a str, path: &'a Path) -> impl FnOnce(io::Err
 /// They are empty if a run was killed between making the file and writing to it.
 pub(super) fn read_header(path: &Path) -> Option<String> {
     fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file)?;
+    header_of(&File::open(path).ok()?)
+}
+
+/// [`read_header`] of a file that is open and positioned at its start.
+pub(super) fn header_of(file: &File) -> Option<String> {
     let mut start = Vec::new();
-    File::open(path).ok()?.take(2 * DIGITS as u64).read_to_end(&mut start).ok()?;
+    file.take(2 * DIGITS as u64).read_to_end(&mut start).ok()?;
     // The first release wrote one hash only.
     let digits = start.iter().take_while(|byte| byte.is_ascii_hexdigit()).count();
     (start.is_empty() || digits >= DIGITS).then(|| String::from_utf8_lossy(&start[..digits]).into_owned())
@@ -57,9 +63,10 @@ pub(super) fn remove(path: &Path) -> Result<()> {
 }
 
 impl Contents {
-    pub(super) fn of(root: &Path) -> Result<Self> {
-        let has_journal = read_header(&root.join(JOURNAL)).is_some();
-        let mut contents = Self { has_journal, ..Self::default() };
+    /// `journal` is read by whoever has locked it, since on Windows nobody else can.
+    pub(super) fn of(root: &Path, journal: Option<String>) -> Result<Self> {
+        let has_journal = journal.is_some();
+        let mut contents = Self { journal, ..Self::default() };
         let entries = fs::read_dir(root).and_then(Iterator::collect::<io::Result<Vec<_>>>);
         for entry in entries.map_err(failed("list the folder", root))? {
             let (path, name) = (entry.path(), entry.file_name());

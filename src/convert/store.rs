@@ -12,7 +12,7 @@ use std::sync::{Mutex, PoisonError};
 
 use serde_json::Value;
 
-use super::contents::{Contents, DIGITS, JOURNAL, STAMP, failed, read_header, remove};
+use super::contents::{Contents, DIGITS, JOURNAL, STAMP, failed, header_of, read_header, remove};
 use super::sources::Sources;
 use crate::dataset::METADATA;
 use crate::output::Draft;
@@ -76,18 +76,22 @@ impl Claim<'_> {
             journal: None,
             is_resumed: false,
         };
-        match self.choose(&Contents::of(self.root)?)? {
-            Course::Nothing => return Ok(None),
-            Course::Compare => return Ok(Some(store)),
-            Course::Resume | Course::Start => {}
+        let path = self.root.join(JOURNAL);
+        let had_journal = fs::symlink_metadata(&path).is_ok_and(|journal| journal.is_file());
+        // A journal is made only in a folder that may be written to and has work to do.
+        if !had_journal {
+            match self.choose(&Contents::of(self.root, None)?)? {
+                Course::Nothing => return Ok(None),
+                Course::Compare => return Ok(Some(store)),
+                Course::Resume | Course::Start => {}
+            }
         }
 
-        let path = self.root.join(JOURNAL);
+        // Another conversion may write to the folder until this one has the lock, so the choice is made again.
         let mut journal = self.lock(&path)?;
-        // Another conversion may have written to the folder between that look and the lock.
-        let contents = Contents::of(self.root)?;
+        let contents = Contents::of(self.root, header_of(&journal))?;
         let course = self.choose(&contents).inspect_err(|_| {
-            if read_header(&path).is_some_and(|header| header.is_empty()) {
+            if !had_journal && contents.journal.as_deref() == Some("") {
                 remove(&path).ok();
             }
         })?;
@@ -95,7 +99,7 @@ impl Claim<'_> {
         if store.is_resumed {
             contents.remove_drafts()?;
         } else {
-            journal.set_len(0).map_err(failed("write", &path))?;
+            journal.set_len(0).and_then(|()| journal.rewind()).map_err(failed("write", &path))?;
             contents.clear(self.root)?;
             journal.write_all(store.header.as_bytes()).map_err(failed("write", &path))?;
             for folder in self.arrays.iter().map(|name| self.root.join(name)) {
@@ -118,12 +122,11 @@ impl Claim<'_> {
 
     fn choose(&self, contents: &Contents) -> Result<Course> {
         let header = self.header();
-        let has_plan = |path: &PathBuf| read_header(path).is_some_and(|it| it.starts_with(&header[..DIGITS]));
-        let is_current = |path: &PathBuf| read_header(path).as_ref() == Some(&header);
-        let journal = self.root.join(JOURNAL);
-        let stamps: Vec<_> = self.arrays.iter().map(|name| self.root.join(name).join(STAMP)).collect();
+        let has_plan = |found: &Option<String>| found.as_ref().is_some_and(|it| it.starts_with(&header[..DIGITS]));
+        let is_current = |found: &Option<String>| found.as_ref() == Some(&header);
+        let stamps: Vec<_> = self.arrays.iter().map(|name| read_header(&self.root.join(name).join(STAMP))).collect();
         if !self.overwrite {
-            if contents.has_metadata && !contents.has_journal && stamps.iter().all(has_plan) {
+            if contents.has_metadata && contents.journal.is_none() && stamps.iter().all(has_plan) {
                 // What a file has gained since it was indexed is in neither the index nor the copy.
                 self.sources.gone.clone().or(self.sources.resized.clone()).map_or(Ok(()), Err)?;
                 let is_untouched = self.sources.version().is_some() && stamps.iter().all(is_current);
@@ -132,7 +135,7 @@ impl Claim<'_> {
             // A log or note that someone has left beside an unfinished conversion is no reason to lose it.
             let is_in_the_way =
                 |path: &PathBuf| [METADATA].iter().chain(&self.arrays).any(|name| path.ends_with(name));
-            if has_plan(&journal) && !contents.foreign.iter().any(is_in_the_way) {
+            if has_plan(&contents.journal) && !contents.foreign.iter().any(is_in_the_way) {
                 return Ok(Course::Resume);
             }
         }

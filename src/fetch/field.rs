@@ -41,7 +41,10 @@ impl Fetcher {
 
     /// The field as a message that stands alone.
     pub(crate) fn message(&mut self, index: &Index, field: &FieldRef) -> Result<Vec<u8>> {
-        self.with_headers(index, field, true, |_, bytes| field.row.extent.assemble(bytes))
+        self.with_headers(index, field, true, |_, bytes| {
+            field.row.extent.check_uncut(bytes)?;
+            field.row.extent.assemble(bytes)
+        })
     }
 
     /// Fetches what `query` needs of a field, and decodes it into `out`.
@@ -75,6 +78,7 @@ impl Fetcher {
             let decoder = open.read_headers(query, &seek, &cost)?;
             let request = query.request(&decoder, open.trusted_seek_points(&decoder, &seek));
             open.fetch_data(&decoder, &request, &cost)?;
+            field.row.extent.check_uncut(open.pieces)?;
             work(&decoder.field, open.pieces, &request)
         })
     }

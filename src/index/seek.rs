@@ -6,13 +6,11 @@ use bytes::{Buf, BufMut, Bytes};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::row::fingerprint;
-use super::store::{Writes, open_file};
 use super::{Batch, FieldRef, Index, Row, damaged};
 use crate::decode::{Field, SEEK_SHARE};
 use crate::fetch::Fetcher;
 use crate::grid::Grid;
-use crate::message::Held;
-use crate::message::{Headers, Octets};
+use crate::message::{Headers, Held, Octets};
 use crate::parallel::{self, Monitor};
 use crate::{ErrorKind, Result};
 
@@ -50,9 +48,8 @@ pub(super) fn add(index: &Index, batch: &mut Batch, monitor: &dyn Monitor) -> Re
             bytes.append(record);
         }
         if !bytes.is_empty() {
-            let (size, mut writes) = (bytes.len() as u64, Writes::default());
-            let name = writes.add("seek", "bin", bytes);
-            writes.put(&*index.parts.folder, &index.snapshot.needs)?;
+            let size = bytes.len() as u64;
+            let name = index.store_seek_points(bytes)?;
             for (row, _) in &rows {
                 let file = &mut batch.files[row.file as usize];
                 file.seek_file.clone_from(&name);
@@ -97,11 +94,10 @@ impl Index {
     /// The bytes of a field's [`SeekRecord`], if it has one.
     pub(crate) fn seek_bytes(&self, field: &FieldRef) -> Result<Option<Bytes>> {
         let (Some(size), false) = (field.file.seek_size, field.row.seek.is_empty()) else { return Ok(None) };
-        let source = open_file(&*self.parts.folder, &field.file.seek_file, size)?;
-        let mut record = source.read(std::slice::from_ref(&field.row.seek))?.pop().unwrap_or_default();
+        let mut record = self.read_seek_points(&field.file.seek_file, size, &field.row.seek)?;
         let checksum = record.split_off(record.len().saturating_sub(CHECKSUM_BYTES));
         if checksum != (xxh3_64(&record) as u32).to_le_bytes()[..] {
-            return Err(damaged("a checksum of its seek points is wrong").in_file(source.name()));
+            return Err(self.blame(damaged(format!("a checksum in {} is wrong", field.file.seek_file))));
         }
         Ok(Some(record))
     }

@@ -148,7 +148,11 @@ pub(crate) fn publish_all(mut drafts: Vec<Draft>) -> io::Result<()> {
     let mut changed_folders = BTreeSet::new();
     for draft in drafts {
         match draft.content {
-            Content::File(file) => drop(file.persist(&draft.target)?),
+            Content::File(mut file) => {
+                // Unlike `persist`, this replaces a file that a reader has open on Windows too.
+                fs::rename(file.path(), &draft.target)?;
+                file.disable_cleanup(true);
+            }
             Content::Folder(folder) => replace_folder(folder.path(), &draft.target)?,
         }
         changed_folders.extend(draft.changed_folders);

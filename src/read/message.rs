@@ -57,7 +57,7 @@ impl<'a> Message<'a> {
         Ok((Self { bytes, inflated: None, config, field, order, shape }, grid))
     }
 
-    /// The content of `bytes`, if they are a gzip or bzip2 file.
+    /// The content of `bytes`, if they are a compressed file.
     pub fn inflate(bytes: &[u8]) -> Result<Option<Bytes>> {
         const SIGNATURE: usize = 4;
         let Some(signature) = bytes.first_chunk::<SIGNATURE>().filter(|&start| start != b"GRIB") else {

@@ -75,6 +75,12 @@ impl Reader {
         &self.dataset
     }
 
+    /// Lets go of every open file and connection. A later read opens them again.
+    pub fn close(&self) {
+        self.index.close();
+        self.index.storage().remote().disconnect();
+    }
+
     /// The array of this name, or an error that says so.
     pub fn array(&self, name: &str) -> Result<&Array> {
         let missing = || Error::usage(format!("there is no variable {name:?}; `gribzarr info` lists them"));

@@ -24,6 +24,27 @@ use crate::read::{Message, Pick, Picks};
 /// Decodes a chunk that is one GRIB field, to `float32` or `float64`.
 ///
 /// zarrs finds it by name in an array's metadata, in any program that links this crate.
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// use gribzarr::zarr::GribCodec;
+/// use gribzarr::zarr::zarrs::array::{ArrayBuilder, data_type};
+/// use gribzarr::zarr::zarrs::storage::{WritableStorageTraits, store::MemoryStore};
+///
+/// // The file's first message has 5 by 8 points, in 188 bytes.
+/// let mut message = std::fs::read("tests/released/format-1/grib/a.grib")?;
+/// message.truncate(188);
+///
+/// let store = Arc::new(MemoryStore::new());
+/// let array = ArrayBuilder::new(vec![5, 8], vec![5, 8], data_type::float32(), f32::NAN)
+///     .array_to_bytes_codec(Arc::new(GribCodec::default()))
+///     .build(Arc::clone(&store), "/t")?;
+/// store.set(&array.chunk_key(&[0, 0]), message.into())?;
+/// let values: Vec<f32> = array.retrieve_chunk(&[0, 0])?;
+/// assert_eq!(values.iter().filter(|value| value.is_finite()).count(), 40);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct GribCodec(CodecConfig);
 

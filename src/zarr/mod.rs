@@ -4,16 +4,17 @@
 //! GRIB message, which [`GribCodec`] decodes, whole or in part. The codec registers itself with zarrs
 //! under the name `gribzarr`.
 //!
-//! ```no_run
+//! ```
 //! use std::sync::Arc;
 //!
 //! use gribzarr::zarr::{Store, zarrs::array::Array};
 //!
-//! let store = Arc::new(Store::open(&["gfs.gribzarr"], &gribzarr::Options::default())?);
-//! let t2m = Array::open(store, "/t2m")?;
-//! // Time, step, latitude and longitude. Only these rows of the four fields are decoded.
-//! let cutout: Vec<f32> = t2m.retrieve_array_subset(&[0..1, 0..4, 100..110, 200..210])?;
-//! assert_eq!(cutout.len(), 400);
+//! let store = Store::open(&["tests/released/format-1/grib/a.grib"], &gribzarr::Options::default())?;
+//! let t = Array::open(Arc::new(store), "/t")?;
+//! // Time, step, level, latitude and longitude. Only these rows of the field are decoded.
+//! let cutout: Vec<f32> = t.retrieve_array_subset(&[0..1, 0..1, 0..1, 1..3, 2..6])?;
+//! assert_eq!(cutout.len(), 8);
+//! assert!(cutout.iter().all(|value| value.is_finite()));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

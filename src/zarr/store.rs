@@ -17,6 +17,16 @@ use crate::{Error, Options, Result, collection};
 ///
 /// An absent field has no key, and so reads as NaN. A field whose file cannot be read is an error: a
 /// [`StorageError::IOError`] that wraps the [`Error`].
+///
+/// ```
+/// use gribzarr::zarr::Store;
+/// use gribzarr::zarr::zarrs::storage::{ReadableStorageTraits, StoreKey};
+///
+/// let store = Store::open(&["tests/released/format-1/grib/a.grib"], &gribzarr::Options::default())?;
+/// let chunk = store.get(&StoreKey::new("t/c/0/0/0/0/0")?)?;
+/// assert!(chunk.is_some_and(|message| message.starts_with(b"GRIB")));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Store(Arc<Reader>);
 
