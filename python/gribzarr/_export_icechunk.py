@@ -11,7 +11,7 @@ import uuid
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 from urllib.parse import quote, unquote, urlsplit
 from urllib.request import url2pathname
 
@@ -28,6 +28,14 @@ _MAIN = "main"
 _REFERENCES_A_COMMIT = 1 << 19
 # A reader loads a whole manifest to find one chunk.
 _REFERENCES_A_MANIFEST = 100_000
+
+
+class S3Site(TypedDict):
+    """Where a bucket is."""
+
+    region: str
+    endpoint: str | None
+    is_path_style: bool
 
 
 def _storage(path: Path) -> icechunk.Storage:
@@ -65,14 +73,7 @@ def _prefixes(urls: list[str]) -> list[str]:
     ]
 
 
-def _setting(options: dict[str, str], *names: str) -> str | None:
-    """A storage option, in the spelling of `object_store` or fsspec, or else AWS's variable for it."""
-    plain = {key.lower().rpartition(".")[2].removeprefix("aws_"): value for key, value in options.items()}
-    found = [plain.get(name) for name in names] + [os.environ.get(f"AWS_{name.upper()}") for name in names]
-    return next(filter(None, found), None)
-
-
-def _store(prefix: str, options: dict[str, str]) -> Any:
+def _store(prefix: str, sites: dict[str, S3Site]) -> Any:
     """How Icechunk reaches a container. Only settings that are no secret go into it."""
     url = urlsplit(prefix)
     match url.scheme:
@@ -83,15 +84,14 @@ def _store(prefix: str, options: dict[str, str]) -> Any:
         case "gs" | "gcs":
             return icechunk.gcs_store()
         case "s3":
-            endpoint = _setting(options, "endpoint", "endpoint_url")
-            if endpoint and ("@" in endpoint or "?" in endpoint):
-                raise ValueError("the endpoint has a login or query, and an export holds no credentials")
+            site = sites[url.netloc]
+            endpoint = site["endpoint"]
             return icechunk.s3_store(
-                region=_setting(options, "region", "region_name", "default_region"),
+                region=site["region"],
                 endpoint_url=endpoint,
                 allow_http=bool(endpoint and endpoint.startswith("http://")),
                 s3_compatible=bool(endpoint),
-                force_path_style=bool(endpoint),
+                force_path_style=site["is_path_style"],
             )
     raise ValueError(f"gribzarr sets up no container for {prefix}; rewrite the prefix to its https address")
 
@@ -112,13 +112,13 @@ class Writer:
     """A `Sink` that writes on a branch of its own, so that `main` moves only to a whole export."""
 
     def __init__(
-        self, path: Path, root: str, files: list[str], options: list[tuple[str, str]], is_guarded: bool
+        self, path: Path, root: str, files: list[str], sites: dict[str, S3Site], is_guarded: bool
     ) -> None:
         group = json.loads(root)
         self._urls = {file: _url(file) for file in files}
         # Icechunk matches a URL to a container as it is when writing, but unescaped when reading.
         stores = {
-            spelling: _store(prefix, dict(options))
+            spelling: _store(prefix, sites)
             for prefix in _prefixes(list(self._urls.values()))
             for spelling in (prefix, unquote(prefix))
         }

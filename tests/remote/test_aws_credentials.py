@@ -30,7 +30,8 @@ def issue(request):
         (it for it in ("AssumeRoleWithWebIdentity", "AssumeRole") if it in request.query), None
     ):
         parts = "".join(f"<{name}>{value}</{name}>" for name, value in keys(f"{action}AtTheIssuer").items())
-        body = f"<{action}Response><{action}Result><Credentials>{parts}</Credentials></{action}Result></{action}Response>"
+        result = f"<{action}Result><Credentials>{parts}</Credentials></{action}Result>"
+        body = f"<{action}Response>{result}</{action}Response>"
     elif request.path.endswith("/federation/credentials"):
         role = {"accessKeyId": "sso", "secretAccessKey": "hunter2", "sessionToken": "token"}
         body = json.dumps({"roleCredentials": role | {"expiration": 4102444800000}})

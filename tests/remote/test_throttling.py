@@ -247,7 +247,8 @@ def test_a_long_download_resumes_from_its_last_byte(server, open_array, failure)
     np.testing.assert_array_equal(array.values.ravel(), reference(encoded))
     starts = [request.start for request in server.requests]
     assert len(starts) > 5
-    assert starts == sorted(starts) and starts[-1] >= len(encoded) - 200_000
+    assert starts == sorted(starts)
+    assert starts[-1] >= len(encoded) - 200_000
 
 
 WAITS = {

@@ -52,7 +52,7 @@ def running(program, arguments, folder, first_request, **variables):
 
 @contextlib.contextmanager
 def seaweedfs(folder):
-    """Gives a boto3 client and the endpoint. Anyone may read the bucket `public`, and only users `private`."""
+    """Gives a boto3 client and the endpoint. Of the buckets `public` and `private`, anyone may read one."""
     boto3, config = pytest.importorskip("boto3"), pytest.importorskip("botocore.config")
     users = [
         {
@@ -88,7 +88,6 @@ def seaweedfs(folder):
         existing = {bucket["Name"] for bucket in client.list_buckets().get("Buckets", [])}
         for bucket in {"public", "private"} - existing:
             client.create_bucket(Bucket=bucket)
-        client.put_object(Bucket="private", Key="ready", Body=bytes(10_000))
 
     with running("weed", arguments, folder, prepare):
         yield client, endpoint

@@ -10,7 +10,7 @@ use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
 };
 use object_store::path::Path;
-use object_store::{ClientOptions, GetOptions, ObjectMeta, ObjectStoreExt, RetryError};
+use object_store::{ClientOptions, GetOptions, ObjectMeta, RetryError};
 use reqwest::header::HeaderMap;
 
 use super::address::{Address, Service};
@@ -104,17 +104,6 @@ impl Bucket {
     /// The region that S3 has named in a reply.
     pub(super) fn named_region(&self) -> Option<String> {
         lock(&self.transport.region).clone()
-    }
-
-    /// Has S3 name the region, if it has not yet. It does so even when it refuses the request.
-    pub(super) async fn ask_for_region(&self) -> Result<(), Failure> {
-        if self.named_region().is_some() {
-            return Ok(());
-        }
-        match self.call(async |store| store.head(&Path::default()).await).await {
-            Err(failure @ Failure::Transient(..)) => Err(failure),
-            _ => Ok(()),
-        }
     }
 
     /// Makes a request, with retries.

@@ -15,6 +15,8 @@ mod network;
 mod options;
 mod query;
 mod settings;
+#[cfg(feature = "python")]
+mod site;
 mod target;
 mod transfer;
 mod web;
@@ -23,7 +25,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use address::{Address, Secrets, Service};
+use address::{Address, Secrets};
 use bucket::Bucket;
 use bytes::Bytes;
 use failure::{Failure, Setback};
@@ -49,8 +51,6 @@ const LIKELY_SIDECAR: usize = 256 << 10;
 const LARGEST_SIDECAR: u64 = 32 << 20;
 /// Under a rate limit, a file of this many blocks is read in fewer requests than a sidecar could save.
 const BLOCKS_WITHOUT_SIDECAR: u64 = 4;
-/// Where S3 takes a bucket to be if nothing says otherwise.
-const DEFAULT_REGION: &str = "us-east-1";
 
 /// Gives a sidecar's path from its file's.
 type Rename = fn(&str) -> String;
@@ -93,14 +93,6 @@ impl Default for Caches {
             validators: Cache::new(KNOWN_FILES),
         }
     }
-}
-
-/// What another program needs to find an S3 bucket. Neither part is secret.
-#[allow(dead_code)]
-pub(crate) struct S3Site {
-    pub(crate) region: String,
-    /// `None` for Amazon's own.
-    pub(crate) endpoint: Option<String>,
 }
 
 /// A stored location in its usual spelling.
@@ -290,28 +282,5 @@ impl Remote {
             Err(failure @ Failure::Transient(..)) => Err(sidecar.error_in("read the sidecar", failure)),
             Err(_) => Ok(None),
         }
-    }
-
-    /// Where the bucket of an `s3://` URL is. S3 is asked only if `is_in_use` says that the bucket is read.
-    #[allow(dead_code)]
-    pub(crate) fn s3_site(self: &Arc<Self>, url: &str, is_in_use: bool) -> Result<Option<S3Site>> {
-        let target = self.target(url, Access::USER)?;
-        let error = |failure| target.error_in("find the bucket's region", failure);
-        let Some(bucket) = target.bucket().map_err(error)?.filter(|_| target.address.service == Service::S3)
-        else {
-            return Ok(None);
-        };
-        let endpoint = bucket.settings.endpoint().map(str::to_owned);
-        if endpoint.as_ref().is_some_and(|endpoint| endpoint.contains(['@', '?'])) {
-            return Err(Error::usage(
-                "the endpoint has a login or query, and an export holds no credentials",
-            ));
-        }
-        if is_in_use {
-            block_on(async { bucket.ask_for_region().await.map_err(error) })?;
-        }
-        let region = bucket.named_region();
-        let region = region.as_deref().or(bucket.settings.region()).unwrap_or(DEFAULT_REGION).to_owned();
-        Ok(Some(S3Site { region, endpoint }))
     }
 }

@@ -214,10 +214,11 @@ impl Options {
             }
             ("token", _) if has_s3_keys => self.pass("aws_session_token", value),
             ("token", _) if std::path::Path::new(value).is_file() => {
-                self.pass("application_credentials", value)
+                self.pass("application_credentials", value);
             }
             ("token", _) => {
-                ["aws_session_token", "bearer_token"].iter().for_each(|key| self.pass(key, value))
+                self.pass("aws_session_token", value);
+ self.pass("bearer_token", value);
             }
             ("profile" | "profile_name" | "aws_profile", _) if has_s3_keys => {
                 return Err("cannot be given together with keys");
@@ -232,7 +233,7 @@ impl Options {
             ("signature_version", "s3v4" | "v4") => {}
             // This is also in the text of `botocore.UNSIGNED`.
             ("signature_version", _) if value.to_ascii_lowercase().contains("unsigned") => {
-                self.anonymous = Some(true)
+                self.anonymous = Some(true);
             }
             ("signature_version", _) => return Err("must be s3v4 or unsigned"),
             _ if FSSPEC_TUNING.contains(&name) || name.parse::<ClientConfigKey>().is_ok() => {

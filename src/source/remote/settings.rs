@@ -102,7 +102,7 @@ impl Client {
 
 pub(super) struct Settings {
     pub(super) address: Address,
-    values: Values,
+    pub(super) values: Values,
     pub(super) connections: Connections,
     /// Those that requests may use, with the likelier first. There is at least one.
     pub(super) identities: &'static [Identity],
@@ -258,11 +258,15 @@ impl Settings {
 fn place_bucket(address: &Address, options: &Options, values: &mut Values) {
     if options.bucket_in_host {
         values.insert("aws_virtual_hosted_style_request".into(), "true".into());
-        let host_start = format!("{}.", address.root().trim_start_matches("s3"));
         for (_, endpoint) in values.iter_mut().filter(|(key, _)| ENDPOINTS.contains(&key.as_str())) {
-            *endpoint = endpoint.replacen("://", &host_start, 1);
+            *endpoint = endpoint.replacen("://", &bucket_as_subdomain(address), 1);
         }
     }
+}
+
+/// `://bucket.`, with which an endpoint starts that has the bucket in its host name.
+pub(super) fn bucket_as_subdomain(address: &Address) -> String {
+    format!("{}.", address.root().trim_start_matches("s3"))
 }
 
 /// The store options that an environment variable stands for.
