@@ -20,7 +20,6 @@ from gribzarr._options import (
     Terms,
     TimeAxis,
     options_among,
-    storage_pairs,
 )
 
 Format: TypeAlias = Literal["kerchunk-json", "kerchunk-parquet", "icechunk"]
@@ -110,6 +109,5 @@ def export(
         rewrite_prefix=[(old, new) for old, new in map(locations, pairs)],
         zarr_format=zarr_format,
         check=check,
-        container_options=list(storage_pairs(storage_options or {})),
     )
     return ExportReport(**json.loads(report))

@@ -74,7 +74,6 @@ impl Export {
             rewrite_prefix: pairs.iter().cloned().map(|[old, new]| (old, new)).collect(),
             zarr_format: self.zarr_format,
             no_check: self.no_check,
-            container_options: input.options.storage_options.clone(),
         };
         // A mistake here should not have to wait for a scan.
         options.format_for(output.as_ref())?;

@@ -122,9 +122,11 @@ impl Claim<'_> {
 
     fn choose(&self, contents: &Contents) -> Result<Course> {
         let header = self.header();
-        let has_plan = |found: &Option<String>| found.as_ref().is_some_and(|it| it.starts_with(&header[..DIGITS]));
+        let has_plan =
+            |found: &Option<String>| found.as_ref().is_some_and(|it| it.starts_with(&header[..DIGITS]));
         let is_current = |found: &Option<String>| found.as_ref() == Some(&header);
-        let stamps: Vec<_> = self.arrays.iter().map(|name| read_header(&self.root.join(name).join(STAMP))).collect();
+        let stamps: Vec<_> =
+            self.arrays.iter().map(|name| read_header(&self.root.join(name).join(STAMP))).collect();
         if !self.overwrite {
             if contents.has_metadata && contents.journal.is_none() && stamps.iter().all(has_plan) {
                 // What a file has gained since it was indexed is in neither the index nor the copy.

@@ -67,8 +67,6 @@ pub struct ExportOptions {
     pub zarr_format: Option<u8>,
     /// Whether to trust the index, and not check that each file is unchanged.
     pub no_check: bool,
-    /// Where Icechunk's containers find their region and endpoint. No other setting is kept.
-    pub container_options: Vec<(String, String)>,
 }
 
 /// What an export holds.

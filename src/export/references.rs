@@ -63,6 +63,12 @@ impl<'a> References<'a> {
         self.reader.dataset()
     }
 
+    /// The way to the GRIB files.
+    #[cfg(feature = "python")]
+    pub(crate) fn storage(&self) -> &crate::source::Storage {
+        self.reader.index().storage()
+    }
+
     /// The path or URL of each GRIB file that may be referred to.
     pub fn paths(&self) -> Vec<&str> {
         let mut paths: Vec<_> = self.table.paths.values().map(String::as_str).collect();

@@ -1,5 +1,6 @@
 //! Exports, and what the codecs of other projects' stores need.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use numpy::{IntoPyArray, PyArray1};
@@ -22,7 +23,7 @@ const BATCH: usize = 1 << 16;
 
 /// Writes an export, and gives its report as JSON.
 #[pyfunction]
-#[pyo3(signature = (reader, output, *, format, rewrite_prefix, zarr_format, check, container_options))]
+#[pyo3(signature = (reader, output, *, format, rewrite_prefix, zarr_format, check))]
 fn write_export(
     reader: &Bound<'_, Reader>,
     output: &str,
@@ -30,10 +31,9 @@ fn write_export(
     rewrite_prefix: Vec<(String, String)>,
     zarr_format: Option<u8>,
     check: bool,
-    container_options: Vec<(String, String)>,
 ) -> Raises<String> {
     let format = format.map(str::parse).transpose()?;
-    let options = ExportOptions { format, rewrite_prefix, zarr_format, no_check: !check, container_options };
+    let options = ExportOptions { format, rewrite_prefix, zarr_format, no_check: !check };
     let inner = &reader.get().inner;
     let report = Watch::run(reader.py(), true, |watch| export::write(inner, output, &options, watch))?;
     Ok(serde_json::json!(report).to_string())
@@ -122,7 +122,15 @@ impl Icechunk for IcechunkPackage {
         // A file that is still to be copied to its new prefix will be newer than the export.
         let is_guarded = options.rewrite_prefix.is_empty();
         let root = references.dataset().metadata().to_string();
-        let arguments = (repository, root, references.paths(), &options.container_options, is_guarded);
+        let (paths, mut sites) = (references.paths(), HashMap::new());
+        for path in &paths {
+            let bucket = path.strip_prefix("s3://").and_then(|rest| rest.split('/').next());
+            if let Some(bucket) = bucket.filter(|bucket| !sites.contains_key(bucket)) {
+                let is_rewritten = options.rewrite_prefix.iter().any(|(_, new)| path.starts_with(new));
+                sites.insert(bucket, references.storage().remote().s3_site(path, !is_rewritten)?);
+            }
+        }
+        let arguments = (repository, root, &paths, sites, is_guarded);
         let writer = with_icechunk(|module| Ok(module.call_method1("Writer", arguments)?.unbind()))?;
         let fed = feed(references, &|call| with_icechunk(|module| Ok(call(writer.bind(module.py()))?)));
         let finish = |()| with_icechunk(|module| writer.bind(module.py()).call_method0("finish")?.extract());

@@ -218,7 +218,7 @@ impl Options {
             }
             ("token", _) => {
                 self.pass("aws_session_token", value);
- self.pass("bearer_token", value);
+                self.pass("bearer_token", value);
             }
             ("profile" | "profile_name" | "aws_profile", _) if has_s3_keys => {
                 return Err("cannot be given together with keys");

@@ -33,7 +33,9 @@ impl Remote {
         let bucket = target.bucket().map_err(error)?.ok_or_else(|| Error::usage("it is in no bucket"))?;
         let settings = &bucket.settings;
         if settings.endpoint().is_some_and(|endpoint| endpoint.contains(['@', '?'])) {
-            return Err(Error::usage("the endpoint has a login or query, and an export holds no credentials"));
+            return Err(Error::usage(
+                "the endpoint has a login or query, and an export holds no credentials",
+            ));
         }
         let mut region = bucket.named_region();
         if region.is_none() && exists {
@@ -44,9 +46,12 @@ impl Remote {
                 }
             })?;
         }
-        let is_in_host = settings.values.get("aws_virtual_hosted_style_request").is_some_and(|it| flag(it) == Ok(true));
+        let is_in_host =
+            settings.values.get("aws_virtual_hosted_style_request").is_some_and(|it| flag(it) == Ok(true));
         let host_start = bucket_as_subdomain(&target.address);
-        let endpoint = settings.endpoint().map(|it| if is_in_host { it.replacen(&host_start, "://", 1) } else { it.into() });
+        let endpoint = settings
+            .endpoint()
+            .map(|it| if is_in_host { it.replacen(&host_start, "://", 1) } else { it.into() });
         Ok(S3Site {
             region: region.as_deref().or(settings.region()).unwrap_or(DEFAULT_REGION).to_owned(),
             is_path_style: endpoint.is_some() && !is_in_host,
