@@ -2,29 +2,21 @@
 
 from __future__ import annotations
 
+import json
+import re
 import warnings
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from functools import lru_cache, partial
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from gribzarr import _geo_plans as plans
-from gribzarr import _geo_winds as winds
-from gribzarr._geo_arrays import as_slice, sample
-from gribzarr._geo_frames import (
-    Frame,
-    Layout,
-    Variable,
-    describe,
-    find_coordinate,
-    floats,
-    frames,
-    match_role,
-)
+from gribzarr._core import COMPONENT_NAMES, UNKNOWN_GRID, Frame, find_frames, pair_components
+from gribzarr._geo_arrays import pointwise, relabel, sample, turn
+from gribzarr._private import Variable, lazy_data
 from gribzarr.errors import UsageError
 
 Data = TypeVar("Data", xr.Dataset, xr.DataArray)
@@ -33,9 +25,16 @@ Target = xr.Dataset | xr.DataArray | Mapping[str, ArrayLike] | tuple[ArrayLike, 
 
 # A DataArray's name while it is in a Dataset, where its own might be that of a coordinate.
 ARRAY = "the array"
-ON_EARTH = ("latitude", "longitude")
 LATITUDE = {"standard_name": "latitude", "long_name": "latitude", "units": "degrees_north"}
 LONGITUDE = {"standard_name": "longitude", "long_name": "longitude", "units": "degrees_east"}
+# Our attributes, and cfgrib's, that hold only for a whole grid.
+EXTENT = re.compile(r"GRIB_(N[xyij]|numberOfPoints|(lat|long)itudeOf(First|Last)GridPoint.*)")
+FOLLOWS_GRID = "GRIB_uvRelativeToGrid"
+# On a component that has been moved to another grid: the definition of the one whose axes it still follows.
+FOLLOWED_GRID = "GRIB_uvGridDefinition"
+NO_AXES = "the directions of its axes are unknown, since the file does not give them or `crs` was dropped"
+EARTH_NAMES = {on_grid: on_earth for on_earth, on_grid in COMPONENT_NAMES}
+turns_at = lru_cache(maxsize=4)(Frame.turns)
 
 
 def at(data: Data, latitude: ArrayLike, longitude: ArrayLike, method: Method = "nearest") -> Data:
@@ -52,42 +51,29 @@ def at(data: Data, latitude: ArrayLike, longitude: ArrayLike, method: Method = "
     coordinates = {**east.coords.variables, **north.coords.variables}
     coordinates["latitude"] = xr.Variable(north.dims, north.values, LATITUDE)
     coordinates["longitude"] = xr.Variable(east.dims, east.values, LONGITUDE)
-    stations = Destination(
-        Layout("list", None, floats(north), floats(east)), dict(north.sizes), coordinates, {}
-    )
+    stations = Frame(False, north.shape, north.values, east.values)
     dataset = _as_dataset(data)
-    return _like(data, _move(dataset, frames(dataset), stations, method))
+    return _like(data, _move(dataset, _grids(dataset), Grid(stations, north.dims, coordinates), {}, method))
 
 
 def crop(data: Data, west: float, south: float, east: float, north: float) -> Data:
     """The part of each grid that covers a box, which runs eastward from `west` and includes its edges.
 
-    A projected or rotated grid keeps the least rows and columns that hold every point in the box. Where the
-    box crosses the seam of a latitude-longitude grid, the longitudes are relabelled to run on from `west`.
-    The result is lazy if `data` is.
+    A projected or rotated grid keeps the least rows and columns that hold every point in the box. Longitudes
+    come out in the convention that the box was given in. The result is lazy if `data` is.
     """
-    dataset, is_empty = _as_dataset(data), True
-    indexers: dict[Hashable, Any] = {}
-    labels = {}
-    for frame in frames(dataset):
-        if frame.kind == "spectral":
-            raise UsageError("spherical harmonics have no points to crop; regrid them onto the box")
-        kept, longitudes = frame.layout(dataset).points().window((west, south, east, north))
-        is_empty &= not all(indices.size for indices in kept)
-        if frame.kind != "list":
-            kept = [indices for indices, name in zip(kept, frame.placing, strict=True) if dataset[name].ndim]
-        elif len(frame.dims) > 1:
-            sides = np.unravel_index(kept[0].astype(np.intp), frame.shape(dataset))
-            kept = [np.arange(side.min(), side.max() + 1) if side.size else side for side in sides]
-        indexers.update(zip(frame.dims, map(as_slice, kept), strict=True))
-        if longitudes is not None:
-            axis = dataset.variables[frame.placing[1]]
-            labels[frame.placing[1]] = xr.Variable(axis.dims, longitudes, axis.attrs)
-    if is_empty:
-        raise UsageError(
-            f"no point is in the box with west={west}, south={south}, east={east}, north={north}"
-        )
-    return _like(data, dataset.isel(indexers).assign_coords(labels))
+    dataset, edges = _as_dataset(data), (west, south, east, north)
+    grids = _grids(dataset)
+    windows = [grid.frame.window(edges) for grid in grids]
+    if not any(has_points for has_points, _ in windows):
+        raise UsageError(f"no point is in the box with {west=}, {south=}, {east=}, {north=}")
+    for grid, (_, kept) in zip(grids, windows, strict=True):
+        dataset = dataset.isel(dict(zip(grid.dims, kept, strict=True)))
+    for name in {grid.longitude for grid in grids} - {None}:
+        old = dataset.variables[name]
+        (labels,) = pointwise(partial(relabel, edges), [old])
+        dataset = dataset.assign_coords({name: xr.Variable(old.dims, labels, old.attrs)})
+    return _like(data, dataset)
 
 
 def regrid(data: Data, target: Target, method: Method = "bilinear") -> Data:
@@ -95,20 +81,21 @@ def regrid(data: Data, target: Target, method: Method = "bilinear") -> Data:
 
     `target` is a Dataset or DataArray on one grid, `{"latitude": ..., "longitude": ...}`, or those two axes
     as a pair. Spherical harmonics are synthesised. Missing corners give their weight to the others.
+    Directions are interpolated round the circle, and categories take the nearest point.
 
     In a Dataset, each pair of grid-relative wind components comes out earth-relative. The result is lazy
     if `data` is.
     """
     dataset = _as_dataset(data)
-    sources = frames(dataset)
-    if isinstance(target, xr.Dataset | xr.DataArray):
-        destination = _onto_grid(target)
-    else:
-        destination = _onto_axes(target, next(iter(sources)).definition)
-    mappings = [frame.mapping for frame in sources if frame.mapping]
-    result = _move(dataset.drop_vars(mappings), sources, destination, method)
-    for frame, names in sources.items():
-        _turn_pairs(result, frame, names, destination)
+    sources = _grids(dataset)
+    is_grid = isinstance(target, xr.Dataset | xr.DataArray)
+    destination = _onto_grid(target) if is_grid else _onto_axes(target, sources[0].frame)
+    gained = json.loads(destination.frame.attributes())[0]
+    gained |= {"grid_mapping": destination.mapping} if destination.mapping else {}
+    dataset = dataset.drop_vars([grid.mapping for grid in sources if grid.mapping])
+    result = _move(dataset, sources, destination, gained, method)
+    for source in sources:
+        _turn_pairs(result, source, destination)
     return _like(data, result)
 
 
@@ -120,37 +107,59 @@ def earth_winds(u: xr.DataArray, v: xr.DataArray) -> tuple[xr.DataArray, xr.Data
     """
     if not (isinstance(u, xr.DataArray) and isinstance(v, xr.DataArray)):
         raise TypeError("u and v must be DataArrays")
-    flags = {component.attrs.get(winds.FOLLOWS_GRID) for component in (u, v)}
+    flags = {component.attrs.get(FOLLOWS_GRID) for component in (u, v)}
     if flags == {0}:
         return u, v
     if flags != {1}:
         raise UsageError(
-            f"u and v must both have the attribute {winds.FOLLOWS_GRID}, "
+            f"u and v must both have the attribute {FOLLOWS_GRID}, "
             "as 1 if they follow the grid's axes or as 0 if they run east and north"
         )
     if dict(u.sizes) != dict(v.sizes):
         raise UsageError(f"u has dimensions {dict(u.sizes)} and v has {dict(v.sizes)}; put them on one grid")
     _aligned(u, v)
-    dataset = _as_dataset(u)
-    (frame,) = frames(dataset, or_point=True)
-    definition = winds.followed(u.attrs, frame)
-    if definition == winds.UNKNOWN:
-        raise UsageError(f"u and v follow a grid, but {winds.NO_AXES}")
+    (grid,) = _grids(_as_dataset(u), "component")
+    definition = grid.frame.followed(u.attrs.get(FOLLOWED_GRID))
+    if definition == UNKNOWN_GRID:
+        raise UsageError(f"u and v follow a grid, but {NO_AXES}")
     if definition is None:
-        return u.assign_attrs({winds.FOLLOWS_GRID: 0}), v.assign_attrs({winds.FOLLOWS_GRID: 0})
-    east, north = winds.turned(u.variable, v.variable, definition, frame.layout(dataset), frame.dims)
+        return u.assign_attrs({FOLLOWS_GRID: 0}), v.assign_attrs({FOLLOWS_GRID: 0})
+    east, north = _turned(u.variable, v.variable, definition, grid)
     return xr.DataArray(east, u.coords, name=u.name), xr.DataArray(north, v.coords, name=v.name)
 
 
-@dataclass
-class Destination:
-    """The points that data moves to, and what describes them."""
+class Grid(NamedTuple):
+    """A frame, with its parts in a dataset and the variables that span it."""
 
-    layout: Layout
-    sizes: dict[Hashable, int]
+    frame: Frame
+    dims: tuple[Hashable, ...]
     coordinates: dict[Hashable, Variable]
-    # For each variable that moves.
-    attributes: dict[str, Any]
+    mapping: Hashable | None = None
+    longitude: Hashable | None = None
+    variables: tuple[Hashable, ...] = ()
+
+
+def _grids(dataset: xr.Dataset, role: str = "data") -> list[Grid]:
+    """Describes the dataset to Rust, which finds its grids."""
+    arrays, keys = dataset.variables, {str(key): key for key in (*dataset.variables, *dataset.sizes)}
+
+    def described(name: Hashable, it: Variable) -> Any:
+        is_chunked = bool(it.chunks) or ("chunks" in it.encoding and lazy_data(it) is not None)
+        facts = name in dataset.coords, it.dtype.kind in "fiu", is_chunked
+        return str(name), list(map(str, it.dims)), facts, it.encoding | it.attrs
+
+    def read(name: str, dims: list[str], steps: list[int]) -> Any:
+        few = {keys[dim]: slice(None, None, step) for dim, step in zip(dims, steps, strict=True)}
+        picked: Any = arrays[keys[name]].isel(few, missing_dims="ignore").compute()
+        sizes = {dim: len(range(dataset.sizes[dim])[part]) for dim, part in few.items()}
+        return np.asarray(picked.set_dims(sizes), np.float64)
+
+    sizes, grids = [(str(dim), size) for dim, size in dataset.sizes.items()], []
+    for frame, lists, singles in find_frames([described(*it) for it in arrays.items()], sizes, read, role):
+        dims, coordinates, variables = (tuple(keys[name] for name in names) for names in lists)
+        longitude, mapping = (name and keys[name] for name in singles)
+        grids.append(Grid(frame, dims, {it: arrays[it] for it in coordinates}, mapping, longitude, variables))
+    return grids
 
 
 def _as_dataset(data: xr.Dataset | xr.DataArray) -> xr.Dataset:
@@ -160,6 +169,10 @@ def _as_dataset(data: xr.Dataset | xr.DataArray) -> xr.Dataset:
 
 
 def _like(data: Data, dataset: xr.Dataset) -> Data:
+    """A result as the kind of thing that `data` is. It is on other points, so it loses the grid's extent."""
+    dataset = dataset.copy()
+    for variable in dataset.variables.values():
+        variable.attrs = {key: it for key, it in variable.attrs.items() if not EXTENT.fullmatch(str(key))}
     if isinstance(data, xr.Dataset):
         return dataset
     array = dataset[ARRAY]
@@ -179,7 +192,7 @@ def _stations(values: ArrayLike, partner: ArrayLike) -> xr.DataArray:
     if isinstance(values, xr.DataArray):
         return values.astype(np.float64)
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(np.float64).filled(np.nan)
+        values = np.ma.filled(values.astype(np.float64), np.nan)
     array = values.astype(np.float64) if isinstance(values, pd.Series) else np.asarray(values, np.float64)
     dims = _named_dims(values) or _named_dims(partner)
     if len(dims) != array.ndim:
@@ -193,110 +206,89 @@ def _named_dims(values: ArrayLike) -> tuple[Hashable, ...]:
     return values.dims if isinstance(values, xr.DataArray) else ()
 
 
-def _onto_grid(target: xr.Dataset | xr.DataArray) -> Destination:
+def _onto_grid(target: Any) -> Grid:
     dataset = _as_dataset(target)
-    if isinstance(target, xr.Dataset):
-        # Files of grids often hold these as data variables.
-        coordinates, variables = target.coords.variables, target.variables
-        found = (find_coordinate(coordinates, role) or find_coordinate(variables, role) for role in ON_EARTH)
-        dataset = target.set_coords([name for name in found if name])
-    frame, *others = frames(dataset, "the target")
-    if others or frame.kind == "spectral":
+    grid, *others = _grids(dataset, "target")
+    if others or not grid.coordinates:
         raise UsageError("the target must be on one grid of points; pass one of its variables")
-    spanned = set(frame.dims)
-    names = [name for name in dataset.coords if set() < set(dataset.variables[name].dims) <= spanned]
-    names += [name for name in (*frame.placing, frame.mapping) if name]
-    attributes = dict(describe(frame.definition)["attributes"]) if frame.definition else {}
-    if frame.mapping:
-        attributes["grid_mapping"] = frame.mapping
-    sizes = dict(zip(frame.dims, frame.shape(dataset), strict=True))
-    return Destination(
-        frame.layout(dataset), sizes, {name: dataset.variables[name] for name in names}, attributes
-    )
+    names = [name for name in dataset.coords if set() < set(dataset.variables[name].dims) <= set(grid.dims)]
+    coordinates = {name: dataset.variables[name] for name in (*names, grid.mapping) if name}
+    return grid._replace(coordinates=coordinates | grid.coordinates)
 
 
-def _onto_axes(target: Any, source_definition: str | None) -> Destination:
+def _onto_axes(target: Any, source: Frame) -> Grid:
     """A latitude-longitude grid on the source's earth."""
-    names: list[Hashable] = list(ON_EARTH)
-    axes = target
+    names, axes = ["latitude", "longitude"], target
     if isinstance(target, Mapping):
-        names = [next((key for key in target if match_role(role, key)), role) for role in ON_EARTH]
+        patterns = (re.compile(rf"({name[:3]}|{name})(_\d+)?", re.IGNORECASE) for name in names)
+        names = [next((key for key in target if it.fullmatch(str(key))), "") for it in patterns]
         axes = [target.get(name) for name in names]
     if not isinstance(axes, tuple | list) or [np.ndim(axis) for axis in axes] != [1, 1]:
-        raise UsageError(
-            'the target must be a Dataset, a DataArray or {"latitude": [...], "longitude": [...]}'
-        )
-    layout = Layout("geographic", None, floats(axes[0]), floats(axes[1]))
+        raise UsageError('the target must be a Dataset, a DataArray or {"latitude": ..., "longitude": ...}')
+    y, x = (np.array(axis, np.float64) for axis in axes)
     coordinates: dict[Hashable, Variable] = {
-        names[0]: xr.Variable(names[:1], layout.y, LATITUDE | {"axis": "Y"}),
-        names[1]: xr.Variable(names[1:], layout.x, LONGITUDE | {"axis": "X"}),
+        names[0]: xr.Variable(names[:1], y, LATITUDE | {"axis": "Y"}),
+        names[1]: xr.Variable(names[1:], x, LONGITUDE | {"axis": "X"}),
     }
-    sizes, attributes = {name: axis.size for name, axis in coordinates.items()}, {}
-    if source_definition:
-        coordinates["crs"] = xr.Variable((), 0, describe(source_definition)["geographic"])
-        attributes["grid_mapping"] = "crs"
-    return Destination(layout, sizes, coordinates, attributes)
+    if mapping := "crs" if source.definition else None:
+        coordinates[mapping] = xr.Variable((), 0, json.loads(source.attributes())[1])
+    return Grid(Frame(True, (y.size, x.size), y, x), tuple(names), coordinates, mapping)
 
 
-def _plan(dataset: xr.Dataset, frame: Frame, destination: Destination, method: str) -> plans.Plan:
-    shape, targets = frame.shape(dataset), destination.layout
-    if frame.kind == "spectral" and frame.definition:
-        return plans.Synthesis(f"{frame.definition} {targets.token}", shape, frame.definition, targets)
-    return plans.stencils(frame.layout(dataset), shape, targets, method)
-
-
-def _move(
-    dataset: xr.Dataset, sources: dict[Frame, list[Hashable]], destination: Destination, method: str
-) -> xr.Dataset:
+def _move(dataset: xr.Dataset, sources: list[Grid], to: Grid, gained: Any, method: str) -> xr.Dataset:
     """Samples the variables of each grid, keeps those that have no spatial dimension, and drops the rest."""
-    spatial = {dim for frame in sources for dim in frame.dims}
-    placing = {name for frame in sources for name in frame.placing}
+    spatial = {dim for grid in sources for dim in grid.dims}
+    placing = {name for grid in sources for name in grid.coordinates}
     kept = {
-        name: variable
-        for name, variable in dataset.variables.items()
-        if spatial.isdisjoint(variable.dims) and name not in placing
+        key: it for key, it in dataset.variables.items() if spatial.isdisjoint(it.dims) and key not in placing
     }
-    if clashes := [dim for dim in destination.sizes if dim in dataset.sizes and dim not in spatial]:
+    if clashes := [dim for dim in to.dims if dim in dataset.sizes and dim not in spatial]:
         raise UsageError(f"the data already has a dimension {clashes[0]}; rename it there or in the target")
-    for frame, names in sources.items():
-        plan = _plan(dataset, frame, destination, method)
-        stale = {"coordinates", *(describe(frame.definition)["attributes"] if frame.definition else ())}
-        if frame.mapping not in kept:
-            stale.add("grid_mapping")
-        for name in names:
-            variable = dataset.variables[name]
-            kept[name] = sample(variable, frame.dims, plan, destination.sizes)
-            own = {key: value for key, value in variable.attrs.items() if key not in stale}
-            if frame.mapping in kept:
-                own["grid_mapping"] = frame.mapping
-            kept[name].attrs = own | destination.attributes
+    for grid in sources:
+        stale = {"coordinates", "grid_mapping", *json.loads(grid.frame.attributes())[0]}
+        mapping = {"grid_mapping": grid.mapping} if grid.mapping in kept else {}
+        for name in grid.variables:
+            old = dataset.variables[name]
+            dims = (*(dim for dim in old.dims if dim not in grid.dims), *to.dims)
+            attributes = {key: it for key, it in old.attrs.items() if key not in stale} | mapping | gained
+            kept[name] = xr.Variable(dims, sample(old, grid.dims, grid.frame, to.frame, method), attributes)
     # A station's scalar labels, such as the time of the array that it came from, yield to the data's own.
-    coordinates = destination.coordinates | {name: kept[name] for name in dataset.coords if name in kept}
+    coordinates = to.coordinates | {name: kept[name] for name in dataset.coords if name in kept}
     variables = {name: kept[name] for name in dataset.data_vars if name in kept}
     return xr.Dataset(variables, coordinates, dataset.attrs)
 
 
-def _turn_pairs(result: xr.Dataset, frame: Frame, names: list[Hashable], destination: Destination) -> None:
+def _turn_pairs(result: xr.Dataset, source: Grid, destination: Grid) -> None:
     """Makes the winds that followed a grid earth-relative, or else says which grid they still follow."""
-    followed = {}
-    for name in names:
-        variable = result.variables[name]
-        if variable.attrs.get(winds.FOLLOWS_GRID) == 1:
-            if definition := winds.followed(variable.attrs, frame):
-                followed[name] = definition
-            else:
-                variable.attrs = winds.earth_relative(variable.attrs)
-    for u, v in winds.pairs(result, followed):
-        if followed[u] != winds.UNKNOWN:
-            pair = result.variables[u], result.variables[v]
-            result[u], result[v] = winds.turned(
-                *pair, followed[u], destination.layout, tuple(destination.sizes)
-            )
-            del followed[u], followed[v]
+    followed, arrays = {}, result.variables
+    for name in (name for name in source.variables if arrays[name].attrs.get(FOLLOWS_GRID) == 1):
+        if definition := source.frame.followed(arrays[name].attrs.get(FOLLOWED_GRID)):
+            followed[name] = definition
+        else:
+            arrays[name].attrs = _earth_relative(arrays[name].attrs)
+    left = list(followed)
+    labels = [(str(it), str(arrays[it].attrs.get("long_name", "")), str(arrays[it].dims)) for it in left]
+    for u, v in ((left[u], left[v]) for u, v in pair_components(labels) if followed[left[u]] != UNKNOWN_GRID):
+        result[u], result[v] = _turned(arrays[u], arrays[v], followed[u], destination)
+        del followed[u], followed[v]
     for name, definition in followed.items():
-        if definition != destination.layout.definition:
+        if definition != destination.frame.definition:
             result.variables[name].attrs.pop("standard_name", None)
-            result.variables[name].attrs[winds.FOLLOWED_GRID] = definition
+            result.variables[name].attrs[FOLLOWED_GRID] = definition
             remedy = "regrid a Dataset of both components, or pass both to earth_winds"
-            advice = winds.NO_AXES if definition == winds.UNKNOWN else remedy
+            advice = NO_AXES if definition == UNKNOWN_GRID else remedy
             warnings.warn(f"{name} still follows the axes of its old grid: {advice}", stacklevel=3)
+
+
+def _turned(u: Variable, v: Variable, definition: str, grid: Grid) -> list[Variable]:
+    """Components along the axes of the grid with this definition, at those of `grid`, as east and north."""
+    turns: Any = xr.Variable(grid.dims, turns_at(grid.frame, definition).view("c8").reshape(grid.frame.shape))
+    both = pointwise(turn, [u, v if v.dims == u.dims else v.transpose(*u.dims)], turns.set_dims(u.dims).data)
+    return [xr.Variable(u.dims, new, _earth_relative(it.attrs)) for new, it in zip(both, (u, v), strict=True)]
+
+
+def _earth_relative(attributes: dict[Any, Any]) -> dict[Any, Any]:
+    attributes = {key: value for key, value in attributes.items() if key != FOLLOWED_GRID}
+    if attributes.get("standard_name") in EARTH_NAMES:
+        attributes["standard_name"] = EARTH_NAMES[attributes["standard_name"]]
+    return attributes | {FOLLOWS_GRID: 0}

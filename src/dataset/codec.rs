@@ -92,11 +92,6 @@ impl ScanningMode {
         Self(u8::from(westward) * Self::WESTWARD + u8::from(northward) * Self::NORTHWARD)
     }
 
-    /// [`Self::within`] an array that runs as the field does.
-    pub fn of(headers: &Headers<'_>) -> Option<Self> {
-        Self::within(headers, None)
-    }
-
     /// A field's mode, if that and a shape can stand in for its grid section in an array that runs `facing`.
     pub fn within(headers: &Headers<'_>, facing: Option<Direction>) -> Option<Self> {
         let grid = Grid::of(headers).ok()?;

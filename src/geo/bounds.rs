@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use super::points::{Axes, Kind, Points, check_latitude};
+use super::sampler::{hull, indices};
 use crate::grid::Place;
+use crate::grid::geometry::Geometry;
 use crate::grid::earth::{CIRCLE, wrap_from};
 use crate::grid::projection::Projection;
 use crate::{Error, Result};
@@ -23,23 +25,22 @@ pub struct Bounds {
 
 /// The part of some [`Points`] that covers a box.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Window {
+pub(super) enum Window {
     /// The least rows and columns that hold every point in the box.
     Table {
         /// The rows.
         rows: Vec<usize>,
         /// The columns.
         columns: Vec<usize>,
-        /// New longitudes for the columns, where their own would jump by a circle.
-        longitudes: Option<Vec<f64>>,
     },
-    /// The positions of the points in the box.
-    List(Vec<usize>),
+    /// The indices along each dimension: those of the points in the box if there is one dimension, and otherwise
+    /// the least ranges that hold them.
+    List(Vec<Vec<usize>>),
 }
 
 impl Bounds {
     /// The box that runs eastward from `west` to `east`, which may be in either convention.
-    pub fn new(west: f64, south: f64, east: f64, north: f64) -> Result<Self> {
+    pub fn new([west, south, east, north]: [f64; 4]) -> Result<Self> {
         check_latitude(south)?;
         check_latitude(north)?;
         if !(south <= north && (east - west).is_finite()) {
@@ -50,12 +51,24 @@ impl Bounds {
         // From -115 to 262 is a narrow box whose edges are in different conventions.
         let is_mixed = west > -CIRCLE / 2.0 && east < CIRCLE && east - west > CIRCLE;
         let width = if east - west >= CIRCLE && !is_mixed { CIRCLE } else { wrap_from(east - west, 0.0) };
+        // A box from 350 to 10 is labelled from -10 to 10, which maps know, and not from 350 to 370.
+        let west = if east < west && west >= CIRCLE / 2.0 { west - CIRCLE } else { west };
         Ok(Self { west, width, south, north })
     }
 
-    /// What to keep of `points`.
-    pub fn window(&self, points: &Points) -> Result<Window> {
+    /// A longitude in the convention of the box: within half a circle of its middle.
+    pub fn label(&self, longitude: f64) -> f64 {
+        let label = wrap_from(longitude, self.west + (self.width - CIRCLE) / 2.0 - SLACK);
+        // Rounding keeps 359.9 - 360 equal to -0.1, so that it can be selected.
+        if label == longitude { label } else { (label * 1e10).round() / 1e10 }
+    }
+
+    /// What to keep of `points`, whose array has this shape.
+    pub(super) fn window(&self, points: &Points, shape: &[usize]) -> Result<Window> {
         match &points.0 {
+            Kind::Whole(Geometry::Harmonics(_), _) => {
+                Err(Error::usage("spherical harmonics have no points to crop; regrid them onto the box"))
+            }
             Kind::Axes(axes) if axes.projection == Projection::Geographic && axes.shifts.is_empty() => {
                 Ok(self.on_latitudes_longitudes(axes))
             }
@@ -63,12 +76,17 @@ impl Bounds {
                 let mut found = None;
                 self.widen(axes, &[0..axes.y.len(), 0..axes.x.len()], &mut found);
                 let [rows, columns] = found.unwrap_or_default().map(Iterator::collect);
-                Ok(Window::Table { rows, columns, longitudes: None })
+                Ok(Window::Table { rows, columns })
             }
             _ => {
                 let mut inside = vec![false; points.count()];
                 super::fill(&mut inside, |position| self.holds(points.place(position)))?;
-                Ok(Window::List((0..inside.len()).filter(|&position| inside[position]).collect()))
+                let kept = || (0..).zip(&inside).filter_map(|(position, &inside)| inside.then_some(position));
+                let side = |axis| match shape.len() {
+                    1 => indices(kept(), shape, axis).collect(),
+                    _ => hull(indices(kept(), shape, axis)).collect(),
+                };
+                Ok(Window::List((0..shape.len()).map(side).collect()))
             }
         }
     }
@@ -93,15 +111,10 @@ impl Bounds {
             (0..).zip(&axes.x).filter_map(|(at, &x)| Some((self.longitude(x)?, at))).collect();
         kept.sort_by(|a, b| a.0.total_cmp(&b.0));
         kept.dedup_by(|later, earlier| later.0 - earlier.0 < SLACK);
-        let jumps = kept.windows(2).any(|pair| axes.x[pair[1].1] < axes.x[pair[0].1]);
-        let excess = if kept.last().is_some_and(|last| last.0 > CIRCLE) { CIRCLE } else { 0.0 };
         if matches!(*axes.x, [first, second, ..] if wrap_from(second - first, 0.0) > CIRCLE / 2.0) {
             kept.reverse();
         }
-        // Rounding keeps 359.9 - 360 equal to -0.1, so that it can be selected.
-        let label = |&(longitude, _): &(f64, usize)| ((longitude - excess) * 1e10).round() / 1e10;
-        let longitudes = jumps.then(|| kept.iter().map(label).collect());
-        Window::Table { rows, columns: kept.iter().map(|&(_, column)| column).collect(), longitudes }
+        Window::Table { rows, columns: kept.iter().map(|&(_, column)| column).collect() }
     }
 
     /// Widens `found` to hold each point of `block` that is in the box, halving blocks that may have one.
@@ -136,7 +149,9 @@ impl Bounds {
         }
     }
 
-    /// Whether a circle well round the block is clear of the box. Large blocks and those off the earth are not.
+    /// Whether the block surely has no point in the box, judged by a circle of twice its radius.
+    ///
+    /// That cannot be known for a large block, or one that is partly off the earth.
     fn misses(&self, axes: &Axes, [rows, columns]: &[Range<usize>; 2]) -> bool {
         const MARGIN: f64 = 2.0;
         const LARGE: f64 = 20.0;

@@ -7,7 +7,8 @@ use super::{count_fields, for_batches};
 use crate::decode::Sample;
 use crate::{Error, Result};
 
-/// A row of targets crosses the source's rows, which the processor cannot foresee. It is told this many ahead.
+/// How many targets ahead their corners are prefetched. A row of targets crosses the source's rows, in a pattern
+/// that the processor cannot predict.
 const AHEAD: usize = 64;
 
 /// A [`Sample`] with arithmetic.
@@ -21,11 +22,13 @@ impl Real for f64 {}
 
 /// Interpolates each field of `points` values, by stencils whose parts are in two lists.
 ///
-/// Corners that are missing or absent give their weight to the others.
-pub fn interpolate<T: Real>(
+/// Corners that are missing or absent give their weight to the others. If the values are angles, `circle` is
+/// a full turn, and they are blended the short way round it.
+pub(super) fn interpolate<T: Real>(
     values: &[T],
     points: usize,
     (corners, fractions): (&[[u32; 4]], &[[f32; 3]]),
+    circle: Option<f64>,
     out: &mut [T],
 ) -> Result<()> {
     count_fields(values.len(), points, out.len(), corners.len())?;
@@ -35,6 +38,12 @@ pub fn interpolate<T: Real>(
     for_batches(out, corners.len(), |field, first, batch| {
         let field = &values[field * points..][..points];
         let (corners, fractions) = (&corners[first..], &fractions[first..]);
+        if let Some(circle) = circle {
+            for ((slot, &corners), &fractions) in batch.iter_mut().zip(corners).zip(fractions) {
+                *slot = blend_angles(field, &Stencil { corners, fractions }, circle);
+            }
+            return;
+        }
         for (index, ((slot, own), fractions)) in batch.iter_mut().zip(corners).zip(fractions).enumerate() {
             if let Some(&[low, _, high, _]) = corners.get(index + AHEAD) {
                 prefetch(field, low);
@@ -46,7 +55,7 @@ pub fn interpolate<T: Real>(
 }
 
 /// Takes these positions of each field of `points` values; NaN for one that is absent.
-pub fn pick<T: Real>(values: &[T], points: usize, positions: &[u32], out: &mut [T]) -> Result<()> {
+pub(super) fn pick<T: Real>(values: &[T], points: usize, positions: &[u32], out: &mut [T]) -> Result<()> {
     count_fields(values.len(), points, out.len(), positions.len())?;
     for_batches(out, positions.len(), |field, first, batch| {
         let field = &values[field * points..][..points];
@@ -86,6 +95,27 @@ fn blend<T: Real>(field: &[T], corners: &[u32; 4], fractions: &[f32; 3]) -> T {
         return T::NAN;
     }
     blend_present(field, &Stencil { corners: *corners, fractions: *fractions })
+}
+
+/// Angles that are within half a turn of each other blend as any numbers do.
+///
+/// Others are first moved by whole turns to within half a turn of the nearest corner's. The result is then
+/// signed if any of them was, and otherwise counts from 0.
+fn blend_angles<T: Real>(field: &[T], stencil: &Stencil, circle: f64) -> T {
+    let angles = stencil.corners.map(|corner| field.get(corner as usize).map_or(f64::NAN, |&angle| angle.into()));
+    let [least, most] = [f64::min, f64::max].map(|extreme| angles.into_iter().fold(f64::NAN, extreme));
+    let nearest = || {
+        let present = angles.into_iter().zip(stencil.weights()).filter(|(angle, _)| !angle.is_nan());
+        present.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(angle, _)| angle)
+    };
+    let Some(nearest) = (most - least > circle / 2.0).then(nearest).flatten() else {
+        return blend(field, &stencil.corners, &stencil.fractions);
+    };
+    let moved = angles.map(|angle| angle - circle * ((angle - nearest) / circle).round());
+    let start = if least < 0.0 { -circle / 2.0 } else { 0.0 };
+    let angle = T::from_f64(start + (blend(&moved, &[0, 1, 2, 3], &stencil.fractions) - start).rem_euclid(circle));
+    // Rounding can put an angle just short of the start at the end.
+    if angle.into() >= start + circle { T::from_f64(start) } else { angle }
 }
 
 #[cold]

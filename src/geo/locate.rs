@@ -1,4 +1,4 @@
-//! Plans: the stencil of each target among a source's points.
+//! The stencil of each target among a source's points.
 
 use std::str::FromStr;
 
@@ -21,6 +21,16 @@ pub enum Method {
     Bilinear,
 }
 
+impl Method {
+    /// What users call it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Nearest => "nearest",
+            Self::Bilinear => "bilinear",
+        }
+    }
+}
+
 impl FromStr for Method {
     type Err = Error;
 
@@ -34,7 +44,7 @@ impl FromStr for Method {
 }
 
 /// The stencil of each target. All the corners of one that is off the source are [`ABSENT`].
-pub fn plan(source: &Points, targets: &Points, method: Method) -> Result<Vec<Stencil>> {
+pub(super) fn stencils(source: &Points, targets: &Points, method: Method) -> Result<Vec<Stencil>> {
     let locator = Locator::new(source)?;
     let mut stencils = vec![Stencil::NOWHERE; targets.count()];
     super::fill(&mut stencils, |position| locator.stencil(targets.place(position), method))?;

@@ -1,31 +1,37 @@
 //! Values at other places than a grid's own: stations, boxes and other grids.
 //!
-//! [`Points`] says where a field's values are, even after slicing. [`plan`] finds a [`Stencil`] among them
-//! for each of some other points, and [`interpolate`] applies those to any number of fields.
+//! [`Points`] says where a field's values are, even after slicing, and a [`Frame`] finds that from a
+//! dataset's coordinates. A [`Sampler`] is planned once from those
+//! to some others. It says what to read of each field, and turns any number of fields into values there, in
+//! the way that suits the variable's [`Scale`]. [`Bounds`] finds what covers a box.
 
 mod bounds;
+mod frame;
 mod harmonics;
 mod interpolate;
 mod lattice;
 mod locate;
 mod points;
 mod ruler;
+mod sampler;
 #[cfg(test)]
 #[path = "../../codec/src/grid/samples.rs"]
 mod samples;
+mod scale;
 mod scatter;
 mod stencil;
 #[cfg(test)]
 mod tests;
 mod winds;
 
-pub use bounds::{Bounds, Window};
-pub use harmonics::synthesise;
-pub use interpolate::{Real, interpolate, pick};
-pub use locate::{Method, plan};
+pub use bounds::Bounds;
+pub use frame::{Described, Frame, FrameNames, Labelled, Placing, ReadCoordinate, grid_of};
+pub use interpolate::Real;
+pub use locate::Method;
 pub use points::Points;
-pub use stencil::{ABSENT, Stencil};
-pub use winds::{turn, turns};
+pub use sampler::{Footprint, Sampler, Weights, indices, positions};
+pub use scale::Scale;
+pub use winds::{Component, UNKNOWN_GRID, followed_grid, pair_components, turn, turns};
 
 use rayon::prelude::*;
 
@@ -33,10 +39,14 @@ use crate::{Result, parallel};
 
 /// Points that are worth a thread's while.
 const BATCH: usize = 1 << 12;
+/// The batches that each thread takes between two checks for Ctrl-C, for work that finds each point's place.
+const SLOW_ROUND: usize = 16;
+/// The same for work that only blends values.
+const QUICK_ROUND: usize = 1 << 10;
 
 /// Fills each slot of `out` from its position, on the pool if there are many.
 fn fill<T: Send>(out: &mut [T], value: impl Fn(usize) -> T + Sync) -> Result<()> {
-    for_batches(out, out.len(), |_, first, batch| {
+    in_rounds(out, SLOW_ROUND, |first, batch| {
         for (position, slot) in (first..).zip(batch) {
             *slot = value(position);
         }
@@ -49,18 +59,29 @@ fn for_batches<T: Send>(
     points: usize,
     work: impl Fn(usize, usize, &mut [T]) + Sync,
 ) -> Result<()> {
-    if out.is_empty() {
-        return Ok(());
-    }
+    in_rounds(out, QUICK_ROUND, |mut position, mut batch| {
+        while !batch.is_empty() {
+            let (piece, rest) = batch.split_at_mut(batch.len().min(points - position % points));
+            work(position / points, position % points, piece);
+            position += piece.len();
+            batch = rest;
+        }
+    })
+}
+
+/// Calls `work` with each batch of `out` and its start. Between rounds of batches the caller may stop it.
+fn in_rounds<T: Send>(out: &mut [T], round: usize, work: impl Fn(usize, &mut [T]) + Sync) -> Result<()> {
     if out.len() <= BATCH {
-        out.chunks_mut(points).enumerate().for_each(|(field, values)| work(field, 0, values));
+        work(0, out);
         return Ok(());
     }
-    parallel::install(|| {
-        out.par_chunks_mut(points).enumerate().for_each(|(field, values)| {
-            values.par_chunks_mut(BATCH).enumerate().for_each(|(n, batch)| work(field, n * BATCH, batch));
-        });
-        Ok(())
+    let length = BATCH * round * parallel::threads()?;
+    (0..).step_by(length).zip(out.chunks_mut(length)).try_for_each(|(start, part)| {
+        parallel::check_stop()?;
+        parallel::install(|| {
+            part.par_chunks_mut(BATCH).enumerate().for_each(|(n, batch)| work(start + n * BATCH, batch));
+            Ok(())
+        })
     })
 }
 

@@ -1,5 +1,7 @@
 //! Where the values of an array are, which may be any part of a grid.
 
+use super::locate::{Method, stencils};
+use super::sampler::positions;
 use crate::grid::axis::Axis;
 use crate::grid::geometry::{Geometry, Raster};
 use crate::grid::projection::Projection;
@@ -16,7 +18,7 @@ pub struct Points(pub(super) Kind);
 #[derive(Clone, Debug)]
 pub(super) enum Kind {
     Axes(Axes),
-    /// All of a placed grid, and its number of points.
+    /// All of a grid, and its number of points. The coefficients of a spectral one are nowhere.
     Whole(Geometry, usize),
     /// Places that may be among those of a placed grid.
     List(Vec<Place>, Option<Box<Points>>),
@@ -58,10 +60,10 @@ impl Axes {
 }
 
 impl Points {
-    /// All the points of a grid; `None` if it does not place them.
+    /// All the points of a grid; `None` if it is neither placed nor spectral.
     pub fn whole(grid: &Grid) -> Option<Self> {
         let geometry = grid.geometry();
-        geometry.is_placed().then(|| Self(Kind::Whole(geometry.resolved(), grid.points())))
+        (geometry.is_placed() || grid.is_spectral()).then(|| Self(Kind::Whole(geometry.resolved(), grid.points())))
     }
 
     /// Rows at `y` and columns at `x`, in the coordinates of a grid that has rows and columns.
@@ -83,7 +85,7 @@ impl Points {
     pub fn listed(grid: Option<&Grid>, places: Vec<Place>) -> Result<Self> {
         check_count(places.len() as u64)?;
         places.iter().try_for_each(|place| check_latitude(place.latitude))?;
-        Ok(Self(Kind::List(places, grid.and_then(Self::whole).map(Box::new))))
+        Ok(Self(Kind::List(places, grid.filter(|grid| !grid.is_spectral()).and_then(Self::whole).map(Box::new))))
     }
 
     fn checked(axes: Axes) -> Result<Self> {
@@ -108,6 +110,26 @@ impl Points {
         self.get(position).is_some_and(|own| {
             own.distance(place) <= ROUNDING || (own.latitude.is_nan() && place.latitude.is_nan())
         })
+    }
+
+    /// Whether a few points show these to be the rows and columns of `grid` or, if a `part` will do, some of them.
+    pub fn are_axes_of(&self, grid: &Grid, part: bool) -> bool {
+        let (Kind::Axes(axes), Some(whole)) = (&self.0, Self::whole(grid)) else {
+            return false;
+        };
+        let shape = [axes.y.len(), axes.x.len()];
+        let few = shape.map(|length| (0..length).step_by((length.saturating_sub(1) / 2).max(1)).collect());
+        let few = positions(&few, &shape);
+        let has_own_shape = grid.dimensions().into_iter().map(|(_, length)| length).eq(shape);
+        if has_own_shape && few.iter().all(|&at| whole.has(at, self.place(at))) {
+            return true;
+        }
+        let are_on_grid = || {
+            let places = Self(Kind::List(few.iter().map(|&at| self.place(at)).collect(), None));
+            let nearest = stencils(&whole, &places, Method::Nearest).unwrap_or_default();
+            (0..).zip(nearest).all(|(at, stencil)| whole.has(stencil.corners[0] as usize, places.place(at)))
+        };
+        part && are_on_grid()
     }
 
     /// The place at a position, if there is one.

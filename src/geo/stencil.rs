@@ -1,11 +1,11 @@
 //! The points that give one interpolated value.
 
 /// The position of a corner that the grid does not have.
-pub const ABSENT: u32 = u32::MAX;
+pub(super) const ABSENT: u32 = u32::MAX;
 
 /// Two pairs of points. A value is blended along each pair and then between the pairs.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Stencil {
+pub(super) struct Stencil {
     /// The positions of the first pair and of the second.
     pub corners: [u32; 4],
     /// How far along the first pair, how far along the second, and how far towards the second.

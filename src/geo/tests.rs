@@ -3,7 +3,11 @@
 use fastrand::Rng;
 
 use super::samples::random_grid;
-use super::{ABSENT, Bounds, Method, Points, Window, interpolate, plan, turns};
+use super::interpolate::interpolate;
+use super::locate::stencils;
+use super::stencil::ABSENT;
+use super::bounds::Window;
+use super::{Bounds, Method, Points, turns};
 use crate::grid::Place;
 
 #[test]
@@ -21,21 +25,21 @@ fn stencils_on_any_grid_stay_on_it_and_weigh_one() {
         for (source, method) in
             [&whole, &part].into_iter().flat_map(|it| [(it, Method::Nearest), (it, Method::Bilinear)])
         {
-            let stencils = plan(source, &targets, method).unwrap();
+            let stencils = stencils(source, &targets, method).unwrap();
             let (corners, fractions): (Vec<_>, Vec<_>) =
                 stencils.iter().map(|it| (it.corners, it.fractions)).unzip();
             assert!(corners.as_flattened().iter().all(|&at| at == ABSENT || (at as usize) < source.count()));
             assert!(fractions.as_flattened().iter().all(|part| (0.0..=1.0).contains(part)), "{grid:?}");
             let mut out = vec![0.0_f32; stencils.len()];
-            interpolate(&vec![7.0; source.count()], source.count(), (&corners, &fractions), &mut out)
+            interpolate(&vec![7.0; source.count()], source.count(), (&corners, &fractions), None, &mut out)
                 .unwrap();
             for (value, corners) in out.into_iter().zip(corners) {
                 assert!(if corners == [ABSENT; 4] { value.is_nan() } else { value == 7.0 }, "{grid:?}");
             }
         }
         assert_eq!(turns(&grid, &targets).unwrap().len(), targets.count());
-        let everything = Bounds::new(0.0, -90.0, 360.0, 90.0).unwrap().window(&part).unwrap();
-        assert_eq!(everything, Window::List((0..part.count()).collect()));
+        let everything = Bounds::new([0.0, -90.0, 360.0, 90.0]).unwrap().window(&part, &[part.count()]).unwrap();
+        assert_eq!(everything, Window::List(vec![(0..part.count()).collect()]));
     }
 }
 
@@ -43,6 +47,6 @@ fn stencils_on_any_grid_stay_on_it_and_weigh_one() {
 fn fields_and_results_of_the_wrong_sizes_are_refused() {
     let stencils = ([[0; 4]; 2].as_slice(), [[0.0; 3]; 2].as_slice());
     for (values, points, out) in [(5, 2, 4), (4, 2, 3), (4, 0, 4)] {
-        assert!(interpolate(&vec![0.0_f32; values], points, stencils, &mut vec![0.0; out]).is_err());
+        assert!(interpolate(&vec![0.0_f32; values], points, stencils, None, &mut vec![0.0; out]).is_err());
     }
 }

@@ -1,9 +1,26 @@
 //! Turning vectors from a grid's axes to east and north.
 
-use super::{Points, Real, count_fields, for_batches};
+use super::{FrameNames, Placing, Points, Real, count_fields, for_batches, grid_of};
 use crate::grid::Grid;
 use crate::grid::geometry::Geometry;
 use crate::{Error, Result};
+
+/// What stands for the definition of a grid whose axes point in unknown directions.
+pub const UNKNOWN_GRID: &str = "unknown";
+
+/// The definition of the grid that a grid-relative component follows; `None` if its axes run east and north.
+///
+/// That is the frame's own, unless the component has been moved and has `stated` another.
+pub fn followed_grid<'a>(stated: Option<&'a str>, frame: &'a FrameNames) -> Result<Option<&'a str>> {
+    let definition = match stated.or(frame.definition.as_deref()) {
+        None if frame.placing == Placing::Geographic => return Ok(None),
+        None | Some(UNKNOWN_GRID) => return Ok(Some(UNKNOWN_GRID)),
+        Some(definition) => definition,
+    };
+    let grid = grid_of(definition)?;
+    let is_unplaced = matches!(grid.geometry(), Geometry::Unplaced);
+    Ok((!grid.is_upright()).then_some(if is_unplaced { UNKNOWN_GRID } else { definition }))
+}
 
 /// The cosine and sine of the angle clockwise from north to the y axis of `grid`, at each of `points`.
 pub fn turns(grid: &Grid, points: &Points) -> Result<Vec<[f32; 2]>> {
@@ -38,4 +55,39 @@ pub fn turn<T: Real>([x, y]: [&[T]; 2], turns: &[[f32; 2]], [east, north]: [&mut
     };
     component(east, x, y, 1.0)?;
     component(north, y, x, -1.0)
+}
+
+/// A variable that is one component of a vector.
+#[derive(Clone, Debug)]
+pub struct Component {
+    /// Its name, and its long name.
+    pub names: [String; 2],
+    /// Equal for variables that have the same dimensions.
+    pub dimensions: String,
+}
+
+/// The positions of each u and its v, matched by their names or else by their long names.
+///
+/// The name of v is that of u with one letter changed. An ambiguous match is no match.
+pub fn pair_components(components: &[Component]) -> Vec<[usize; 2]> {
+    let mut pairs: Vec<[usize; 2]> = Vec::new();
+    for which in 0..2 {
+        let names: Vec<_> = components.iter().map(|component| component.names[which].to_lowercase()).collect();
+        for (u, name) in names.iter().enumerate() {
+            let is_free = |at: &usize| {
+                !pairs.as_flattened().contains(at) && components[*at].dimensions == components[u].dimensions
+            };
+            let called = |wanted: &[String]| -> Vec<_> {
+                (0..names.len()).filter(|at| wanted.contains(&names[*at]) && is_free(at)).collect()
+            };
+            let with_v = |(at, _)| format!("{}v{}", &name[..at], &name[at + 1..]);
+            let partners = called(&name.match_indices('u').map(with_v).collect::<Vec<_>>());
+            if let [v] = partners[..]
+                && called(std::slice::from_ref(name)) == [u]
+            {
+                pairs.push([u, v]);
+            }
+        }
+    }
+    pairs
 }

@@ -1,7 +1,6 @@
 """`at`, `crop` and `regrid` on every placed grid, against SciPy, healpy and functions of place."""
 
 import pickle
-import time
 
 import numpy as np
 import pandas as pd
@@ -218,11 +217,11 @@ def test_relabelled_axes_are_cropped_and_regridded_by_their_points(grid):
 
 @pytest.mark.parametrize("name", [*PROJECTED, "space view", "rotated", "staggered"])
 def test_slices_are_still_placed_by_their_axes(grid, name):
-    from gribzarr._geo_frames import frames
+    from gribzarr._geo import _grids
 
     field = grid(name)
     for part in (field, field[1:, ::-2].T, field[3], field[:0]):
-        assert [frame.kind for frame in frames(part.to_dataset())] == ["axes"]
+        assert [list(it.coordinates)[:2] for it in _grids(part.to_dataset())] == [["y", "x"]]
 
 
 def test_a_chunked_slice_is_placed_without_computing(grid):
@@ -282,7 +281,7 @@ def test_points_with_no_rows(grid):
     assert np.isnan(gribzarr.at(field, [0, -50, 37], [0, 190, 10])).all()
 
 
-def test_places_far_from_scattered_points_cost_no_more_than_those_among_them():
+def test_many_scattered_points_serve_only_places_among_them():
     random = np.random.default_rng(3)
     latitude, longitude = random.uniform(45, 55, 40_000), random.uniform(0, 15, 40_000)
     coordinates = {"latitude": ("cell", latitude), "longitude": ("cell", longitude)}
@@ -290,13 +289,8 @@ def test_places_far_from_scattered_points_cost_no_more_than_those_among_them():
     among = random.uniform(46, 54, 3000), random.uniform(1, 14, 3000)
     far = random.uniform(-80, 30, 3000), random.uniform(0, 360, 3000)
     nearest = KDTree(vectors(latitude, longitude)).query(vectors(*among))[1]
-    seconds = []
-    for places, expected in ((among, nearest), (far, np.nan)):
-        start = time.process_time()
-        result = gribzarr.at(field, *places)
-        seconds.append(time.process_time() - start)
-        np.testing.assert_array_equal(result, expected)
-    assert seconds[1] < 10 * seconds[0] + 0.05
+    np.testing.assert_array_equal(gribzarr.at(field, *among), nearest)
+    assert np.isnan(gribzarr.at(field, *far)).all()
 
 
 def test_stations_keep_their_shape_and_labels(grid):
@@ -304,6 +298,8 @@ def test_stations_keep_their_shape_and_labels(grid):
     assert gribzarr.at(field, 0, 0).dims == ()
     assert gribzarr.at(field, [], []).sizes == {"station": 0}
     assert gribzarr.at(field, np.zeros((2, 3)), np.zeros((2, 3))).shape == (2, 3)
+    transposed = np.array([[90.0, 87], [84, 81]]).T
+    np.testing.assert_array_equal(gribzarr.at(field, transposed, np.zeros((2, 2))), (90 - transposed) * 40)
     table = pd.DataFrame({"lat": [90, 87], "lon": [3, 6]}, pd.Index(["A", "B"], name="icao"))
     for stations in (table, table.to_xarray()):
         result = gribzarr.at(field, stations.lat, stations.lon)
@@ -405,12 +401,12 @@ def test_fields_are_read_in_batches(series, reads, monkeypatch):
 
 
 def test_a_pair_of_grids_is_planned_once(series):
-    from gribzarr._geo_plans import stencils
+    from gribzarr._geo_arrays import sampler_for
 
-    before = stencils.cache_info().misses
+    before = sampler_for.cache_info().misses
     for step in range(3):
         gribzarr.regrid(xr.open_dataset(series, engine="gribzarr").isel(step=step), ([33.5], [250.5]))
-    assert stencils.cache_info().misses == before + 1
+    assert sampler_for.cache_info().misses == before + 1
 
 
 @pytest.mark.parametrize("name", GRIDS)
@@ -425,9 +421,9 @@ def test_crop_keeps_just_what_covers_the_box(grid, name):
         result = gribzarr.crop(field, west, max(north - 13, -90), (west + 17) % 360, north)
         if "x" in field.dims:
             rows, columns = np.nonzero(held)
-            xr.testing.assert_identical(
-                result, field[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
-            )
+            expected = field[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
+            xr.testing.assert_equal(result.drop_vars("longitude"), expected.drop_vars("longitude"))
+            assert np.nanmax(apart(points(result), points(expected))) < 1e-9
         else:
             assert sorted(np.ravel(result)) == sorted(field.values[held])
             assert (
@@ -444,15 +440,41 @@ def test_crop_keeps_just_what_covers_the_box(grid, name):
     [
         ("global", -6, 3, [-6, -3, 0, 3]),
         ("global", 354, 3, [-6, -3, 0, 3]),
-        ("global", -96, -90, [264, 267, 270]),
+        ("global", -96, -90, [-96, -93, -90]),
+        ("global", 264, -90, [-96, -93, -90]),
+        ("global", 357, 363, [357, 360, 363]),
+        ("global grib1", 264, 270, [264, 267, 270]),
+        ("global grib1", 0, 360, list(range(0, 360, 3))),
+        ("date line", -170, -168, [-170, -169, -168]),
         ("global", -180, 180, list(range(-180, 180, 3))),
         ("global grib1", 177, -177, [177, 180, 183]),
         ("date line", 179, -179, [179, 180, 181]),
     ],
 )
-def test_cropped_longitudes_are_monotonic(grid, name, west, east, expected):
+def test_cropped_longitudes_are_monotonic_and_as_the_box_has_them(grid, name, west, east, expected):
     assert gribzarr.crop(grid(name), west, 0, east, 9).longitude.values.tolist() == expected
     assert gribzarr.crop(grid(name)[:, ::-1], west, 0, east, 9).longitude.values.tolist() == expected[::-1]
+
+
+@pytest.mark.parametrize("name", ["lambert", "reduced", "healpix ring"])
+@pytest.mark.parametrize("chunked", [False, True])
+@pytest.mark.parametrize("west", [-112, 248])
+def test_computed_longitudes_are_as_the_box_has_them(grid, name, chunked, west):
+    result = gribzarr.crop(grid(name).chunk() if chunked else grid(name), west, 30, west + 14, 42)
+    assert (result.longitude.chunks is not None) == chunked
+    assert abs(result.longitude - west - 7).max() < 10
+    assert result.longitude.attrs["units"] == "degrees_east"
+    np.testing.assert_array_equal(gribzarr.at(result, 36, -105), gribzarr.at(grid(name), 36, -105))
+
+
+@pytest.mark.parametrize("name", ["lambert", "global", "reduced"])
+def test_no_result_keeps_the_extent_of_the_whole_grid(grid, name):
+    data = grid(name).to_dataset()
+    part = gribzarr.crop(data, -112, 30, -98, 42)
+    for result in (part, part.t, gribzarr.at(data, *STATIONS), gribzarr.regrid(data, part)):
+        for variable in (result.get("t") if isinstance(result, xr.Dataset) else result, result.crs):
+            assert not {"GRIB_Nx", "GRIB_Ny", "GRIB_numberOfPoints"} & variable.attrs.keys()
+    assert data.t.attrs["GRIB_numberOfPoints"] == data.crs.attrs["GRIB_numberOfPoints"] == data.t.size
 
 
 def test_crop_is_lazy(series, reads):

@@ -1,5 +1,7 @@
 """Synthesis of spherical harmonics, against SciPy and DUCC."""
 
+import pickle
+
 import eccodes
 import numpy as np
 import pyproj
@@ -119,3 +121,12 @@ def test_part_of_a_spectrum_is_refused(tmp_path):
         gribzarr.at(field[:100], 0, 0)
     with pytest.raises(ValueError, match="regrid them"):
         gribzarr.crop(field, 0, 0, 10, 10)
+
+
+def test_a_lazy_sum_of_several_fields_pickles(tmp_path):
+    field = spectral(tmp_path / "a.grib", 21)
+    fields = xr.concat([field * factor for factor in range(5)], "factor").chunk(factor=3)
+    axes = np.arange(80, -81, -8.0), np.arange(0, 360, 90.0)
+    result = pickle.loads(pickle.dumps(gribzarr.regrid(fields, axes)))
+    expected = by_scipy(field, *np.meshgrid(*axes, indexing="ij"))
+    np.testing.assert_allclose(result, np.multiply.outer(range(5), expected), atol=1e-8)

@@ -57,7 +57,7 @@ impl Harmonics {
     }
 
     /// The number of real and imaginary parts.
-    pub(crate) fn values(&self) -> u64 {
+    pub fn values(&self) -> u64 {
         (0..=self.m).map(|order| 2 * self.degrees(order) as u64).sum()
     }
 }

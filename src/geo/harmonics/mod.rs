@@ -12,9 +12,8 @@ use rayon::prelude::*;
 
 use super::{Points, Real, count_fields};
 use crate::decode::simd::dispatch;
-use crate::grid::Grid;
-use crate::grid::geometry::{Geometry, Harmonics};
-use crate::{Error, Result, parallel};
+use crate::grid::geometry::Harmonics;
+use crate::{Result, parallel};
 use legendre::{Series, recurrence};
 
 /// Latitudes or longitudes that are worked on together.
@@ -26,40 +25,52 @@ const NODES: usize = 64;
 const SUPPORT: usize = 16;
 /// The steps in a band.
 const CELLS: usize = NODES - SUPPORT + 1;
+/// About how many coefficients a thread sums between two checks for Ctrl-C.
+const ROUND: usize = 1 << 23;
 
 type Lanes = [f64; LANES];
 /// The real and imaginary parts of each order.
 type Fourier = Vec<[f64; 2]>;
 
-/// The values at `targets` of each field of coefficients on a spectral `grid`.
-pub fn synthesise<T: Real>(grid: &Grid, coefficients: &[T], targets: &Points, out: &mut [T]) -> Result<()> {
-    let Geometry::Harmonics(sphere) = grid.geometry() else {
-        return Err(Error::usage("the grid is not one of spherical harmonics"));
-    };
-    if count_fields(coefficients.len(), grid.points(), out.len(), targets.count())? == 0 || out.is_empty() {
+/// The values at `targets` of each field of coefficients on a `sphere`.
+pub(super) fn synthesise<T: Real>(sphere: &Harmonics, coefficients: &[T], targets: &Points, out: &mut [T]) -> Result<()> {
+    let length = sphere.values() as usize;
+    if count_fields(coefficients.len(), length, out.len(), targets.count())? == 0 || out.is_empty() {
         return Ok(());
     }
     out.fill(T::NAN);
     let step = 45.0 / sphere.k.max(1) as f64;
-    parallel::install(|| {
-        let (sites, recurrence) = (sites(sphere, targets), recurrence(sphere));
-        let bands: Vec<_> = sites.chunk_by(|a, b| a.cell(step) / CELLS == b.cell(step) / CELLS).collect();
-        let (crowded, sparse): (Vec<_>, Vec<_>) =
-            bands.into_iter().partition(|band| rings(band).count() > 4 * NODES);
-        let rings: Vec<_> = sparse.into_iter().flat_map(rings).collect();
-        let fields = coefficients.par_chunks(grid.points()).zip(out.par_chunks_mut(targets.count()));
-        fields.for_each(|(field, out)| {
-            let field: Vec<_> = field.chunks_exact(2).map(|pair| [pair[0].into(), pair[1].into()]).collect();
-            let series = Series { sphere, recurrence: &recurrence, coefficients: &field };
-            let direct = rings.par_chunks(LANES).map(|rings| on_rings(&series, rings));
-            let values: Vec<_> =
-                direct.chain(crowded.par_iter().map(|band| in_band(&series, band, step))).collect();
-            for (position, value) in values.into_iter().flatten() {
-                out[position] = T::from_f64(value * sphere.normalisation);
-            }
-        });
-        Ok(())
-    })
+    let (sites, recurrence) = parallel::install(|| Ok((sites(sphere, targets), recurrence(sphere))))?;
+    let bands = sites.chunk_by(|a, b| a.cell(step) / CELLS == b.cell(step) / CELLS);
+    let (crowded, sparse): (Vec<_>, Vec<_>) = bands.partition(|band| rings(band).count() > 4 * NODES);
+    let rings: Vec<_> = sparse.into_iter().flat_map(rings).collect();
+    let rings: Vec<_> = rings.chunks(LANES).collect();
+    let task = |series: &Series<'_>, number: usize| match rings.get(number) {
+        Some(rings) => on_rings(series, rings),
+        None => in_band(series, crowded[number - rings.len()], step),
+    };
+    // A round has enough tasks, of one field or several, to keep the pool busy. Ctrl-C is heard between rounds.
+    let (tasks, round) = (rings.len() + crowded.len(), parallel::threads()? * (ROUND / length).max(4));
+    let together = round.div_ceil(tasks.max(1)).min(coefficients.len() / length).max(1);
+    for (fields, out) in coefficients.chunks(together * length).zip(out.chunks_mut(together * targets.count())) {
+        let pairs: Vec<_> = fields.chunks_exact(2).map(|pair| [pair[0].into(), pair[1].into()]).collect();
+        for first in (0..tasks).step_by(round) {
+            parallel::check_stop()?;
+            let fields = pairs.par_chunks(length / 2).zip(out.par_chunks_mut(targets.count()));
+            parallel::install(|| {
+                fields.for_each(|(coefficients, out)| {
+                    let series = Series { sphere, recurrence: &recurrence, coefficients };
+                    let numbers = (first..tasks.min(first + round)).into_par_iter();
+                    let values: Vec<_> = numbers.map(|number| task(&series, number)).collect();
+                    for (position, value) in values.into_iter().flatten() {
+                        out[position] = T::from_f64(value * sphere.normalisation);
+                    }
+                });
+                Ok(())
+            })?;
+        }
+    }
+    Ok(())
 }
 
 /// A target on the model's own sphere.
