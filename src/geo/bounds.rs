@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::points::{Axes, Kind, Points, check_latitude};
 use super::sampler::{hull, indices};
 use crate::grid::Place;
-use crate::grid::geometry::Geometry;
 use crate::grid::earth::{CIRCLE, wrap_from};
+use crate::grid::geometry::Geometry;
 use crate::grid::projection::Projection;
 use crate::{Error, Result};
 

@@ -125,7 +125,9 @@ impl Frame {
             (Placing::Axes, Some(grid)) => Points::on_axes(grid, y, x)?,
             (Placing::Geographic, grid) => Points::on_latitudes_longitudes(grid, y, x)?,
             (Placing::List, grid) => Points::listed(grid, places([y, x]).collect())?,
-            (_, grid) => grid.and_then(Points::whole).ok_or_else(|| Error::usage("the grid is not placed"))?,
+            (_, grid) => {
+                grid.and_then(Points::whole).ok_or_else(|| Error::usage("the grid is not placed"))?
+            }
         };
         Ok(Self { names, shape, points, token: token.digest(), has_sides: [true; 2] })
     }
@@ -158,7 +160,8 @@ fn find<'a>(arrays: &[&'a Described], [names, standard_names]: Role, suffix: &st
         let (stem, own_suffix) = split_suffix(&array.name);
         let is_named = names.iter().any(|name| stem.eq_ignore_ascii_case(name));
         let is_standard = array.attribute("standard_name").is_some_and(|name| standard_names.contains(&name));
-        (is_named || is_standard).then_some(((!array.dims.is_empty(), is_named && own_suffix == suffix), array))
+        (is_named || is_standard)
+            .then_some(((!array.dims.is_empty(), is_named && own_suffix == suffix), array))
     });
     ranked.rev().max_by_key(|(rank, _)| *rank).map(|(_, array)| array)
 }
@@ -177,7 +180,8 @@ impl<'a> Pair<'a> {
         let arrays = [find(coordinates, first, suffix)?, find(coordinates, second, suffix)?];
         let mut dims = arrays[0].dims.clone();
         dims.extend(arrays[1].dims.iter().filter(|dim| !arrays[0].dims.contains(dim)).cloned());
-        let are_axes = matches!((arrays.map(|it| it.dims.len()), dims.len()), ([1, 1], 2) | ([0, 1] | [1, 0], 1));
+        let are_axes =
+            matches!((arrays.map(|it| it.dims.len()), dims.len()), ([1, 1], 2) | ([0, 1] | [1, 0], 1));
         Some(Self { arrays, dims, are_axes })
     }
 
@@ -196,7 +200,9 @@ impl Labelled<'_> {
             let key = (array.attribute("grid_mapping"), &array.dims);
             let names = match known.entry(key) {
                 Entry::Occupied(entry) => entry.into_mut(),
-                Entry::Vacant(entry) => entry.insert(self.names(&array.name, &array.dims, key.0, or_point)?),
+                Entry::Vacant(entry) => {
+                    entry.insert(self.names(&array.name, &array.dims, key.0, or_point)?)
+                }
             };
             let Some(names) = names else { continue };
             match found.iter_mut().find(|(other, _)| other == names) {
@@ -216,7 +222,8 @@ impl Labelled<'_> {
     /// Takes data variables for the latitude and longitude if no coordinates are, as files of grids have them.
     pub fn promote_places(&mut self) {
         for role in ON_EARTH {
-            let (coordinates, variables): (Vec<_>, Vec<_>) = self.arrays.iter().partition(|it| it.is_coordinate);
+            let (coordinates, variables): (Vec<_>, Vec<_>) =
+                self.arrays.iter().partition(|it| it.is_coordinate);
             let name = find(&coordinates, role, "").or(find(&variables, role, "")).map(|it| it.name.clone());
             for array in &mut self.arrays {
                 array.is_coordinate |= Some(&array.name) == name.as_ref();
@@ -229,7 +236,9 @@ impl Labelled<'_> {
     }
 
     fn shape(&self, dims: &[String]) -> Vec<usize> {
-        dims.iter().map(|dim| self.sizes.iter().find(|(name, _)| name == dim).map_or(0, |(_, size)| *size)).collect()
+        dims.iter()
+            .map(|dim| self.sizes.iter().find(|(name, _)| name == dim).map_or(0, |(_, size)| *size))
+            .collect()
     }
 
     /// The parts of the grid of an array with these dimensions; `None` if it spans no grid.
@@ -244,10 +253,12 @@ impl Labelled<'_> {
         let spatial: Vec<_> = dims.iter().filter(is_spatial).cloned().collect();
         // With no spatial dimension left, the grid mapping's name still has the grid's suffix.
         let (_, suffix) = split_suffix(spatial.first().map(String::as_str).or(mapping).unwrap_or_default());
-        let mapping = mapping.and_then(|name| self.array(name)).or_else(|| self.array(&format!("crs{suffix}")));
+        let mapping =
+            mapping.and_then(|name| self.array(name)).or_else(|| self.array(&format!("crs{suffix}")));
         let definition = mapping.and_then(|mapping| mapping.attribute(DEFINITION_ATTRIBUTE));
         let grid = definition.map(grid_of).transpose()?;
-        let is_within = |array: &&Described| array.is_coordinate && array.dims.iter().all(|it| dims.contains(it));
+        let is_within =
+            |array: &&Described| array.is_coordinate && array.dims.iter().all(|it| dims.contains(it));
         let coordinates: Vec<_> = self.arrays.iter().filter(is_within).collect();
         let [on_map, on_earth] = [ON_MAP, ON_EARTH].map(|roles| Pair::find(&coordinates, roles, suffix));
         let placed_by = |placing, dims: &[String], axes: Option<&Pair<'_>>| FrameNames {
@@ -265,10 +276,17 @@ impl Labelled<'_> {
             }
         }
         if let Some(places) = on_earth.as_ref().filter(|places| or_point || !places.dims.is_empty()) {
-            let is_table = places.are_axes && (places.dims.len() == 2 || places.names().contains(&places.dims[0]));
-            return Ok(Some(placed_by(if is_table { Placing::Geographic } else { Placing::List }, &places.dims, None)));
+            let is_table =
+                places.are_axes && (places.dims.len() == 2 || places.names().contains(&places.dims[0]));
+            return Ok(Some(placed_by(
+                if is_table { Placing::Geographic } else { Placing::List },
+                &places.dims,
+                None,
+            )));
         }
-        let Some(grid) = grid.filter(|grid| spatial.len() >= grid.dimensions().len()) else { return Ok(None) };
+        let Some(grid) = grid.filter(|grid| spatial.len() >= grid.dimensions().len()) else {
+            return Ok(None);
+        };
         let (summary, count) = (grid.summary(), grid.values());
         if !grid.is_spectral() {
             return Err(Error::usage(format!(
@@ -277,7 +295,9 @@ impl Labelled<'_> {
             )));
         }
         if self.shape(&spatial).iter().product::<usize>() != count {
-            return Err(Error::usage(format!("{subject} is {summary}, and needs all of its {count} coefficients")));
+            return Err(Error::usage(format!(
+                "{subject} is {summary}, and needs all of its {count} coefficients"
+            )));
         }
         Ok(Some(placed_by(Placing::Whole, &spatial, None)))
     }
@@ -309,17 +329,21 @@ impl Labelled<'_> {
 
     /// Whether the points that cut each side of a frame into about `parts` are at these two coordinates.
     fn agrees(&self, frame: &Frame, coordinates: &[String], parts: usize) -> Result<bool> {
-        let steps: Vec<_> = frame.shape.iter().map(|length| (length.saturating_sub(1) / parts).max(1)).collect();
-        let sides = frame.shape.iter().zip(&steps).map(|(&length, &step)| (0..length).step_by(step).collect());
+        let steps: Vec<_> =
+            frame.shape.iter().map(|length| (length.saturating_sub(1) / parts).max(1)).collect();
+        let sides =
+            frame.shape.iter().zip(&steps).map(|(&length, &step)| (0..length).step_by(step).collect());
         let read = |at: usize| (self.read)(&coordinates[at], &frame.names.dims, &steps);
-        let mut pairs = positions(&sides.collect::<Vec<_>>(), &frame.shape).into_iter().zip(places([read(0)?, read(1)?]));
+        let mut pairs =
+            positions(&sides.collect::<Vec<_>>(), &frame.shape).into_iter().zip(places([read(0)?, read(1)?]));
         Ok(pairs.all(|(position, place)| frame.points.has(position, place)))
     }
 
     fn frame(&self, names: FrameNames) -> Result<Frame> {
         let shape = self.shape(&names.dims);
         let is_whole_list = |grid: Grid| {
-            grid.geometry().is_placed() && matches!(grid.dimensions()[..], [("values", count)] if shape == [count])
+            grid.geometry().is_placed()
+                && matches!(grid.dimensions()[..], [("values", count)] if shape == [count])
         };
         let is_spectrum = names.placing == Placing::Whole;
         if is_spectrum || names.definition.as_deref().map(grid_of).transpose()?.is_some_and(is_whole_list) {

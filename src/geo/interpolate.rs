@@ -102,7 +102,8 @@ fn blend<T: Real>(field: &[T], corners: &[u32; 4], fractions: &[f32; 3]) -> T {
 /// Others are first moved by whole turns to within half a turn of the nearest corner's. The result is then
 /// signed if any of them was, and otherwise counts from 0.
 fn blend_angles<T: Real>(field: &[T], stencil: &Stencil, circle: f64) -> T {
-    let angles = stencil.corners.map(|corner| field.get(corner as usize).map_or(f64::NAN, |&angle| angle.into()));
+    let angles =
+        stencil.corners.map(|corner| field.get(corner as usize).map_or(f64::NAN, |&angle| angle.into()));
     let [least, most] = [f64::min, f64::max].map(|extreme| angles.into_iter().fold(f64::NAN, extreme));
     let nearest = || {
         let present = angles.into_iter().zip(stencil.weights()).filter(|(angle, _)| !angle.is_nan());
@@ -113,7 +114,8 @@ fn blend_angles<T: Real>(field: &[T], stencil: &Stencil, circle: f64) -> T {
     };
     let moved = angles.map(|angle| angle - circle * ((angle - nearest) / circle).round());
     let start = if least < 0.0 { -circle / 2.0 } else { 0.0 };
-    let angle = T::from_f64(start + (blend(&moved, &[0, 1, 2, 3], &stencil.fractions) - start).rem_euclid(circle));
+    let angle =
+        T::from_f64(start + (blend(&moved, &[0, 1, 2, 3], &stencil.fractions) - start).rem_euclid(circle));
     // Rounding can put an angle just short of the start at the end.
     if angle.into() >= start + circle { T::from_f64(start) } else { angle }
 }

@@ -63,7 +63,8 @@ impl Points {
     /// All the points of a grid; `None` if it is neither placed nor spectral.
     pub fn whole(grid: &Grid) -> Option<Self> {
         let geometry = grid.geometry();
-        (geometry.is_placed() || grid.is_spectral()).then(|| Self(Kind::Whole(geometry.resolved(), grid.points())))
+        (geometry.is_placed() || grid.is_spectral())
+            .then(|| Self(Kind::Whole(geometry.resolved(), grid.points())))
     }
 
     /// Rows at `y` and columns at `x`, in the coordinates of a grid that has rows and columns.
@@ -85,7 +86,10 @@ impl Points {
     pub fn listed(grid: Option<&Grid>, places: Vec<Place>) -> Result<Self> {
         check_count(places.len() as u64)?;
         places.iter().try_for_each(|place| check_latitude(place.latitude))?;
-        Ok(Self(Kind::List(places, grid.filter(|grid| !grid.is_spectral()).and_then(Self::whole).map(Box::new))))
+        Ok(Self(Kind::List(
+            places,
+            grid.filter(|grid| !grid.is_spectral()).and_then(Self::whole).map(Box::new),
+        )))
     }
 
     fn checked(axes: Axes) -> Result<Self> {

@@ -68,7 +68,9 @@ impl Sampler {
     pub fn apply<T: Real>(&self, values: &[T], circle: Option<f64>, out: &mut [T]) -> Result<()> {
         let points = self.shape.iter().product();
         match &self.weights {
-            Weights::Stencils { corners, fractions } if fractions.is_empty() => pick(values, points, corners, out),
+            Weights::Stencils { corners, fractions } if fractions.is_empty() => {
+                pick(values, points, corners, out)
+            }
             Weights::Stencils { corners, fractions } => {
                 interpolate(values, points, (corners.as_chunks().0, fractions), circle, out)
             }
@@ -83,16 +85,18 @@ impl Sampler {
             items.ok_or_else(|| Error::usage("a position is past the last of the targets"))
         }
         let weights = match &self.weights {
-            Weights::Stencils { corners, fractions } if fractions.is_empty() => {
-                Weights::Stencils { corners: taken(targets, |at| corners.get(at).copied())?, fractions: Vec::new() }
-            }
+            Weights::Stencils { corners, fractions } if fractions.is_empty() => Weights::Stencils {
+                corners: taken(targets, |at| corners.get(at).copied())?,
+                fractions: Vec::new(),
+            },
             Weights::Stencils { corners, fractions } => Weights::Stencils {
                 corners: taken(targets, |at| corners.as_chunks::<4>().0.get(at).copied())?.into_flattened(),
                 fractions: taken(targets, |at| fractions.get(at).copied())?,
             },
-            Weights::Synthesis(sphere, all) => {
-                Weights::Synthesis(sphere.clone(), Points::listed(None, taken(targets, |at| all.get(at))?)?.into())
-            }
+            Weights::Synthesis(sphere, all) => Weights::Synthesis(
+                sphere.clone(),
+                Points::listed(None, taken(targets, |at| all.get(at))?)?.into(),
+            ),
         };
         Ok(Self { shape: self.shape.clone(), weights })
     }
@@ -111,7 +115,8 @@ impl Sampler {
             let corners = corners.iter().map(moved).collect();
             Some(Self { shape, weights: Weights::Stencils { corners, fractions: fractions.clone() } })
         };
-        let sides: Vec<_> = (0..self.shape.len()).map(|axis| hull(indices(present(), &self.shape, axis))).collect();
+        let sides: Vec<_> =
+            (0..self.shape.len()).map(|axis| hull(indices(present(), &self.shape, axis))).collect();
         let shape: Vec<_> = sides.iter().map(Range::len).collect();
         if can_scatter && SPARSE * present().count() < shape.iter().product() {
             let mut needed: Vec<_> = present().collect();
@@ -154,5 +159,8 @@ pub fn positions(sides: &[Vec<usize>], shape: &[usize]) -> Vec<usize> {
 
 /// The least range that holds the indices.
 pub(super) fn hull(indices: impl Iterator<Item = usize>) -> Range<usize> {
-    indices.map(|index| index..index + 1).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0)
+    indices
+        .map(|index| index..index + 1)
+        .reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+        .unwrap_or(0..0)
 }

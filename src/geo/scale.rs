@@ -7,10 +7,20 @@ use crate::grid::earth::CIRCLE;
 use super::Method;
 
 /// Words that, in the units which a table gives, mark a code.
-const CODE_UNITS: [&str; 8] = ["code", "table", "type", "integer", "categorical", "category", "flag", "boolean"];
+const CODE_UNITS: [&str; 8] =
+    ["code", "table", "type", "integer", "categorical", "category", "flag", "boolean"];
 /// Words that mark a code in the name of a parameter that has no units.
 const CODE_NAMES: [&str; 11] = [
-    "type", "soiltype", "categorical", "category", "class", "classification", "flag", "flags", "symbol", "weather",
+    "type",
+    "soiltype",
+    "categorical",
+    "category",
+    "class",
+    "classification",
+    "flag",
+    "flags",
+    "symbol",
+    "weather",
     "code",
 ];
 /// Words that overrule those: "land use class fraction", "fire weather index", "drought code".
@@ -34,7 +44,8 @@ impl Scale {
         let (units, standard_name) = (text("units"), text("standard_name"));
         match units.replace(['_', '.'], " ").split_whitespace().collect::<Vec<_>>()[..] {
             ["rad" | "radian" | "radians"] => return Self::Circular(TAU),
-            ["deg" | "degree" | "degrees"] | ["deg" | "degree" | "degrees", "true" | "east" | "e" | "coming", ..] => {
+            ["deg" | "degree" | "degrees"]
+            | ["deg" | "degree" | "degrees", "true" | "east" | "e" | "coming", ..] => {
                 return Self::Circular(CIRCLE);
             }
             [] if standard_name.ends_with("_direction") => return Self::Circular(CIRCLE),
@@ -49,7 +60,11 @@ impl Scale {
             || ["=", "index ("].iter().any(|mark| table_units.contains(mark))
             || ["_type", "_flag", "_binary_mask"].iter().any(|end| standard_name.ends_with(end))
             || has_any(name, &CODE_NAMES) && !has_any(name, &AMOUNT_NAMES);
-        if is_unitless && is_code || attribute("flag_meanings").is_some() { Self::Nominal } else { Self::Linear }
+        if is_unitless && is_code || attribute("flag_meanings").is_some() {
+            Self::Nominal
+        } else {
+            Self::Linear
+        }
     }
 
     /// The method to use where `wanted` was asked for.

@@ -2,11 +2,11 @@
 
 use fastrand::Rng;
 
-use super::samples::random_grid;
+use super::bounds::Window;
 use super::interpolate::interpolate;
 use super::locate::stencils;
+use super::samples::random_grid;
 use super::stencil::ABSENT;
-use super::bounds::Window;
 use super::{Bounds, Method, Points, turns};
 use crate::grid::Place;
 
@@ -38,7 +38,8 @@ fn stencils_on_any_grid_stay_on_it_and_weigh_one() {
             }
         }
         assert_eq!(turns(&grid, &targets).unwrap().len(), targets.count());
-        let everything = Bounds::new([0.0, -90.0, 360.0, 90.0]).unwrap().window(&part, &[part.count()]).unwrap();
+        let everything =
+            Bounds::new([0.0, -90.0, 360.0, 90.0]).unwrap().window(&part, &[part.count()]).unwrap();
         assert_eq!(everything, Window::List(vec![(0..part.count()).collect()]));
     }
 }

@@ -72,7 +72,8 @@ pub struct Component {
 pub fn pair_components(components: &[Component]) -> Vec<[usize; 2]> {
     let mut pairs: Vec<[usize; 2]> = Vec::new();
     for which in 0..2 {
-        let names: Vec<_> = components.iter().map(|component| component.names[which].to_lowercase()).collect();
+        let names: Vec<_> =
+            components.iter().map(|component| component.names[which].to_lowercase()).collect();
         for (u, name) in names.iter().enumerate() {
             let is_free = |at: &usize| {
                 !pairs.as_flattened().contains(at) && components[*at].dimensions == components[u].dimensions

@@ -28,7 +28,11 @@ fn listed(numbers: &Numbers<'_>) -> Vec<f64> {
 fn indexer(py: Python<'_>, indices: Vec<usize>) -> Bound<'_, PyAny> {
     let start = indices.first().copied().unwrap_or(0);
     let run = start..start + indices.len();
-    if indices.iter().copied().eq(run.clone()) { slice(py, &run) } else { index_array(py, indices.into_iter()) }
+    if indices.iter().copied().eq(run.clone()) {
+        slice(py, &run)
+    } else {
+        index_array(py, indices.into_iter())
+    }
 }
 
 fn slice<'py>(py: Python<'py>, range: &Range<usize>) -> Bound<'py, PyAny> {
@@ -61,7 +65,14 @@ impl Frame {
 }
 
 fn unnamed(placing: Placing, definition: Option<String>) -> FrameNames {
-    FrameNames { placing, dims: Vec::new(), coordinates: Vec::new(), longitude: None, mapping: None, definition }
+    FrameNames {
+        placing,
+        dims: Vec::new(),
+        coordinates: Vec::new(),
+        longitude: None,
+        mapping: None,
+        definition,
+    }
 }
 
 #[pymethods]
@@ -69,7 +80,12 @@ impl Frame {
     /// A frame on no grid, of a latitude and longitude for each point or, if they `are_axes`, of every pair.
     #[new]
     #[expect(clippy::needless_pass_by_value, reason = "Python's arguments come by value")]
-    fn new(are_axes: bool, shape: Vec<usize>, latitudes: Numbers<'_>, longitudes: Numbers<'_>) -> Raises<Self> {
+    fn new(
+        are_axes: bool,
+        shape: Vec<usize>,
+        latitudes: Numbers<'_>,
+        longitudes: Numbers<'_>,
+    ) -> Raises<Self> {
         let names = unnamed(if are_axes { Placing::Geographic } else { Placing::List }, None);
         Ok(Self(geo::Frame::new(names, shape, [listed(&latitudes), listed(&longitudes)])?))
     }
@@ -222,7 +238,8 @@ impl Sampler {
         places: Numbers<'_>,
     ) -> Raises<Self> {
         let source = geo::Frame::new(unnamed(Placing::Whole, Some(definition)), shape, Default::default())?;
-        let (north, east) = places.as_slice()?.as_chunks().0.iter().map(|&[north, east]| (north, east)).unzip();
+        let (north, east) =
+            places.as_slice()?.as_chunks().0.iter().map(|&[north, east]| (north, east)).unzip();
         let targets = geo::Frame::new(unnamed(Placing::List, None), targets, [north, east])?;
         Self::new(class.py(), &Frame(source), &Frame(targets), "nearest")
     }
@@ -235,15 +252,22 @@ impl Sampler {
 
     /// The sampler for every combination of these indices of the targets.
     #[expect(clippy::needless_pass_by_value, reason = "Python's arguments come by value")]
-    fn take<'py>(this: Bound<'py, Self>, sides: Vec<PyReadonlyArray1<'_, isize>>) -> Raises<Bound<'py, Self>> {
+    fn take<'py>(
+        this: Bound<'py, Self>,
+        sides: Vec<PyReadonlyArray1<'_, isize>>,
+    ) -> Raises<Bound<'py, Self>> {
         let Self { inner: sampler, targets, .. } = this.get();
-        let listed = |side: &PyReadonlyArray1<'_, isize>| side.as_array().iter().map(|&at| at as usize).collect();
+        let listed =
+            |side: &PyReadonlyArray1<'_, isize>| side.as_array().iter().map(|&at| at as usize).collect();
         let sides: Vec<Vec<_>> = sides.iter().map(listed).collect();
         if sides.iter().zip(targets).all(|(side, &length)| side.iter().copied().eq(0..length)) {
             return Ok(this);
         }
         let some = sampler.take(&geo::positions(&sides, targets))?;
-        Ok(Bound::new(this.py(), Self::of(some, sides.iter().map(Vec::len).collect(), this.get().definition.as_ref()))?)
+        Ok(Bound::new(
+            this.py(),
+            Self::of(some, sides.iter().map(Vec::len).collect(), this.get().definition.as_ref()),
+        )?)
     }
 
     /// What to read of each field, as slices or else as the indices of points, and the sampler for that.
@@ -299,7 +323,8 @@ fn relabel(edges: [f64; 4], longitudes: &Bound<'_, PyAny>) -> Raises<()> {
 /// Each u with its v, as positions among variables, given each one's name, long name and dimensions.
 #[pyfunction]
 fn pair_components(labels: Vec<[String; 3]>) -> Vec<[usize; 2]> {
-    let component = |[name, long_name, dimensions]: [_; 3]| geo::Component { names: [name, long_name], dimensions };
+    let component =
+        |[name, long_name, dimensions]: [_; 3]| geo::Component { names: [name, long_name], dimensions };
     geo::pair_components(&labels.into_iter().map(component).collect::<Vec<_>>())
 }
 

@@ -186,29 +186,3 @@ impl Cutout {
         }
     }
 }
-
-/// Part of a field, in the form that [`Picks`] replaces.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Selection {
-    /// Each of these rows at each of these columns.
-    Outer {
-        /// The rows.
-        rows: Vec<u32>,
-        /// The columns.
-        columns: Vec<u32>,
-    },
-    /// Row-major positions.
-    Points(Vec<u32>),
-}
-
-impl Cutout {
-    /// As [`Self::of`].
-    pub fn new(selection: &Selection, order: &PointOrder) -> Result<Self> {
-        let list = |indices: &Vec<u32>| Pick::List(indices.iter().map(|&index| index as usize).collect());
-        let axes = match selection {
-            Selection::Outer { rows, columns } => vec![list(rows), list(columns)],
-            Selection::Points(points) => vec![list(points)],
-        };
-        Self::of(&Picks { axes, paired: false }, order)
-    }
-}

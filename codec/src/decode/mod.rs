@@ -19,7 +19,7 @@ pub mod sink;
 mod tests;
 mod writer;
 
-pub use cutout::{Cutout, Selection};
+pub use cutout::Cutout;
 pub use field::{Field, SEEK_SHARE};
 pub use pick::{Pick, Picks, flat_positions};
 pub use simd::instruction_set;

@@ -33,7 +33,12 @@ type Lanes = [f64; LANES];
 type Fourier = Vec<[f64; 2]>;
 
 /// The values at `targets` of each field of coefficients on a `sphere`.
-pub(super) fn synthesise<T: Real>(sphere: &Harmonics, coefficients: &[T], targets: &Points, out: &mut [T]) -> Result<()> {
+pub(super) fn synthesise<T: Real>(
+    sphere: &Harmonics,
+    coefficients: &[T],
+    targets: &Points,
+    out: &mut [T],
+) -> Result<()> {
     let length = sphere.values() as usize;
     if count_fields(coefficients.len(), length, out.len(), targets.count())? == 0 || out.is_empty() {
         return Ok(());
@@ -52,7 +57,9 @@ pub(super) fn synthesise<T: Real>(sphere: &Harmonics, coefficients: &[T], target
     // A round has enough tasks, of one field or several, to keep the pool busy. Ctrl-C is heard between rounds.
     let (tasks, round) = (rings.len() + crowded.len(), parallel::threads()? * (ROUND / length).max(4));
     let together = round.div_ceil(tasks.max(1)).min(coefficients.len() / length).max(1);
-    for (fields, out) in coefficients.chunks(together * length).zip(out.chunks_mut(together * targets.count())) {
+    for (fields, out) in
+        coefficients.chunks(together * length).zip(out.chunks_mut(together * targets.count()))
+    {
         let pairs: Vec<_> = fields.chunks_exact(2).map(|pair| [pair[0].into(), pair[1].into()]).collect();
         for first in (0..tasks).step_by(round) {
             parallel::check_stop()?;

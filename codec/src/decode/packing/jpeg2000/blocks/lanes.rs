@@ -17,7 +17,7 @@ pub(super) type Words<S> = [<S as Simd>::u16s; 2];
 /// Returns what an `x86` kernel makes of two vectors, if the level has one.
 macro_rules! prefer {
     ($simd:ident, $kernel:ident($a:expr, $b:expr)) => {
-        // Other targets have no use for it.
+        // This keeps `$simd` in use on targets that have no such kernels.
         let _ = $simd;
         #[cfg(target_arch = "x86_64")]
         if let Some(token) = $simd.level().as_avx512() {
