@@ -5,7 +5,7 @@ use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
 
 use super::errors::Watch;
-use super::reader::Access;
+use super::reader::Credentials;
 use crate::index::{ScanTask, Scanned, Scanner};
 use crate::parallel::{Monitor, Stop};
 use crate::python::errors::Raises;
@@ -15,7 +15,7 @@ use crate::{Error, Result};
 /// Hands each task to a Python executor.
 pub(super) struct ExecutorScanner<'a> {
     pub(super) executor: &'a Py<PyAny>,
-    pub(super) access: &'a Access,
+    pub(super) credentials: &'a Credentials,
     pub(super) watch: &'a Watch,
 }
 
@@ -36,7 +36,7 @@ impl Scanner for ExecutorScanner<'_> {
         let mut futures = Vec::new();
         let mut run = || {
             for task in tasks {
-                let task = encode(&(env!("CARGO_PKG_VERSION"), self.access, task))?;
+                let task = encode(&(env!("CARGO_PKG_VERSION"), self.credentials, task))?;
                 futures.push(self.watch.call(|py| {
                     let scan = py.import("gribzarr._index")?.getattr("scan")?;
                     Ok(self.executor.call_method1(py, "submit", (scan, PyBytes::new(py, &task)))?)
@@ -66,11 +66,11 @@ impl Scanner for ExecutorScanner<'_> {
 #[pyfunction]
 fn scan(py: Python<'_>, task: &[u8]) -> Raises<Vec<u8>> {
     Ok(py.detach(|| {
-        let (version, access, task): (String, Access, ScanTask) = parse(task)?;
+        let (version, credentials, task): (String, Credentials, ScanTask) = parse(task)?;
         if version != env!("CARGO_PKG_VERSION") {
             return Err(other_version());
         }
-        encode(&task.run(&access.storage()?, &Stop::default())?)
+        encode(&task.run(&credentials.storage()?, &Stop::default())?)
     })?)
 }
 

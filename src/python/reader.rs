@@ -27,14 +27,14 @@ use crate::{Error, Options, Result};
 
 /// What another process needs to reach the same files. It holds secrets, so it goes only to workers.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Access {
+pub(super) struct Credentials {
     storage_options: Vec<(String, String)>,
     allow: Vec<String>,
     /// The typed URLs that carry a login or a signature, and the locations of lent files.
     urls: Vec<String>,
 }
 
-impl Access {
+impl Credentials {
     fn new<'a>(options: &Options, typed: impl IntoIterator<Item = &'a String>) -> Result<Self> {
         let urls = typed.into_iter().filter(|typed| {
             source::is_lent(typed) || (source::is_remote(typed) && typed.contains(['@', '?']))
@@ -61,14 +61,14 @@ struct Handle {
     base: Option<String>,
     origin: Origin,
     view: View,
-    access: Access,
+    credentials: Credentials,
 }
 
 /// An index and its layout.
 #[pyclass(frozen, weakref, module = "gribzarr._core")]
 pub(super) struct Reader {
     pub(super) inner: Arc<read::Reader>,
-    access: Access,
+    credentials: Credentials,
 }
 
 fn json(value: &impl Serialize) -> Result<String> {
@@ -108,7 +108,7 @@ impl Reader {
     fn open(py: Python<'_>, sources: Vec<OsString>, options: Keywords) -> Raises<Self> {
         let (sources, options) = (texts(sources), options.0);
         let inner = Watch::run(py, true, |watch| collection::open(&sources, &options, watch))?;
-        Ok(Self { inner: inner.into(), access: Access::new(&options, &sources)? })
+        Ok(Self { inner: inner.into(), credentials: Credentials::new(&options, &sources)? })
     }
 
     /// Scans sources into an index, and gives it with the counts of changes as JSON.
@@ -123,25 +123,25 @@ impl Reader {
     ) -> Raises<(Self, String)> {
         let (sources, output, remove) = (texts(sources), output.map(source::typed_text), texts(remove));
         let options = options.0;
-        let access = Access::new(&options, sources.iter().chain(&output))?;
+        let credentials = Credentials::new(&options, sources.iter().chain(&output))?;
         let (inner, changes) = Watch::run(py, true, |watch| {
             let elsewhere =
-                executor.as_ref().map(|executor| ExecutorScanner { executor, access: &access, watch });
+                executor.as_ref().map(|executor| ExecutorScanner { executor, credentials: &credentials, watch });
             let scanner = elsewhere.as_ref().map_or(&LocalScanner as &dyn Scanner, |scanner| scanner);
             let (sources, remove, output) = (&sources, &remove, output.as_deref());
             Indexing { sources, remove, output, options: &options, scanner, monitor: watch }.run()
         })?;
-        Ok((Self { inner: inner.into(), access }, json(&changes)?))
+        Ok((Self { inner: inner.into(), credentials }, json(&changes)?))
     }
 
     /// Opens what [`Self::handle`] names.
     #[staticmethod]
     fn reopen(py: Python<'_>, handle: &str, contents: Option<Vec<(String, Vec<u8>)>>) -> Raises<Self> {
         Watch::run(py, false, |watch| {
-            let Handle { base, origin, view, access } = serde_json::from_str(handle).map_err(|_| {
+            let Handle { base, origin, view, credentials } = serde_json::from_str(handle).map_err(|_| {
                 Error::usage("this pickle is from another version of gribzarr; open the index again")
             })?;
-            let storage = Arc::new(access.storage()?);
+            let storage = Arc::new(credentials.storage()?);
             let folder = if let Some(contents) = contents {
                 let folder = source::folder_in_memory();
                 folder.put(
@@ -155,7 +155,7 @@ impl Reader {
             for filters in &origin.filters {
                 index = index.filtered(filters, watch)?;
             }
-            Ok(Self { inner: read::Reader::new(index, &view)?.into(), access })
+            Ok(Self { inner: read::Reader::new(index, &view)?.into(), credentials })
         })
     }
 
@@ -171,7 +171,7 @@ impl Reader {
         }
         let inner =
             Watch::run(py, true, |watch| collection::lay_out(self.inner.index().again()?, &options, watch))?;
-        Ok(Self { inner: inner.into(), access: self.access.clone() })
+        Ok(Self { inner: inner.into(), credentials: self.credentials.clone() })
     }
 
     /// Names this version and layout. It may hold credentials.
@@ -183,7 +183,7 @@ impl Reader {
             base: index.base().map(str::to_owned),
             origin,
             view,
-            access: self.access.clone(),
+            credentials: self.credentials.clone(),
         })?)
     }
 
