@@ -8,7 +8,7 @@ use super::file::{FileState, OpenFile, explain};
 use super::query::{Decoder, FieldQuery};
 use crate::decode::{Field, Request, Sample};
 use crate::grid::Grid;
-use crate::index::seek::SeekRecord;
+use crate::index::SeekRecord;
 use crate::index::{FieldRef, Index, Row, fingerprint};
 use crate::message::{Headers, Held, Parsed};
 use crate::source::{Medium, Pieces};
