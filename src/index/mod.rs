@@ -1,6 +1,5 @@
 //! The table of fields: scanning, storage and updates. `docs/index-format.md` gives the format.
 
-mod access;
 mod catalogue;
 mod clashes;
 mod file;
@@ -13,7 +12,7 @@ mod revision;
 mod root;
 mod row;
 mod scan;
-pub(crate) mod seek;
+mod seek;
 mod snapshot;
 mod store;
 mod summary;
@@ -24,17 +23,18 @@ use std::fmt::Display;
 use std::ops::{Range, RangeInclusive};
 use std::sync::{Arc, OnceLock};
 
-pub use access::{Fetcher, FieldRef, Want};
 use bytes::Bytes;
 pub use catalogue::{Catalogue, Identity, Slot};
 pub use file::{FileRecord, Problem, ProblemKind};
 pub use part::{Batch, PartInfo};
 use part::{PartReader, load_once};
+pub use places::FieldRef;
 pub use root::FORMAT_VERSION;
 use root::Root;
 pub use row::Row;
 pub(crate) use row::{ABSENT, fingerprint, step_and_span};
 pub use scan::{LocalScanner, ScanTask, Scanned, Scanner};
+pub(crate) use seek::SeekRecord;
 use serde::{Deserialize, Serialize};
 pub use snapshot::{Names, Settings, Snapshot};
 use store::{FileKind, Writes};

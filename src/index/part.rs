@@ -12,7 +12,7 @@ use super::row::{self, Row, SLOT_COLUMN, TIME_COLUMN};
 use super::store::{FileKind, Writes, open_file};
 use super::table::{Table, TableRef};
 use crate::Result;
-use crate::source::{Cache, Folder, Lock, Source};
+use crate::source::{Cache, Folder, Lock, Medium, Source};
 
 /// About 45 MB of decoded rows.
 const CACHED_GROUPS: u64 = 24;
@@ -207,6 +207,11 @@ impl PartReader {
     pub(super) fn files(&self, part: &PartInfo) -> Result<Arc<Vec<Arc<FileRecord>>>> {
         let load = || Ok((Arc::new(self.read_files(part)?.into_iter().map(Arc::new).collect()), 1));
         self.files.get_or_load(part.files_table.id(), load)
+    }
+
+    /// Fails if the part's fields are missing or cut short. On a disk that costs next to nothing to know.
+    pub(super) fn check(&self, part: &PartInfo) -> Result<()> {
+        if self.folder.medium() == Medium::Disk { self.fields_table(part).map(drop) } else { Ok(()) }
     }
 
     fn fields_table(&self, part: &PartInfo) -> Result<Arc<Table>> {

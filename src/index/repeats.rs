@@ -286,7 +286,8 @@ impl<'a> Versions<'a> {
         let version = rival.field.row.version;
         let is_free =
             || !self.holders.contains_key(&version) || self.with_equal_headers(rival) == Some(version);
-        (version != NO_VERSION && is_free()).then_some(version)
+        // A field that cannot be read is not known to differ from those that it used to repeat.
+        (version != NO_VERSION && (rival.digest.is_none() || is_free())).then_some(version)
     }
 
     fn first_free(&mut self) -> u32 {

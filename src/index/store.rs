@@ -22,7 +22,7 @@ const SKIPPABLE_FRAME: u32 = 0x184D_2A50;
 
 /// What one of an index's files holds.
 #[derive(Clone, Copy)]
-pub(crate) enum FileKind {
+pub(super) enum FileKind {
     Snapshot,
     Page,
     Fields,
@@ -184,10 +184,6 @@ impl Writes {
         let name = format!("{start}{}{end}", content_hash(&bytes));
         self.0.push((name.clone(), bytes.into()));
         name
-    }
-
-    pub(super) fn add(&mut self, _: &str, _: &str, bytes: Vec<u8>) -> String {
-        self.add_file(FileKind::SeekPoints, bytes)
     }
 
     /// Queues a document, whole, and gives its name.

@@ -130,6 +130,8 @@ def test_the_advice_for_a_damaged_index_works(tmp_path, kind, damage):
     DAMAGE[damage](next(tmp_path.glob(f"index/{kind}")))
     with pytest.raises(gribzarr.BadIndexError, match="--rescan SOURCES -o INDEX"):
         values("index")
+    with pytest.raises(gribzarr.BadIndexError, match="--rescan"):
+        gribzarr.index("grib", "index")
     gribzarr.index("grib", "index", rescan=True)
     assert values("index") == {"t": [1]}
 

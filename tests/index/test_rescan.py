@@ -62,6 +62,12 @@ def test_a_rescan_keeps_files_that_are_away(is_during):
     assert len(gribzarr.index([], "index", rescan=True, prune=True).fields()) == 1
 
 
+def test_a_repeat_that_is_away_does_not_become_a_clash():
+    gribzarr.index(write("repacked", field(0, packing="grid_ieee")), "index")
+    os.unlink("repacked")
+    assert gribzarr.index([], "index", rescan=True).problems == []
+
+
 def table(name):
     return write(f"{name}.csv", f"discipline,category,number,name\n0,0,0,{name}\n".encode())
 

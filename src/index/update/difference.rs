@@ -133,6 +133,10 @@ impl Difference {
         let mut unlisted = Vec::new();
         for part in parts {
             parallel::check_stop()?;
+            if !options.rescan {
+                // Its files are not to be called unchanged if their fields are lost.
+                index.parts.check(&index.snapshot.parts[part]).map_err(|error| index.blame(error))?;
+            }
             let is_whole = whole_parts.contains(&part);
             for file in index.files(part)?.iter().filter(|file| is_whole || named.contains(&*file.path)) {
                 let location = index.location_of(file);
