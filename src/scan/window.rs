@@ -19,6 +19,7 @@ pub(super) const SHORT_ON_NETWORK: u64 = crate::source::SHORT_ON_NETWORK;
 const SMALL_FILE: u64 = 128 << 10;
 /// How much of the end of a long message is searched for another: enough for a constant field.
 const SEARCHED_END: u64 = 384;
+const _: () = assert!(SEARCHED_END < SHORT_READ && SEARCHED_END < SHORT_ON_DISK);
 
 /// How far past a header to read. It is further among longer messages, where that costs a smaller share.
 pub(super) fn look_ahead(mean_length: u64) -> u64 {
@@ -62,7 +63,8 @@ impl<'a> Window<'a> {
         self.ahead = if bytes < self.short() * messages {
             (bytes * growth).clamp(SHORT_READ, longest)
         } else {
-            look_ahead(bytes / messages.max(1))
+            // The same read also takes in the end of the message before.
+            (look_ahead(bytes / messages.max(1)) - SEARCHED_END).max(SHORT_READ)
         };
     }
 

@@ -1,4 +1,4 @@
-//! Held pieces, locations, folders and compression.
+//! Fetched pieces, locations, folders and compression.
 
 use std::io::Write;
 
@@ -105,6 +105,38 @@ fn a_member_with_a_wrong_checksum_is_left_out() {
     file[checksum] ^= 1;
     let inflated = Encoding::from(Method::Gzip).inflate_all(&*in_memory("file", file.into()), 100).unwrap();
     assert_eq!((&inflated.bytes[..], inflated.flaw.is_some()), (&b"GRIB first"[..], true));
+}
+
+#[test]
+fn a_compressed_tar_is_inflated_past_other_files_up_to_the_limit() {
+    let mut tar = tar::Builder::new(Vec::new());
+    let mut header = tar::Header::new_gnu();
+    header.set_size(3 << 20);
+    tar.append_data(&mut header, "manual.pdf", &vec![0; 3 << 20][..]).unwrap();
+    let compressed = zstd::encode_all(&tar.into_inner().unwrap()[..], 1).unwrap();
+    let outcome = Encoding::from(Method::Zstd).inflate_all(&*in_memory("file", compressed.into()), 2 << 20);
+    assert_eq!(outcome.err().map(|error| error.kind()), Some(ErrorKind::Limit));
+}
+
+#[test]
+fn any_stored_list_of_inner_files_is_safe() {
+    let mut random = fastrand::Rng::with_seed(4);
+    let source = in_memory("container", gzip(&gzip(b"GRIB")).into());
+    let offsets = [0, 1, 24, source.size(), INNER_STRIDE, 2 * INNER_STRIDE, u64::MAX];
+    let mut offset = || random.choice(offsets).unwrap();
+    let reads = (0..3000).filter(|_| {
+        let files = [(); 2].map(|()| CompressedFile {
+            name: "inner".into(),
+            offset: offset(),
+            stored: offset()..offset(),
+            encoding: Method::Gzip.into(),
+            is_chunk: false,
+        });
+        let (code, text) = Compression::Inner(files.into()).to_stored();
+        let plain = Compression::from_stored(code, &text).unwrap().inflate(Arc::clone(&source)).unwrap();
+        plain.read_into(offset(), &mut [0; 4]).is_ok()
+    });
+    assert!((1..3000).contains(&reads.count()));
 }
 
 #[test]

@@ -104,8 +104,33 @@ struct CacheKey {
     trailer: u64,
 }
 
-static INFLATED: Lazy<Cache<CacheKey, Arc<MemoryFile>>> = Lazy::new(|| Cache::new(CACHED_BYTES));
-static INFLATIONS: Lazy<Cache<CacheKey, u32>> = Lazy::new(|| Cache::new(COUNTED_FILES));
+static INFLATED: Lazy<InflatedFiles> = Lazy::new(|| InflatedFiles::with_capacity(CACHED_BYTES));
+
+struct InflatedFiles {
+    files: Cache<CacheKey, Arc<MemoryFile>>,
+    /// How often each file has been inflated.
+    counts: Cache<CacheKey, u32>,
+}
+
+impl InflatedFiles {
+    fn with_capacity(bytes: u64) -> Self {
+        Self { files: Cache::new(bytes), counts: Cache::new(COUNTED_FILES) }
+    }
+
+    fn get_or_inflate(&self, key: &CacheKey, inflate: impl FnOnce() -> Result<MemoryFile>) -> Result<Arc<MemoryFile>> {
+        self.files.get_or_load(key, || {
+            let file = inflate()?;
+            let weight = file.size() + CACHE_OVERHEAD;
+            let earlier = self.counts.remove(key).unwrap_or(0);
+            self.counts.get_or_insert(key.clone(), earlier + 1, 1);
+            // Indexing a file and then reading it takes two passes. More show that Dask is going round the files.
+            if earlier >= 2 {
+                self.files.grow(weight + weight / 8, MAX_INFLATED_BYTES);
+            }
+            Ok((Arc::new(file), weight))
+        })
+    }
+}
 
 impl Encoding {
     /// The plain bytes of `source`, which lies at `offset` of any container.
@@ -122,21 +147,10 @@ impl Encoding {
         let trailer = if server_compares { 0 } else { hash_trailer()? };
         let (name, validator) = (source.name().to_owned(), source.validator().to_owned());
         let key = CacheKey { name, offset, size, validator, encoding: self, trailer };
-        if server_compares && INFLATED.get(&key).is_some() {
+        if server_compares && INFLATED.files.get(&key).is_some() {
             hash_trailer()?;
         }
-        let load = || {
-            let file = self.inflate_all(source, MAX_INFLATED_BYTES)?;
-            let weight = file.size() + CACHE_OVERHEAD;
-            let earlier = INFLATIONS.remove(&key).unwrap_or(0);
-            INFLATIONS.get_or_insert(key.clone(), earlier + 1, 1);
-            // Indexing a file and then reading it takes two passes. More show that Dask is going round the files.
-            if earlier >= 2 {
-                INFLATED.grow(weight + weight / 8, MAX_INFLATED_BYTES);
-            }
-            Ok((Arc::new(file), weight))
-        };
-        Ok(INFLATED.get_or_load(&key, load)?)
+        Ok(INFLATED.get_or_inflate(&key, || self.inflate_all(source, MAX_INFLATED_BYTES))?)
     }
 
     /// Inflates streams for as long as one follows another, of whatever method.
@@ -239,5 +253,32 @@ fn drain(mut stream: impl Read, plain: &mut Vec<u8>, limit: u64) -> io::Result<D
         if added < OUTPUT_STEP {
             return Ok(Drained::All);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::source::in_memory;
+
+    #[test]
+    fn the_cache_grows_for_a_file_that_keeps_coming_back() {
+        let (cache, encoding) = (InflatedFiles::with_capacity(4 * CACHE_OVERHEAD), Method::Gzip.into());
+        let inflations_in_a_round = || {
+            let inflates = |&offset: &u64| {
+                let (name, validator) = (String::new(), String::new());
+                let key = CacheKey { name, offset, size: 0, validator, encoding, trailer: 0 };
+                let mut has_inflated = false;
+                let inflate = || {
+                    has_inflated = true;
+                    encoding.inflate_all(&*in_memory("", "".into()), 0)
+                };
+                cache.get_or_inflate(&key, inflate).unwrap();
+                has_inflated
+            };
+            (0..40).filter(inflates).count()
+        };
+        let rounds = [(); 6].map(|()| inflations_in_a_round());
+        assert!(rounds[1] > 30 && rounds[5] == 0, "{rounds:?}");
     }
 }
