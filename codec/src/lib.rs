@@ -2,6 +2,8 @@
 
 pub mod decode;
 mod error;
+#[doc(hidden)]
+pub mod fork_safe;
 pub mod grid;
 pub mod message;
 pub mod product;

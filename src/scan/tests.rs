@@ -108,9 +108,10 @@ impl Source for Counted {
     fn read_into(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         self.reads.fetch_add(1, Relaxed);
         self.total.fetch_add(buffer.len() as u64, Relaxed);
-        for (byte, at) in buffer.iter_mut().zip(offset..) {
-            *byte = at.checked_sub(self.offset).map_or(0, |at| self.bytes[at as usize]);
-        }
+        let zeros = self.offset.saturating_sub(offset).min(buffer.len() as u64);
+        let (zeros, rest) = buffer.split_at_mut(zeros as usize);
+        zeros.fill(0);
+        rest.copy_from_slice(&self.bytes[offset.saturating_sub(self.offset) as usize..][..rest.len()]);
         Ok(())
     }
 }

@@ -1,8 +1,8 @@
 //! Byte ranges from local files, memory and object stores. Nothing else does I/O on GRIB.
 
+mod cache;
 mod compression;
 mod container;
-mod fork_safe;
 mod lent;
 mod local;
 mod location;
@@ -23,10 +23,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
+pub(crate) use cache::Cache;
 pub use compression::{CompressedFile, Compression, Method};
 pub(crate) use compression::{Encoding, INNER_STRIDE, MAX_INFLATED_BYTES};
 pub(crate) use container::{Container, HEAD_BYTES, InnerFile, ReadAhead, Wrapper};
-pub(crate) use fork_safe::{Cache, Lock, PerProcess};
+pub(crate) use gribzarr_codec::fork_safe::{Lock, PerProcess};
 pub use lent::{Loan, is_lent};
 pub(crate) use local::path::to_path;
 pub use local::path::typed_text;

@@ -4,10 +4,15 @@ ecCodes makes a field in each packing that it writes. Small fields of the given 
 """
 
 import contextlib
+import gzip
 import hashlib
+import io
 import itertools
+import lzma
 import struct
 import sys
+import tarfile
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -88,6 +93,25 @@ def run_length_input() -> bytes:
     return lay_out(0, (20, 20), b"", header, bytes([1, 49, 4, 2, 0, 101]))
 
 
+def wrapped(message: bytes) -> Iterator[bytes]:
+    """The message compressed, and in a zip and a tar."""
+    zipped, tarred = io.BytesIO(), io.BytesIO()
+    with zipfile.ZipFile(zipped, "w") as container:
+        container.writestr("stored", message)
+        container.writestr("deflated", message, zipfile.ZIP_DEFLATED)
+    with tarfile.open(fileobj=tarred, mode="w") as tar:
+        for content in message, gzip.compress(message):
+            entry = tarfile.TarInfo("field")
+            entry.size = len(content)
+            tar.addfile(entry, io.BytesIO(content))
+    yield from (
+        zipped.getvalue(),
+        tarred.getvalue(),
+        gzip.compress(tarred.getvalue()),
+        lzma.compress(message),
+    )
+
+
 def write(folder: Path, content: bytes) -> None:
     if len(content) <= MAX_BYTES:
         folder.mkdir(parents=True, exist_ok=True)
@@ -96,6 +120,8 @@ def write(folder: Path, content: bytes) -> None:
 
 def main(output: Path, files: list[str]) -> None:
     write(output / "run_length", run_length_input())
+    for content in wrapped(eccodes.codes_get_message(next(made_fields()))):
+        write(output / "scanner", content)
     samples = map(eccodes.codes_grib_new_from_samples, ["sh_ml_grib1", "sh_ml_grib2", "lambert_bf_grib2"])
     for handle in itertools.chain(made_fields(), samples, *map(read_fields, files)):
         write(output / "scanner", eccodes.codes_get_message(handle))

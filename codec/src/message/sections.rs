@@ -3,12 +3,12 @@
 //! The walk does no I/O. It halts with the range that it needs, and goes on when called again.
 
 use std::ops::Range;
-use std::sync::LazyLock as Lazy;
 
 use memchr::memmem::Finder;
 
 use super::{Headers, Octets, SharedSections};
 use crate::Error;
+use crate::fork_safe::Lazy;
 use crate::message::Held;
 
 pub const MAGIC: &[u8] = b"GRIB";

@@ -6,14 +6,14 @@ use std::sync::{Arc, PoisonError, RwLock};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::fork_safe::PerProcess;
 use crate::{Error, Result};
 
 const MAX_THREADS: usize = 1024;
 
 /// The size that was asked for; 0 until it is first needed.
 static THREADS: AtomicUsize = AtomicUsize::new(0);
-/// The pool and the process that owns its threads.
-static POOL: RwLock<Option<(u32, Arc<ThreadPool>)>> = RwLock::new(None);
+static POOL: PerProcess<RwLock<Option<Arc<ThreadPool>>>> = PerProcess::new();
 
 /// Sets the size of the pool. Work already running finishes on the old one.
 pub fn set_threads(threads: usize) -> Result<()> {
@@ -39,26 +39,19 @@ pub fn threads() -> Result<usize> {
 
 /// This process's pool, which is started when it is first needed.
 pub fn pool() -> Result<Arc<ThreadPool>> {
-    let (process, threads) = (std::process::id(), threads()?);
-    let usable = |slot: &Option<(u32, Arc<ThreadPool>)>| {
-        let (owner, pool) = slot.as_ref()?;
-        (*owner == process && pool.current_num_threads() == threads).then(|| Arc::clone(pool))
-    };
-    if let Some(pool) = usable(&POOL.read().unwrap_or_else(PoisonError::into_inner)) {
+    let (current, threads) = (POOL.get(), threads()?);
+    let usable =
+        |pool: &Option<Arc<ThreadPool>>| pool.clone().filter(|pool| pool.current_num_threads() == threads);
+    if let Some(pool) = usable(&current.read().unwrap_or_else(PoisonError::into_inner)) {
         return Ok(pool);
     }
-    let mut slot = POOL.write().unwrap_or_else(PoisonError::into_inner);
-    if let Some(pool) = usable(&slot) {
+    let mut current = current.write().unwrap_or_else(PoisonError::into_inner);
+    if let Some(pool) = usable(&current) {
         return Ok(pool);
     }
     let builder = ThreadPoolBuilder::new().num_threads(threads).thread_name(|n| format!("gribzarr-{n}"));
     let pool = Arc::new(builder.build().map_err(|error| Error::io("start threads", error))?);
-    if let Some((owner, old)) = slot.replace((process, Arc::clone(&pool)))
-        && owner != process
-    {
-        // After a fork its threads are gone, and dropping it would take their locks.
-        std::mem::forget(old);
-    }
+    *current = Some(Arc::clone(&pool));
     Ok(pool)
 }
 

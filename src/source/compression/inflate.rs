@@ -1,8 +1,9 @@
 //! Inflating one compressed file in memory, and the cache of those that have been.
 
 use std::io::{self, BufRead, Read};
-use std::sync::{Arc, LazyLock as Lazy};
+use std::sync::Arc;
 
+use gribzarr_codec::fork_safe::Lazy;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -117,7 +118,11 @@ impl InflatedFiles {
         Self { files: Cache::new(bytes), counts: Cache::new(COUNTED_FILES) }
     }
 
-    fn get_or_inflate(&self, key: &CacheKey, inflate: impl FnOnce() -> Result<MemoryFile>) -> Result<Arc<MemoryFile>> {
+    fn get_or_inflate(
+        &self,
+        key: &CacheKey,
+        inflate: impl FnOnce() -> Result<MemoryFile>,
+    ) -> Result<Arc<MemoryFile>> {
         self.files.get_or_load(key, || {
             let file = inflate()?;
             let weight = file.size() + CACHE_OVERHEAD;

@@ -1,15 +1,17 @@
 //! Any bytes as a file: the scanner, and all that is made of the headers that it finds.
 #![no_main]
 
+use std::sync::Arc;
+
 use bytes::Bytes;
-use gribzarr_codec::decode::{Field, Request};
-use gribzarr::scan::{self, Found};
-use gribzarr_codec::message::{self, Extent, Headers, Parsed};
-use gribzarr_codec::grid::{Grid, GridDefinition};
 use gribzarr::inventory::Listing;
-use gribzarr::source::in_memory;
-use gribzarr_codec::tables::Tables;
+use gribzarr::scan::{self, Found};
+use gribzarr::source::{Source, in_memory};
 use gribzarr::{Result, product};
+use gribzarr_codec::decode::{Field, Request};
+use gribzarr_codec::grid::{Grid, GridDefinition};
+use gribzarr_codec::message::{self, Extent, Headers, Parsed};
+use gribzarr_codec::tables::Tables;
 
 /// Larger fields are not decoded.
 const MAX_POINTS: usize = 4096;
@@ -25,11 +27,29 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
         Ok(())
     });
     _ = message::fields_of_message(file);
+    unpack(source);
 });
+
+/// As a zip, tar or compressed file: what a scan finds must be there for a read.
+fn unpack(source: Arc<dyn Source>) {
+    let mut extents = Vec::new();
+    let mut keep = |found: Found<'_>, _: &str| {
+        if let Found::Field { extent, .. } = found {
+            extents.push(extent);
+        }
+        Ok(())
+    };
+    let compression = scan::scan_file(&source, |_| Ok(()), &mut keep).expect("damage is no error");
+    let plain = compression.inflate(source).expect("a scanned file cannot be inflated");
+    for extent in extents {
+        plain.read(&extent.ranges()).expect("a scanned field cannot be read");
+    }
+}
 
 /// What a scan accepts, a later read must too.
 fn reread(file: &[u8], extent: &Extent) {
     assert!(matches!(extent.headers(&file), Ok(Parsed::Headers(_))), "a scanned field has no headers");
+    _ = extent.check_uncut(&file);
     let message = extent.assemble(&file).expect("a scanned field cannot be assembled");
     message::fields_of_message(&message).expect("an assembled message is damaged");
 }

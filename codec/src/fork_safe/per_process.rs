@@ -1,13 +1,11 @@
 //! State that a forked child does not share with its parent.
 
-use std::sync::OnceLock;
-
-use super::lock::without_fork;
+use super::Once;
 
 /// One `T` for each process. A child never locks or drops its parent's, whose threads it lacks.
 ///
 /// A fork waits for `T::default`, which must therefore be quick.
-pub(crate) struct PerProcess<T>(OnceLock<Box<Owned<T>>>);
+pub struct PerProcess<T>(Once<Box<Owned<T>>>);
 
 struct Owned<T> {
     process: u32,
@@ -16,14 +14,16 @@ struct Owned<T> {
 }
 
 impl<T: Default> PerProcess<T> {
-    pub(crate) const fn new() -> Self {
-        Self(OnceLock::new())
+    /// Builds nothing until it is first used.
+    pub const fn new() -> Self {
+        Self(Once::new())
     }
 
-    pub(crate) fn get(&self) -> &T {
+    /// This process's value.
+    pub fn get(&self) -> &T {
         let process = std::process::id();
         let build = || Box::new(Owned { process, value: T::default(), descendants: Self::new() });
-        let owned = self.0.get().unwrap_or_else(|| without_fork(|| self.0.get_or_init(build)));
+        let owned = self.0.get_or_init(build);
         if owned.process == process { &owned.value } else { owned.descendants.get() }
     }
 }
@@ -36,7 +36,7 @@ impl<T: Default> Default for PerProcess<T> {
 
 impl<T> Drop for PerProcess<T> {
     fn drop(&mut self) {
-        if let Some(owned) = self.0.take()
+        if let Some(owned) = self.0.0.take()
             && owned.process != std::process::id()
         {
             std::mem::forget(owned.value);

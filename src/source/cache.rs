@@ -15,7 +15,8 @@ const STOP_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Values are cloned out, so large ones should be in an `Arc` or `Bytes`.
 ///
-/// A new entry is always kept at first, however heavy it is.
+/// A new entry is always kept at first, however heavy it is. A forked child inherits the entries, so a cache
+/// of connections belongs in a [`PerProcess`].
 pub(crate) struct Cache<K, V> {
     entries: Lock<unsync::Cache<K, (V, u64), StoredWeight>>,
     /// A child must not wait for the loads of its parent's threads.

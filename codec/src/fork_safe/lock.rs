@@ -6,14 +6,16 @@ use std::sync::{Mutex, PoisonError};
 
 /// A mutex for short steps. A fork waits for the step, so it must not do I/O, wait or call Python.
 #[derive(Debug, Default)]
-pub(crate) struct Lock<T>(Mutex<T>);
+pub struct Lock<T>(Mutex<T>);
 
 impl<T> Lock<T> {
-    pub(crate) const fn new(value: T) -> Self {
+    /// A free lock around `value`.
+    pub const fn new(value: T) -> Self {
         Self(Mutex::new(value))
     }
 
-    pub(crate) fn with<R>(&self, step: impl FnOnce(&mut T) -> R) -> R {
+    /// Runs `step` with the lock held. It may take other locks.
+    pub fn with<R>(&self, step: impl FnOnce(&mut T) -> R) -> R {
         without_fork(|| step(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner)))
     }
 }

@@ -6,13 +6,13 @@
 //! | Type | In the child | For |
 //! |---|---|---|
 //! | [`Lock`] | The parent's value | Data that is changed in short steps |
-//! | [`Cache`] | The parent's entries | Whatever can be loaded again |
+//! | [`Once`], [`Lazy`] | The parent's value, or none yet | Tables that are built on first use |
 //! | [`PerProcess`] | A new value | Threads, connections, and locks that are held during I/O |
 
-mod cache;
 mod lock;
+mod once;
 mod per_process;
 
-pub(crate) use cache::Cache;
-pub(crate) use lock::Lock;
-pub(crate) use per_process::PerProcess;
+pub use lock::Lock;
+pub use once::{Lazy, Once};
+pub use per_process::PerProcess;
