@@ -44,7 +44,7 @@ impl Lattice {
     }
 
     pub(super) fn stencil(&self, place: Place, method: Method) -> Option<Stencil> {
-        // A cell reaches half a step past its point. Bilinear allows only for rounded coordinates.
+        // How many steps past the edge a place may be: half a cell, or for bilinear just a rounding error.
         let reach = if method == Method::Nearest { 0.5 } else { 0.01 };
         let (x, y) = self.lines.projection().project(place);
         let (along, across) = self.lines.oriented(x, y);

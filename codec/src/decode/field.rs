@@ -91,7 +91,7 @@ impl Field {
             let located = self.locate(held, stored, &ranks)?;
             (wanted(&located.spans), located.count)
         } else if let Some([_, count]) = ranks.last() {
-            // Bounds on the coded values let the data come in the same round as the bitmap.
+            // The seek points bound the coded values that are wanted, so those can be fetched with the bitmap.
             let bounds = stored.iter().map(|span| {
                 let [_, start] = ranks.at_or_before(span.start).unwrap_or_default();
                 start..ranks.at_or_after(span.end).map_or(count, |[_, end]| end.min(count))
@@ -155,7 +155,7 @@ impl Field {
         let (bitmap_length, data_length) = (self.bitmap.as_ref().map_or(0, length), length(&self.data));
         let budget =
             (((bitmap_length + data_length) / SEEK_SHARE) as usize).saturating_sub(seek::HEADER_BYTES);
-        // Ranks bound the data to fetch as well as the bitmap, so they get more than their weight.
+        // The bitmap's seek points also narrow down which data to fetch, so they get a third of the room.
         let bitmap_budget = if self.bitmap.is_some() { budget / 3 } else { 0 };
         let (all, mut packing) = (0..count, Some(Vec::new()));
         if count > 0 {
@@ -167,9 +167,10 @@ impl Field {
         Ok(SeekTables { bitmap: &ranks, packing: &packing }.seal(self.fingerprint))
     }
 
-    /// Whether other values would all but surely have another length, and so disown these seek points.
+    /// Whether these seek points can be trusted for a field that still has its length, in a file that was modified.
     ///
-    /// Values of one width have the same length under any bitmap that keeps as many.
+    /// They can if its packing compresses, since other values would almost surely have another length. A field
+    /// of fixed width can change without changing size, so its bitmap must be counted again.
     pub fn length_vouches_for(&self, seek_points: &[u8]) -> bool {
         !SeekTables::open(seek_points, self.fingerprint).packing.is_empty()
     }

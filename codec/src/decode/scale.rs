@@ -257,7 +257,7 @@ impl Scaler {
 fn for_each_vector<I, T>(input: &[I], out: &mut [T], mut convert: impl FnMut(&[I; LANES], &mut [T; LANES])) {
     for (input, out) in input.as_chunks().0.iter().zip(out.as_chunks_mut().0) {
         convert(input, out);
-        // Or else the compiler vectorises across rounds, with AVX-512's slow gathers and scatters.
+        // Without this the compiler vectorises across rounds, with AVX-512's slow gathers and scatters.
         std::hint::black_box(());
     }
     if let Some((input, out)) = input.last_chunk().zip(out.last_chunk_mut()) {

@@ -71,7 +71,7 @@ impl Grid {
         if axis.is_none() && !(self.geometry.is_placed() && matches!(name, "latitude" | "longitude")) {
             return Err(Error::usage(format!("the grid has no coordinate {name}")));
         }
-        // The positions wait in `out`, where threads can take them.
+        // An iterator cannot be shared among threads, so each position is first stored in its own slot of `out`.
         let len = axis.map_or(self.points(), Axis::len);
         for slot in &mut *out {
             let position = positions.next().filter(|&position| position < len);

@@ -48,7 +48,7 @@ impl Series<'_> {
     #[inline(always)]
     fn waves(&self, latitudes: Lanes) -> Vec<Wave> {
         let (sines, cosines) = (latitudes.map(f64::sin), latitudes.map(f64::cos));
-        // Past the order at which waves are shorter than the truncation allows, functions soon vanish.
+        // Towards the poles, functions whose order is well above degree * cos(latitude) are zero, and are skipped.
         let degree = self.sphere.k as f64;
         let orders =
             degree * cosines.map(f64::abs).into_iter().fold(0.0, f64::max) + (degree / 50.0).max(100.0);

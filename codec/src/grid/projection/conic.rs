@@ -38,7 +38,7 @@ impl Conic {
     }
 
     fn new(earth: Earth, parallels: [f64; 2], origin: Place, cone: f64) -> Self {
-        // At a pole both factors are rounding error, but the same error: their product is the limit.
+        // At a pole one factor should be 0 and the other infinite. Their rounding errors cancel in the product.
         let parallel = parallels[0].to_radians();
         let equator =
             earth.major * earth.parallel_radius(parallel) * (cone * earth.isometric(parallel)).exp() / cone;
