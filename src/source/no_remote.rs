@@ -48,7 +48,6 @@ impl Remote {
         unavailable()
     }
 
-    #[allow(dead_code)]
     pub(crate) fn disconnect(&self) {}
 
     pub(crate) fn is_rate_limited(&self, _: &dyn Source) -> bool {

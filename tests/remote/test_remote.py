@@ -98,6 +98,25 @@ def test_many_requests_fly_over_connections_that_are_reused(tmp_path):
         assert not server.requests, "small reads are cached"
 
 
+@pytest.mark.filterwarnings("ignore::gribzarr.errors.GribzarrWarning")
+@pytest.mark.parametrize("fate", ["vanishes", "grows"])
+def test_a_file_that_changes_during_the_scan_is_left_for_the_next_update(site, tmp_path, fate):
+    path = write(site.folder / "late.grib2", *(message(step, step=step) for step in range(100, 110)))
+    content, urls = path.read_bytes(), [*site.urls, f"{site.url}/late.grib2"]
+
+    def download(request):
+        if request.path.endswith("late.grib2") and request.start > 0:
+            site.tamper = None
+            path.unlink() if fate == "vanishes" else path.write_bytes(content + message(step=110))
+            request.send_status(404)
+            site.plan(request)
+
+    site.tamper = download
+    assert set(gribzarr.index(urls, tmp_path / "index").fields().source) == set(site.urls)
+    path.write_bytes(content)
+    assert gribzarr.index(urls, tmp_path / "index").changes["added"] == 1
+
+
 def send_sum(array, pipe):
     pipe.send(float(array.sum()))
 

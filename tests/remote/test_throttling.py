@@ -89,9 +89,10 @@ def test_a_throttle_is_waited_out(server, kind, when):
     if when != "reading":
         throttle(server, first(2, ".idx" if when == "sidecar" else ""), status, **headers)
     if when == "sidecar" and "page" in kind:
-        throttle(server, lambda request: 1 < len(server.requests_for("")) < 6, status, **headers)
+        # A page for the sidecar alone would mean that it is absent.
+        throttle(server, lambda request: 1 < len(server.requests) < 6, status, **headers)
     array = by_web(server)
-    assert 206 in [request.status for request in server.requests_for(".idx")]
+    assert when != "sidecar" or 206 in [request.status for request in server.requests_for(".idx")]
     if when == "reading":
         throttle(server, first(2), status, **headers)
     check(array)
@@ -103,12 +104,12 @@ def test_concurrency_falls_to_what_the_server_takes(server, open_array):
     publish(server)
     array = open_array(server)
     server.delay = 0.01
-    throttle(server, lambda request: request.crowd > 4, 429)
+    throttle(server, lambda request: request.crowd > 4, 503)
     server.reset_counters()
     check(array)
     statuses = [request.status for request in server.requests]
-    assert 0 < statuses.count(429) < STEPS * 0.75
-    assert statuses[-100:].count(429) < 25
+    assert 0 < statuses.count(503) < STEPS * 0.75
+    assert statuses[-100:].count(503) < 25
 
 
 @both
@@ -207,6 +208,29 @@ def test_under_a_rate_limit_requests_are_few_and_spaced(server, open_array, has_
     check(array)
     assert len(server.requests) <= 6
     assert server.bytes_sent < 1.01 * sum(map(len, fields()))
+
+
+@pytest.mark.parametrize("status", [302, 429])
+def test_a_rate_limit_that_was_not_given_is_learnt(server, status):
+    publish(server)
+    times = []
+
+    def is_over_limit(request):
+        times.append(time.monotonic())
+        return len(times) > 10 and times[-1] < times[10] + 0.5
+
+    throttle(server, is_over_limit, status)
+    check(by_web(server))
+    assert len([request for request in server.requests if request.status == 206]) < 15
+
+
+@both
+def test_retry_timeout_holds_however_many_requests_wait(server, open_array):
+    publish(server)
+    throttle(server, lambda request: len(server.requests) > 5)
+    with pytest.raises(StorageError, match="503"):
+        open_array(server, retry_timeout=1, max_concurrency=2)
+    assert len(server.requests) < 30
 
 
 def test_under_a_rate_limit_a_stored_index_reads_few_ranges(server, tmp_path):

@@ -77,7 +77,7 @@ class RangeServer(http.server.ThreadingHTTPServer):
         self.validators, self.preconditions = ("ETag", "Last-Modified"), True
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.lock, self.closing = threading.Lock(), threading.Event()
-        self.in_flight = 0
+        self.in_flight = self.open_connections = 0
         self.reset_counters()
 
     def reset_counters(self):
@@ -135,8 +135,11 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     def handle(self):
         with self.server.lock:
             self.server.connections += 1
+            self.server.open_connections += 1
         with contextlib.suppress(ConnectionError, ssl.SSLError):
             super().handle()
+        with self.server.lock:
+            self.server.open_connections -= 1
 
     def do_GET(self):
         server = self.server

@@ -46,7 +46,11 @@ pub(super) enum Setback {
     /// The server asks for fewer requests, and perhaps for a pause.
     Throttled {
         wait: Duration,
+        /// Whether it counts our requests, as 429 and 302 say. A 503 may be due to anyone's.
+        is_rate_limit: bool,
     },
+    /// The host has been throttling, or has asked for a pause, for longer than the user will wait.
+    OutOfTime,
     /// A redirect to a web page. NOMADS throttles in this way, and some servers say so that a file is absent.
     Diverted,
 }
@@ -56,10 +60,24 @@ impl Failure {
         Self::Transient(Setback::Stalled, "the server stalled, and the request timed out".into())
     }
 
+    /// Gives up on a server that has been throttling for `spent`, and asks for a further `wait`.
+    pub(super) fn out_of_time(cause: &str, spent: Duration, wait: Duration) -> Self {
+        let asked = if wait.is_zero() {
+            String::new()
+        } else {
+            format!(", and asks for a wait of {:.0} s", wait.as_secs_f64())
+        };
+        let remedy = "try later, or set the storage option requests_per_minute or retry_timeout";
+        Self::Transient(
+            Setback::OutOfTime,
+            format!("{cause}{asked}; gave up after {} s; {remedy}", spent.as_secs()),
+        )
+    }
+
     /// The failure that a reply stands for, if its status says that the server is busy or broken.
     pub(super) fn of_busy_server(status: StatusCode, headers: &HeaderMap) -> Option<Self> {
         let setback = match status.as_u16() {
-            429 | 503 => Setback::Throttled { wait: retry_after(headers) },
+            429 | 503 => Setback::Throttled { wait: retry_after(headers), is_rate_limit: status == 429 },
             500 => Setback::ServerError,
             408 | 502 | 504..=599 => Setback::Dropped,
             _ => return None,
@@ -155,7 +173,8 @@ impl Retries {
         // Throttling is ended by time, and by a count only if the user has given one.
         let throttled = u32::from(self.options.max_retries.is_some());
         let (cost, asked_wait, patience) = match *setback {
-            Setback::Throttled { wait } => (throttled, wait, self.options.timeout),
+            Setback::OutOfTime => return Err(failure),
+            Setback::Throttled { wait, .. } => (throttled, wait, self.options.timeout),
             Setback::Diverted => (throttled, Duration::ZERO, self.options.timeout.min(PATIENCE_WITH_PAGES)),
             Setback::Dropped | Setback::ServerError => (1, Duration::ZERO, self.options.timeout),
             // These are more often mistakes than accidents.
@@ -170,14 +189,7 @@ impl Retries {
             return Ok(own_wait.max(asked_wait));
         }
         let cause = match *setback {
-            Setback::Throttled { wait } if !wait.is_zero() => format!(
-                "{cause}, and asks for a wait of {:.0} s; try later, or raise the storage option retry_timeout",
-                wait.as_secs_f64()
-            ),
-            Setback::Throttled { .. } => format!(
-                "{cause}, after {:.0} s of trying; try later, or set the storage option requests_per_minute or retry_timeout",
-                spent.as_secs_f64()
-            ),
+            Setback::Throttled { wait, .. } => return Err(Failure::out_of_time(cause, spent, wait)),
             Setback::Diverted => format!("{cause}; check the URL and login, or try later"),
             Setback::NoCredentials => return Err(Failure::Refused(cause.clone())),
             _ => return Err(failure),
@@ -198,7 +210,7 @@ mod tests {
             (0..60).map_while(wait).collect::<Vec<_>>()
         };
         assert_eq!(waits(Setback::Dropped).len(), 7);
-        let throttled = waits(Setback::Throttled { wait: Duration::ZERO });
+        let throttled = waits(Setback::Throttled { wait: Duration::ZERO, is_rate_limit: false });
         assert!(throttled.iter().sum::<Duration>() > Duration::from_mins(4));
         assert!(throttled.iter().all(|wait| *wait <= LONGEST_BACKOFF));
     }

@@ -2,20 +2,20 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
+use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, future, stream};
 
 use super::Target;
 use super::failure::Failure;
-use super::host::Host;
 use super::network::{MAX_REQUESTS, block_on};
-use super::transfer::Transfer;
+use super::transfer::{Transfer, Version};
 use crate::Result;
 use crate::source::pieces::{Ranges, coalesce};
-use crate::source::{Medium, Source, check_range, span};
+use crate::source::{Lock, Medium, Source, check_range, span};
 
 /// The first request takes this much: the signature of a compressed file, or the first headers.
 pub(super) const FIRST_PAGE: u64 = 1024;
@@ -30,56 +30,79 @@ pub(super) const PAGE_OVERHEAD: u64 = 256;
 pub(super) const LONGEST_BLOCK: u64 = 8 << 20;
 /// What a fast link carries.
 const BYTES_PER_SECOND: f64 = 1e9;
+/// How often a read that is under way checks whether its host has turned out to have a rate limit.
+const LIMIT_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// One version of a file: its location and validator.
 pub(super) type FileKey = Arc<(String, String)>;
 pub(super) type PageKey = (FileKey, Range<u64>);
 
-/// The length of a block where requests must be `spacing` apart: what the link could carry meanwhile.
-pub(super) fn block_length(spacing: Duration) -> u64 {
-    ((spacing.as_secs_f64() * BYTES_PER_SECOND) as u64).clamp(FIRST_PAGE, LONGEST_BLOCK).next_power_of_two()
+/// Under a rate limit, the length of a block: what the link could carry in the time that a request uses up.
+pub(super) fn block_length(target: &Target) -> Option<u64> {
+    let bytes =
+        target.host().ok()?.price_of_request(&target.remote.options.limits)?.as_secs_f64() * BYTES_PER_SECOND;
+    Some((bytes as u64).clamp(FIRST_PAGE, LONGEST_BLOCK).next_power_of_two())
 }
 
 pub(super) struct RemoteFile {
     transfer: Transfer,
-    host: Arc<Host>,
     size: u64,
     key: FileKey,
     /// Whether `key` tells this version from the next, so that other readers can share what is cached.
     has_lasting_key: bool,
-    first_page: OnceLock<Bytes>,
+    first_page: Lock<Option<Bytes>>,
 }
 
 impl RemoteFile {
-    pub(super) fn new(target: Target, size: u64, validator: &str, immutable: bool) -> Result<Self> {
-        let host = target.host().map_err(|failure| target.error(failure))?;
+    pub(super) fn new(target: Target, size: u64, validator: &str, immutable: bool) -> Self {
+        let caches = target.remote.caches();
         let mut key = Arc::new((target.address.location.clone(), validator.to_owned()));
-        let first_page = target.remote.caches().first_pages.remove(&key);
-        let mut transfer = Transfer::new(target);
-        transfer.version.size = size.into();
+        let first_page = Lock::new(caches.first_pages.remove(&key));
         let has_lasting_key = immutable || !validator.is_empty();
-        if !validator.is_empty() {
-            transfer.version.validator = Arc::new(validator.to_owned().into());
-        } else if !immutable {
-            let pinned = &transfer.target.remote.caches().validators;
-            transfer.version.validator = pinned.get_or_insert(key.0.clone(), Arc::default(), 1);
+        let validator = if !validator.is_empty() {
+            Arc::new(OnceLock::from(validator.to_owned()))
+        } else if immutable {
+            Arc::default()
+        } else {
             // Blocks are still cached, but under a key of this reader's own.
             Arc::make_mut(&mut key).1 = RandomState::new().hash_one(size).to_string();
-        }
-        let first_page = first_page.map_or_else(OnceLock::new, OnceLock::from);
-        Ok(Self { transfer, host, size, key, has_lasting_key, first_page })
+            caches.validators.get_or_insert(key.0.clone(), Arc::default(), 1)
+        };
+        let mut transfer = Transfer::new(target);
+        transfer.version = Version::new(size, validator);
+        Self { transfer, size, key, has_lasting_key, first_page }
+    }
+
+    fn has_first_page(&self) -> bool {
+        self.first_page.with(|page| page.is_some())
     }
 
     /// Fills all the buffers, each from its offset.
     fn fetch<'a>(&self, mut buffers: impl Iterator<Item = (u64, &'a mut [u8])>) -> Result<()> {
-        if let Some(spacing) = self.host.spacing(&self.transfer.target.remote.options.limits) {
-            let block = block_length(spacing);
+        let block_length = || block_length(&self.transfer.target);
+        if let Some(block) = block_length() {
             return buffers.try_for_each(|(offset, buffer)| self.fill_from_blocks(offset, buffer, block));
         }
-        let parts =
-            buffers.flat_map(|(offset, buffer)| (offset..).step_by(PART).zip(buffer.chunks_mut(PART)));
-        let fill = |(offset, part)| self.fill(offset, part);
-        block_on(stream::iter(parts).map(Ok).try_for_each_concurrent(MAX_REQUESTS, fill))
+        let mut unfilled: Vec<(u64, &mut [u8])> = buffers
+            .flat_map(|(offset, buffer)| (offset..).step_by(PART).zip(buffer.chunks_mut(PART)))
+            .collect();
+        let fill_all = stream::iter(&mut unfilled).map(Ok).try_for_each_concurrent(
+            MAX_REQUESTS,
+            |(offset, part)| async move {
+                self.fill(*offset, part).await?;
+                *part = &mut [];
+                Ok(())
+            },
+        );
+        let meet_limit = async {
+            while block_length().is_none() {
+                tokio::time::sleep(LIMIT_CHECK_INTERVAL).await;
+            }
+            Ok(())
+        };
+        block_on(async { future::select(pin!(fill_all), pin!(meet_limit)).await.factor_first().0 })?;
+        unfilled.retain(|(_, part)| !part.is_empty());
+        unfilled.into_iter().try_for_each(|(offset, part)| self.fill_from_blocks(offset, part, LONGEST_BLOCK))
     }
 
     /// Fills `buffer` by one request, if all goes well.
@@ -97,7 +120,7 @@ impl RemoteFile {
         // A file that has its first page is being scanned, and has had its first request.
         let mut is_first = false;
         caches.visited.get_or_load(&self.key, || {
-            is_first = self.first_page.get().is_none();
+            is_first = !self.has_first_page();
             Ok(((), 1))
         })?;
         if is_first || buffer.len() as u64 >= block {
@@ -127,8 +150,10 @@ impl RemoteFile {
     }
 
     fn in_first_page(&self, range: &Range<u64>) -> Option<Bytes> {
-        let page = self.first_page.get().filter(|page| range.end <= page.len() as u64)?;
-        Some(page.slice(range.start as usize..range.end as usize))
+        self.first_page.with(|page| {
+            let page = page.as_ref().filter(|page| range.end <= page.len() as u64)?;
+            Some(page.slice(range.start as usize..range.end as usize))
+        })
     }
 }
 
@@ -184,10 +209,10 @@ impl Source for RemoteFile {
     fn read_into(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         let range = span(offset, buffer.len());
         check_range(self, &range)?;
-        if range.end <= FIRST_PAGE && self.first_page.get().is_none() {
+        if range.end <= FIRST_PAGE && !self.has_first_page() {
             let mut page = vec![0; self.size.min(FIRST_PAGE) as usize];
             self.fetch([(0, &mut page[..])].into_iter())?;
-            self.first_page.get_or_init(|| page.into());
+            self.first_page.with(|first| *first = Some(page.into()));
         }
         match self.in_first_page(&range) {
             Some(bytes) => buffer.copy_from_slice(&bytes),
@@ -201,6 +226,7 @@ impl Source for RemoteFile {
     }
 
     fn latency(&self) -> Duration {
-        self.host.latency(&self.transfer.target.remote.options.limits)
+        let target = &self.transfer.target;
+        target.host().map_or(Duration::ZERO, |host| host.latency(&target.remote.options.limits))
     }
 }

@@ -108,7 +108,7 @@ async fn read(file: &Target) -> Result<(Bytes, String), Failure> {
     let version = if file.address.service == Service::Web {
         version_of(&bytes)
     } else {
-        let generation = transfer.version.generation.get().and_then(Option::as_deref).unwrap_or_default();
+        let generation = transfer.version.generation.with(Option::take).unwrap_or_default();
         format!("{}{SEPARATOR}{generation}", transfer.version.validator())
     };
     Ok((bytes, version))
@@ -139,7 +139,7 @@ impl Folder for RemoteFolder {
     }
 
     fn open(&self, name: &str, size: u64) -> Result<Arc<dyn Source>> {
-        Ok(Arc::new(RemoteFile::new(self.child(name)?, size, "", true)?))
+        Ok(Arc::new(RemoteFile::new(self.child(name)?, size, "", true)))
     }
 
     fn put(&self, files: &[(String, Bytes)]) -> Result<()> {

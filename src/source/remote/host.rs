@@ -26,6 +26,7 @@ const RECOVERY_PER_REPLY: f64 = 0.125;
 const ROUNDS_BEFORE_PAUSE: u32 = 3;
 /// How long a host is treated gently after it last throttled.
 const THROTTLE_MEMORY: Duration = Duration::from_mins(1);
+const PRICE_UNDER_UNKNOWN_LIMIT: Duration = Duration::from_millis(500);
 
 /// One server, or one bucket of a cloud.
 pub(super) struct Host {
@@ -43,6 +44,7 @@ struct State {
     /// Whether a request waits, so that new ones must go behind it.
     has_queue: bool,
     last_start: Option<Instant>,
+    last_good_reply: Option<Instant>,
     /// The shortest wait for a reply. Longer ones include queues and handshakes.
     quickest: Option<Duration>,
     throttle: Option<Throttle>,
@@ -56,6 +58,16 @@ struct Throttle {
     /// How often it was lowered since the last good reply.
     rounds: u32,
     paused_until: Instant,
+    /// Whether a pause was due to a limit on our own requests.
+    has_met_rate_limit: bool,
+    /// What the host last answered.
+    cause: String,
+}
+
+impl Throttle {
+    fn is_forgotten(&self) -> bool {
+        self.lowered.max(self.paused_until).elapsed() > THROTTLE_MEMORY
+    }
 }
 
 /// The right to have one request in flight. It lasts until the reply has been read.
@@ -85,6 +97,14 @@ impl Host {
         limits.requests_per_minute.or(self.default_rate).map(|rate| MINUTE.div_f64(rate))
     }
 
+    /// The time that a request uses up under a rate limit, whether that was given or has been met.
+    pub(super) fn price_of_request(&self, limits: &Limits) -> Option<Duration> {
+        let has_met_limit = || {
+            lock(&self.state).throttle.as_ref().is_some_and(|it| it.has_met_rate_limit && !it.is_forgotten())
+        };
+        self.spacing(limits).or_else(|| has_met_limit().then_some(PRICE_UNDER_UNKNOWN_LIMIT))
+    }
+
     /// How long a reply takes to start, or `None` if there has been no good one.
     pub(super) fn measured_latency(&self) -> Option<Duration> {
         lock(&self.state).quickest
@@ -92,19 +112,18 @@ impl Host {
 
     /// What one more request costs in time.
     pub(super) fn latency(&self, limits: &Limits) -> Duration {
-        self.measured_latency().unwrap_or(USUAL_LATENCY).max(self.spacing(limits).unwrap_or_default())
+        self.measured_latency()
+            .unwrap_or(USUAL_LATENCY)
+            .max(self.price_of_request(limits).unwrap_or_default())
     }
 
-    /// Waits until another request may start. Fails if the host has asked for a pause over `patience`.
+    /// Waits until another request may start. Fails if throttling would make that longer than `patience`.
     pub(super) async fn turn(self: &Arc<Self>, limits: &Limits, patience: Duration) -> Result<Turn, Failure> {
         if self.admit(limits, false).is_err() {
+            let arrived = Instant::now();
             let _first_in_line = self.queue.lock().await;
             while let Err(wait) = self.admit(limits, true) {
-                let pause = lock(&self.state).pause();
-                if pause > patience {
-                    let setback = Setback::Throttled { wait: pause };
-                    return Err(Failure::Transient(setback, "the server is throttling requests".into()));
-                }
+                lock(&self.state).check_patience(arrived, patience)?;
                 tokio::time::timeout(wait, self.request_ended.notified()).await.ok();
             }
         }
@@ -118,10 +137,15 @@ impl Host {
     pub(super) fn note(&self, turn: &Turn, failure: Option<&Failure>) {
         let mut state = lock(&self.state);
         match failure {
-            Some(Failure::Transient(Setback::Throttled { wait }, _)) => state.lower(turn.started, *wait),
+            Some(Failure::Transient(Setback::Throttled { wait, is_rate_limit }, cause)) => {
+                let throttle = state.lower(turn.started, *wait);
+                throttle.has_met_rate_limit |= *is_rate_limit && throttle.paused_until > Instant::now();
+                throttle.cause.clone_from(cause);
+            }
             Some(Failure::Transient(..) | Failure::Fatal(_)) => {}
             _ => {
                 let wait = turn.started.elapsed();
+                state.last_good_reply = Some(Instant::now());
                 state.quickest = Some(state.quickest.map_or(wait, |quickest| quickest.min(wait)));
                 if let Some(throttle) = &mut state.throttle {
                     throttle.concurrency += RECOVERY_PER_REPLY;
@@ -137,7 +161,7 @@ impl Host {
         if state.has_queue && !is_first_in_line {
             return Err(Duration::ZERO);
         }
-        state.throttle.take_if(|it| now > it.lowered.max(it.paused_until) + THROTTLE_MEMORY);
+        state.throttle.take_if(|throttle| throttle.is_forgotten());
         let lowered = state.throttle.as_ref().map_or(MAX_REQUESTS, |throttle| throttle.concurrency as usize);
         let next_start = state.last_start.zip(self.spacing(limits)).map(|(last, spacing)| last + spacing);
         let mut wait = state.pause().max(next_start.map_or(Duration::ZERO, |next| next - now));
@@ -159,11 +183,29 @@ impl State {
         self.throttle.as_ref().map_or(Duration::ZERO, |throttle| throttle.paused_until - Instant::now())
     }
 
+    /// Only time without a good reply counts, since a long queue may be moving well.
+    fn check_patience(&self, arrived: Instant, patience: Duration) -> Result<(), Failure> {
+        let spent = self.last_good_reply.map_or(arrived, |reply| reply.max(arrived)).elapsed();
+        match &self.throttle {
+            Some(throttle) if throttle.rounds > 0 && spent > patience || self.pause() > patience => {
+                let wait = Some(self.pause()).filter(|pause| *pause > patience).unwrap_or_default();
+                Err(Failure::out_of_time(&throttle.cause, spent, wait))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Halves the concurrency, once for all the requests that were in flight together.
-    fn lower(&mut self, request_started: Instant, asked_wait: Duration) {
+    fn lower(&mut self, request_started: Instant, asked_wait: Duration) -> &mut Throttle {
         let (now, in_flight) = (Instant::now(), self.in_flight as f64);
-        let first =
-            Throttle { lowered: request_started, concurrency: in_flight, rounds: 0, paused_until: now };
+        let first = Throttle {
+            lowered: request_started,
+            concurrency: in_flight,
+            rounds: 0,
+            paused_until: now,
+            has_met_rate_limit: false,
+            cause: String::new(),
+        };
         let throttle = self.throttle.get_or_insert(first);
         let mut wait = asked_wait;
         if request_started >= throttle.lowered {
@@ -173,6 +215,7 @@ impl State {
             wait = wait.max(throttle.rounds.checked_sub(ROUNDS_BEFORE_PAUSE).map_or(Duration::ZERO, backoff));
         }
         throttle.paused_until = throttle.paused_until.max(now + wait);
+        throttle
     }
 }
 
@@ -203,9 +246,13 @@ mod tests {
     fn a_round_of_throttles_halves_the_concurrency_once() {
         let (mut state, started) = (State { in_flight: 64, ..State::default() }, Instant::now());
         std::thread::sleep(Duration::from_millis(1));
-        (0..10).for_each(|_| state.lower(started, Duration::ZERO));
+        for _ in 0..10 {
+            state.lower(started, Duration::ZERO);
+        }
         assert_eq!((state.throttle.as_ref().unwrap().concurrency, state.pause()), (32.0, Duration::ZERO));
-        (0..10).for_each(|_| state.lower(Instant::now(), Duration::ZERO));
+        for _ in 0..10 {
+            state.lower(Instant::now(), Duration::ZERO);
+        }
         assert_eq!(state.throttle.as_ref().unwrap().concurrency, 1.0);
         assert!(state.pause() > Duration::from_secs(1));
     }

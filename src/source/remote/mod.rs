@@ -128,7 +128,6 @@ impl Remote {
     }
 
     /// Frees the descriptors that remote files hold between reads.
-    #[allow(dead_code)]
     pub(crate) fn disconnect(&self) {
         // The connections are the whole process's, so closing a local dataset leaves them be.
         if self.is_used.swap(false, Relaxed) {
@@ -208,7 +207,7 @@ impl Remote {
 
     pub(super) fn open(self: &Arc<Self>, entry: &Entry, access: Access<'_>) -> Result<Arc<dyn Source>> {
         let target = self.target(&entry.location, access)?;
-        Ok(Arc::new(RemoteFile::new(target, entry.size, &entry.validator, false)?))
+        Ok(Arc::new(RemoteFile::new(target, entry.size, &entry.validator, false)))
     }
 
     pub(super) fn stat(self: &Arc<Self>, location: &str, access: Access<'_>) -> Result<Option<Entry>> {
@@ -228,22 +227,20 @@ impl Remote {
 
     /// Whether requests for `file` are limited to so many a minute.
     pub(crate) fn is_rate_limited(self: &Arc<Self>, file: &dyn Source) -> bool {
-        let spacing = |target: Target| target.host().ok()?.spacing(&self.options.limits);
-        self.target(file.name(), Access::USER).ok().and_then(spacing).is_some()
+        self.target(file.name(), Access::USER).is_ok_and(|target| block_length(&target).is_some())
     }
 
     /// The contents of those sidecars of `file` that exist. Under a rate limit, of the first one only.
     pub(crate) fn neighbours(self: &Arc<Self>, file: &dyn Source, renames: &[Rename]) -> Result<Vec<Bytes>> {
         // Scans open what the user listed, so their sidecars are the user's too.
         let target = self.target(file.name(), Access::USER)?;
-        let spacing = target.host().map_err(|failure| target.error(failure))?.spacing(&self.options.limits);
         let read = |rename| self.read_sidecar(&target, file.size(), rename);
         block_on(async {
-            let Some(spacing) = spacing else {
+            let Some(block) = block_length(&target) else {
                 let sidecars = futures::future::try_join_all(renames.iter().copied().map(read)).await?;
                 return Ok(sidecars.into_iter().flatten().collect());
             };
-            if file.size() > BLOCKS_WITHOUT_SIDECAR * block_length(spacing) {
+            if file.size() > BLOCKS_WITHOUT_SIDECAR * block {
                 for &rename in renames {
                     if let Some(sidecar) = read(rename).await? {
                         return Ok(vec![sidecar]);

@@ -49,6 +49,7 @@ impl Target {
         Ok(Some(buckets.get_or_insert(key, Arc::new(bucket), 1)))
     }
 
+    /// This is looked up each time, since a forked child has hosts of its own.
     pub(super) fn host(&self) -> Result<Arc<Host>, Failure> {
         Ok(self.bucket()?.map_or_else(|| network::host(self.address.root()), |it| Arc::clone(&it.host)))
     }

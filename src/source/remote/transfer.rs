@@ -15,6 +15,7 @@ use super::address::Service;
 use super::failure::{Failure, Retries, Setback};
 use super::network::Reply;
 use super::options::RetryOptions;
+use crate::source::Lock;
 use crate::source::local::read_exact_at;
 
 /// The most that is taken from a server that ignores ranges.
@@ -27,18 +28,29 @@ const SLOWEST_RATE: u64 = 1000;
 /// What is known of a file's version. Each part is set once, and every reply must agree.
 #[derive(Default)]
 pub(super) struct Version {
-    pub(super) size: OnceLock<u64>,
-    pub(super) validator: Arc<OnceLock<String>>,
+    size: Lock<Option<u64>>,
+    validator: Arc<OnceLock<String>>,
     /// As [`Reply::generation`]. The validator changes with it.
-    pub(super) generation: OnceLock<Option<String>>,
+    pub(super) generation: Lock<Option<String>>,
 }
 
 impl Version {
+    /// If `validator` is not set yet, the first reply sets it, for all who share it.
+    pub(super) fn new(size: u64, validator: Arc<OnceLock<String>>) -> Self {
+        Self { size: Lock::new(Some(size)), validator, generation: Lock::default() }
+    }
+
     fn check(&self, size: Option<u64>, validator: &str) -> Result<(), Failure> {
-        let same_size = size.is_none_or(|size| *self.size.get_or_init(|| size) == size);
-        let same_validator =
-            validator.is_empty() || self.validator.get_or_init(|| validator.to_owned()) == validator;
-        if same_size && same_validator { Ok(()) } else { Err(Failure::Changed) }
+        // The validator is set under the lock too, so that a fork cannot come in the middle.
+        let is_same = self.size.with(|known| {
+            size.is_none_or(|size| *known.get_or_insert(size) == size)
+                && (validator.is_empty() || self.validator.get_or_init(|| validator.to_owned()) == validator)
+        });
+        if is_same { Ok(()) } else { Err(Failure::Changed) }
+    }
+
+    fn size(&self) -> Option<u64> {
+        self.size.with(|size| *size)
     }
 
     pub(super) fn validator(&self) -> &str {
@@ -63,20 +75,24 @@ pub(super) struct Transfer {
     pub(super) target: Target,
     pub(super) version: Version,
     pub(super) retries: RetryOptions,
-    copy: OnceLock<Arc<LocalCopy>>,
+    copy: Lock<Option<Arc<LocalCopy>>>,
 }
 
 impl Transfer {
     pub(super) fn new(target: Target) -> Self {
         let retries = target.remote.options.retries;
-        Self { target, version: Version::default(), retries, copy: OnceLock::new() }
+        Self { target, version: Version::default(), retries, copy: Lock::default() }
+    }
+
+    fn copy(&self) -> Option<Arc<LocalCopy>> {
+        self.copy.with(|copy| copy.clone())
     }
 
     /// Fills `buffer` from `offset`, and gives how much there was before the end of the file.
     pub(super) async fn fill(&self, offset: u64, buffer: &mut [u8]) -> Result<usize, Failure> {
         let (mut filled, mut retries) = (0, Retries::new(self.retries));
         let is_at_end =
-            |filled: usize| self.version.size.get().is_some_and(|&size| offset + filled as u64 >= size);
+            |filled: usize| self.version.size().is_some_and(|size| offset + filled as u64 >= size);
         while filled < buffer.len() && !is_at_end(filled) {
             let before = filled;
             let outcome = self.attempt(offset, buffer, &mut filled).await;
@@ -89,7 +105,7 @@ impl Transfer {
                     Setback::Dropped,
                     "the server sends none of the bytes asked for".into(),
                 ),
-                Err(Failure::PastEnd(size)) if self.version.size.get().is_none() => {
+                Err(Failure::PastEnd(size)) if self.version.size().is_none() => {
                     return self.version.check(size, "").map(|()| filled);
                 }
                 Err(Failure::PastEnd(_)) => Failure::Changed,
@@ -124,10 +140,10 @@ impl Transfer {
         let range = offset + *filled as u64..offset + buffer.len() as u64;
         let host = self.target.host()?;
         let mut guard = self.lock_copy_if_needed(&host.honours_ranges).await;
-        if self.copy.get().is_none() {
+        if self.copy().is_none() {
             let mut reply = self.target.get(&range, self.version.validator()).await?;
             self.version.check(reply.size, &reply.validator)?;
-            self.version.generation.get_or_init(|| reply.generation.take());
+            self.version.generation.with(|generation| *generation = reply.generation.take());
             host.honours_ranges.store(reply.start.is_some(), Relaxed);
             if let Some(start) = reply.start {
                 drop(guard);
@@ -138,12 +154,13 @@ impl Transfer {
                 reply.turn = None;
                 guard = Some(self.lock_copy().await);
             }
-            if let Some(shared) = guard.as_deref_mut().filter(|_| self.copy.get().is_none()) {
+            if let Some(shared) = guard.as_deref_mut().filter(|_| self.copy().is_none()) {
                 let copy = Arc::new(self.receive_copy(reply).await?);
-                *shared = Some(Arc::clone(self.copy.get_or_init(|| copy)));
+                *shared = Some(Arc::clone(&copy));
+                self.copy.with(|own| own.replace(copy));
             }
         }
-        if let Some(copy) = self.copy.get() {
+        if let Some(copy) = self.copy() {
             let length = copy.size.min(range.end).saturating_sub(range.start) as usize;
             read_exact_at(&copy.file, &mut buffer[*filled..][..length], range.start)
                 .map_err(|error| copy_failure(&error))?;
@@ -154,7 +171,7 @@ impl Transfer {
 
     /// Until a server is known to honour ranges, a file has one request at a time: each might bring all of it.
     async fn lock_copy_if_needed(&self, honours_ranges: &AtomicBool) -> Option<CopyGuard> {
-        let is_needed = || self.copy.get().is_none() && !honours_ranges.load(Relaxed);
+        let is_needed = || self.copy().is_none() && !honours_ranges.load(Relaxed);
         if self.target.address.service != Service::Web || !is_needed() {
             return None;
         }
@@ -169,7 +186,7 @@ impl Transfer {
         if let Some(copy) =
             guard.as_ref().filter(|it| self.version.check(Some(it.size), &it.validator).is_ok())
         {
-            self.copy.get_or_init(|| Arc::clone(copy));
+            self.copy.with(|own| own.replace(Arc::clone(copy)));
         }
         guard
     }
@@ -220,11 +237,11 @@ impl Transfer {
     /// The file's size. Where replies leave it out, it is the first offset that is refused.
     pub(super) async fn size(&self, at_least: u64) -> Result<u64, Failure> {
         let (mut low, mut high) = (at_least, u64::MAX >> 1);
-        while self.version.size.get().is_none() && low < high {
+        while self.version.size().is_none() && low < high {
             let offset = low.saturating_mul(4).min(low.midpoint(high));
             if self.fill(offset, &mut [0]).await? == 0 { high = offset } else { low = offset + 1 }
         }
-        Ok(*self.version.size.get_or_init(|| low))
+        Ok(self.version.size.with(|size| *size.get_or_insert(low)))
     }
 }
 

@@ -52,7 +52,10 @@ impl WebRequest<'_> {
             let turn = host.turn(&self.options.limits, self.options.retries.timeout).await?;
             let answer = match self.send_to(&url, may_be_page).await {
                 Err(Failure::Transient(Setback::Diverted, cause)) if is_known && !self.may_be_absent => {
-                    Err(Failure::Transient(Setback::Throttled { wait: Duration::ZERO }, cause))
+                    Err(Failure::Transient(
+                        Setback::Throttled { wait: Duration::ZERO, is_rate_limit: true },
+                        cause,
+                    ))
                 }
                 answer => answer,
             };
@@ -126,14 +129,16 @@ fn redirect(from: &Url, response: &Response) -> Result<Answer, Failure> {
     let answer = format!("the server answers {}", response.status());
     let target = match text(response, header::LOCATION).filter(|target| !target.is_empty()) {
         Some(target) => from.join(target).ok(),
-        None if is_found => return Err(Failure::Transient(Setback::Throttled { wait }, answer)),
+        None if is_found => {
+            return Err(Failure::Transient(Setback::Throttled { wait, is_rate_limit: true }, answer));
+        }
         None => return Err(Failure::Fatal(answer)),
     };
     let is_page = |target: &Url| matches!(file_name(target).rsplit_once('.'), Some((_, "html" | "htm")));
     match target {
         Some(target) if is_found && is_page(&target) && wait.is_zero() => Err(diverted(&target)),
         Some(target) if is_found && is_page(&target) => {
-            Err(Failure::Transient(Setback::Throttled { wait }, answer))
+            Err(Failure::Transient(Setback::Throttled { wait, is_rate_limit: true }, answer))
         }
         Some(target) if ["https", from.scheme()].contains(&target.scheme()) => {
             Ok(Answer::Redirect { target, is_found })
