@@ -10,16 +10,21 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use tempfile::{NamedTempFile, TempDir};
 use walkdir::WalkDir;
 
-use crate::{Error, Result};
+use crate::{Error, Result, parallel};
 
 /// A draft's name has random letters and digits between these. Indexing passes over that ending.
 const DRAFT_PREFIX: &str = "gribzarr-draft-";
 const DRAFT_SUFFIX: &str = ".tmp";
 const RANDOM_LENGTH: usize = 8;
+/// A file of at least this many bytes may take long to flush.
+const LARGE_FILE: u64 = 8 << 20;
+const STOP_INTERVAL: Duration = Duration::from_millis(50);
 /// As many links in a row as Linux follows.
 const MAX_LINKS: usize = 40;
 
@@ -95,14 +100,14 @@ impl Draft {
     pub(crate) fn sync(&mut self) -> io::Result<()> {
         match &self.content {
             _ if self.is_synced => {}
-            Content::File(file) => file.as_file().sync_data()?,
+            Content::File(file) => sync_file(file.as_file())?,
             Content::Folder(folder) => {
                 for entry in WalkDir::new(folder) {
                     let entry = entry?;
-                    crate::parallel::check_stop().map_err(io::Error::other)?;
+                    parallel::check_stop().map_err(io::Error::other)?;
                     if entry.file_type().is_file() {
                         // Windows flushes only a file that is open for writing.
-                        File::options().write(true).open(entry.path())?.sync_data()?;
+                        sync_file(&File::options().write(true).open(entry.path())?)?;
                     }
                 }
             }
@@ -178,6 +183,23 @@ fn replace_folder(draft: &Path, target: &Path) -> io::Result<()> {
     let old = aside.path().join("old");
     fs::rename(target, &old)?;
     fs::rename(draft, target).inspect_err(|_| drop(fs::rename(&old, target)))
+}
+
+/// Flushes a file to disk. Nothing can interrupt that, so for a large file another thread does it, and is left
+/// to finish alone if the user stops the work.
+fn sync_file(file: &File) -> io::Result<()> {
+    if file.metadata()?.len() < LARGE_FILE {
+        return file.sync_data();
+    }
+    let file = file.try_clone()?;
+    let (sender, outcome) = mpsc::channel();
+    std::thread::Builder::new().spawn(move || sender.send(file.sync_data()))?;
+    loop {
+        match outcome.recv_timeout(STOP_INTERVAL) {
+            Err(RecvTimeoutError::Timeout) => parallel::check_stop().map_err(io::Error::other)?,
+            other => return other.map_err(io::Error::other)?,
+        }
+    }
 }
 
 /// Makes renames durable, on the systems that can flush a folder.

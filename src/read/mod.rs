@@ -21,8 +21,11 @@ use crate::decode::flat_positions;
 pub use crate::decode::{Pick, Picks};
 use crate::index::Index;
 use crate::options::View;
-use crate::parallel::Monitor;
+use crate::parallel::{self, Monitor};
 use crate::{Error, Result};
+
+/// Projecting this many points takes a small part of a second, after which Ctrl-C is heard.
+const POINTS_BETWEEN_STOPS: usize = 1 << 19;
 
 /// A type that values can be read as: `f32`, `f64` or `i64`.
 pub trait Element: bytemuck::Pod {
@@ -135,7 +138,13 @@ impl Reader {
                 self.read_fields::<f64>(array, variable, picks, elements(out)?, monitor)
             }
             Content::Grid(grid, name) => {
-                self.dataset.grids()[grid].coordinate_values(name, &mut positions, elements(out)?)
+                let mut blocks = elements(out)?.chunks_mut(POINTS_BETWEEN_STOPS).enumerate();
+                blocks.try_for_each(|(number, block)| {
+                    if number > 0 {
+                        parallel::check_stop()?;
+                    }
+                    self.dataset.grids()[grid].coordinate_values(name, &mut positions, block)
+                })
             }
             Content::Reals(values) => {
                 elements(out)?.iter_mut().zip(positions).for_each(|(element, at)| *element = values[at]);

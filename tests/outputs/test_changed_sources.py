@@ -74,7 +74,11 @@ def test_extract_ls_and_verify_follow_a_rename(renamed, tmp_path):
 
 def test_a_file_that_has_gone_with_no_copy_fails_every_command_until_it_is_pruned(renamed, tmp_path):
     (tmp_path / "new/a").unlink()
-    lines = [["export", tmp_path / "e.json"], ["convert", tmp_path / "c"], ["extract", "-o", tmp_path / "x"]]
+    lines = [
+        ["export", tmp_path / "e.json"],
+        ["convert", tmp_path / "c", "--overwrite"],
+        ["extract", "-o", tmp_path / "x"],
+    ]
     for name, *rest in lines:
         done = command(name, renamed, *rest, check=False)
         assert (done.returncode, "--prune" in done.stderr) == (1, True), done.stderr

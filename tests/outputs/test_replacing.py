@@ -1,11 +1,16 @@
 """An output replaces only what gribzarr provably wrote."""
 
 import shutil
+import signal
+import subprocess
+import sys
+import threading
 
 import pytest
 import xarray as xr
 import zarr
 from fixtures import command, message, write
+from servers import RangeServer
 
 import gribzarr
 
@@ -77,3 +82,33 @@ def test_nothing_is_written_into_the_index_that_is_read(source, tmp_path, filter
         ("convert", "copy.zarr"),
     ]:
         assert_refused_and_untouched(tmp_path, name, index, "-o", index / output, *filters, *flags)
+
+
+INTERRUPTED = """
+import signal, sys, gribzarr
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    getattr(gribzarr, sys.argv[1])(sys.argv[2], sys.argv[3])
+except KeyboardInterrupt:
+    print("stopped")
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+@pytest.mark.parametrize("function", ["extract", "export"])
+def test_ctrl_c_during_a_stalled_read_leaves_nothing(source, tmp_path, function):
+    index, out, asked = tmp_path / "index", tmp_path / "out/a.json", threading.Event()
+
+    def stall(request):
+        request.stall_after = -1
+        asked.set()
+
+    with RangeServer(tmp_path) as server:
+        gribzarr.index(f"{server.url}/{source.name}", index)
+        server.tamper = stall
+        line = [sys.executable, "-c", INTERRUPTED, function, index, out]
+        with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as child:
+            assert asked.wait(30)
+            child.send_signal(signal.SIGINT)
+            assert child.communicate(timeout=10)[0] == "stopped\n"
+    assert not list(out.parent.iterdir())
