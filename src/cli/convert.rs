@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::export::SourcesAndOutput;
 use super::{Progress, print, warn_of_problems};
 use crate::Result;
-use crate::convert::{Compression, ConvertReport, ConvertSettings, Lengths, Memory, Preset, convert};
+use crate::convert::{ChunkCompression, ConvertReport, ConvertSettings, Lengths, Memory, Preset, convert};
 use crate::report::count;
 use crate::source::to_path;
 
@@ -37,7 +37,7 @@ pub(super) struct Convert {
     shards: Vec<Lengths>,
     /// zstd or gzip, with an optional level, or none
     #[arg(long, value_name = "CODEC[:LEVEL]", default_value_t)]
-    compression: Compression,
+    compression: ChunkCompression,
     /// The most memory to use for values, such as 500MB or 8GiB
     #[arg(long, value_name = "SIZE", default_value_t)]
     memory: Memory,

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::settings::{Compression, ConvertSettings, Lengths, MIB, Preset};
+use super::settings::{ChunkCompression, ConvertSettings, Lengths, MIB, Preset};
 use crate::dataset::{Array, Dataset};
 use crate::{Error, Result};
 
@@ -109,14 +109,14 @@ impl Chunking {
     }
 
     /// The `zarr.json` of `array` in this chunking.
-    pub(super) fn metadata(&self, array: &Array, compression: Compression) -> Value {
+    pub(super) fn metadata(&self, array: &Array, compression: ChunkCompression) -> Value {
         let mut metadata = array.metadata();
         metadata["chunk_grid"]["configuration"]["chunk_shape"] = json!(self.file);
         metadata["codecs"] = if self.is_sharded() {
             json!([{"name": "sharding_indexed", "configuration": {
                 "chunk_shape": self.chunk,
                 "codecs": compression.codecs(),
-                "index_codecs": [Compression::None.codecs()[0], {"name": "crc32c"}],
+                "index_codecs": [ChunkCompression::None.codecs()[0], {"name": "crc32c"}],
                 "index_location": "end",
             }}])
         } else {

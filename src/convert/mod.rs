@@ -14,8 +14,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use schedule::Schedule;
 use serde::Serialize;
-pub use settings::{Compression, ConvertSettings, Lengths, Memory, Preset};
-use slab::{Job, Scratch};
+pub use settings::{ChunkCompression, ConvertSettings, Lengths, Memory, Preset};
+use slab::{Scratch, SlabJob};
 use sources::Sources;
 use store::{Claim, OutputFile, OutputStore};
 use target::{Inputs, Target};
@@ -96,7 +96,7 @@ pub fn convert(
     let files = targets.iter().map(|target| target.files() as u64).sum();
     let pool = matches!(readers, Workers::Pool).then_some(threads);
     let [written, kept, bytes] = <[AtomicU64; 3]>::default();
-    let run = Run { reader, sources, output, monitor, pool, files, written, kept, bytes };
+    let run = Conversion { reader, sources, output, monitor, pool, files, written, kept, bytes };
     for target in targets.iter().filter(|target| target.array.variable().is_none()) {
         run.coordinate(target)?;
     }
@@ -170,7 +170,7 @@ fn describe(Target { array, chunking, .. }: &Target) -> Converted {
 type Scheduled<'a> = (&'a Target, &'a Variable, Schedule);
 
 /// A conversion that is under way.
-struct Run<'a> {
+struct Conversion<'a> {
     reader: &'a Reader,
     sources: Sources,
     output: OutputStore,
@@ -184,14 +184,14 @@ struct Run<'a> {
 }
 
 /// Shows each stage of the work as files of the whole run.
-impl Monitor for Run<'_> {
+impl Monitor for Conversion<'_> {
     fn tick(&self, _: &str, _: u64, _: u64) -> Result<()> {
         let stage = if self.output.is_comparing() { "Comparing" } else { STAGE };
         self.monitor.tick(stage, self.written.load(Relaxed) + self.kept.load(Relaxed), self.files)
     }
 }
 
-impl Run<'_> {
+impl Conversion<'_> {
     fn workers(&self, count: usize) -> Workers {
         if self.pool == Some(count) { Workers::Pool } else { Workers::Waiting(count) }
     }
@@ -248,7 +248,7 @@ impl Run<'_> {
         let mut slabs: Vec<_> =
             variables.iter().flat_map(|it| (0..it.0.slabs.len()).map(move |slab| (it, slab))).collect();
         slabs.sort_by_key(|((target, ..), slab)| target.slabs[*slab].origin);
-        let jobs = slabs.into_iter().map(|((target, variable, schedule), slab)| Job {
+        let jobs = slabs.into_iter().map(|((target, variable, schedule), slab)| SlabJob {
             run: self,
             target,
             variable,

@@ -19,7 +19,7 @@ pub struct ConvertSettings {
     /// Shard lengths, in elements. Dimensions that have none are one chunk long.
     pub shards: Vec<Lengths>,
     /// How chunks are compressed.
-    pub compression: Compression,
+    pub compression: ChunkCompression,
     /// The most memory to use for values.
     pub memory: Memory,
     /// Whether to replace an earlier conversion at the output.
@@ -62,7 +62,7 @@ impl FromStr for Lengths {
 
 /// How chunks are compressed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Compression {
+pub enum ChunkCompression {
     /// Not at all.
     None,
     /// With gzip, at a level from 0 to 9.
@@ -71,14 +71,14 @@ pub enum Compression {
     Zstd(i32),
 }
 
-impl Default for Compression {
+impl Default for ChunkCompression {
     fn default() -> Self {
         // On decoded fields, level 3 saves about a tenth of the space and takes nearly twice the time.
         Self::Zstd(1)
     }
 }
 
-impl Compression {
+impl ChunkCompression {
     /// The codecs of a chunk, as Zarr metadata.
     pub(super) fn codecs(self) -> Value {
         let bytes = json!({"name": "bytes", "configuration": {"endian": "little"}});
@@ -105,7 +105,7 @@ impl Compression {
     }
 }
 
-impl FromStr for Compression {
+impl FromStr for ChunkCompression {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
@@ -123,7 +123,7 @@ impl FromStr for Compression {
     }
 }
 
-impl fmt::Display for Compression {
+impl fmt::Display for ChunkCompression {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::None => f.write_str("none"),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::schedule::Schedule;
 use super::store::OutputFile;
 use super::target::{Target, ravel, tiles};
-use super::{Run, chunking::volume};
+use super::{Conversion, chunking::volume};
 use crate::Result;
 use crate::dataset::{Variable, unravel};
 use crate::decode::{Sample, make_room};
@@ -26,8 +26,8 @@ impl<T> Default for Scratch<T> {
 }
 
 /// One slab's conversion.
-pub(super) struct Job<'a> {
-    pub(super) run: &'a Run<'a>,
+pub(super) struct SlabJob<'a> {
+    pub(super) run: &'a Conversion<'a>,
     pub(super) target: &'a Target,
     pub(super) variable: &'a Variable,
     pub(super) schedule: &'a Schedule,
@@ -42,7 +42,7 @@ fn lengths(region: &Region) -> Vec<usize> {
     region.iter().map(ExactSizeIterator::len).collect()
 }
 
-impl Job<'_> {
+impl SlabJob<'_> {
     pub(super) fn convert<T: Sample>(&self, scratch: &mut Scratch<T>, stop: &Stop) -> Result<()> {
         let (array, leading) = (&self.target.array, self.target.leading());
         let counts = array.chunk_counts();

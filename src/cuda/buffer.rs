@@ -109,7 +109,7 @@ impl<'a, T: Sample> GpuOutput<'a, T> {
         let gpu = Gpu::get(driver::device_of(address)?)?;
         match pending {
             Pending::Nothing => {}
-            // SAFETY: the caller's.
+            // SAFETY: the caller promises what this function's safety section asks.
             Pending::Stream(stream) => unsafe { Stream::synchronize_foreign(gpu.context, stream)? },
             Pending::Unknown => gpu.context.synchronize()?,
         }

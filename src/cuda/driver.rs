@@ -301,7 +301,7 @@ impl Stream {
     /// Both ranges must stay allocated, and the host's untouched, until [`Self::synchronize`] returns.
     pub(super) unsafe fn upload(&self, from: &mut Pinned, to: &Memory, range: Range<usize>) -> Result<()> {
         let (to, from) = (to.address_of(range.start, range.len()), from.part(range));
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises what this function's safety section asks.
         self.context.run("upload", || unsafe { result::memcpy_htod_async(to, from, self.handle.0) })
     }
 
@@ -312,7 +312,7 @@ impl Stream {
     /// As for [`Self::upload`].
     pub(super) unsafe fn download(&self, from: &Memory, to: &mut Pinned, bytes: usize) -> Result<()> {
         let (from, to) = (from.address_of(0, bytes), to.part(0..bytes));
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises what this function's safety section asks.
         self.context.run("download", || unsafe { result::memcpy_dtoh_async(to, from, self.handle.0) })
     }
 
@@ -329,7 +329,8 @@ impl Stream {
         mut addresses: [u64; 4],
     ) -> Result<()> {
         let parameters = &mut [addresses.as_mut_ptr().cast::<c_void>()];
-        // SAFETY: the caller's. The driver copies the parameter before it returns.
+        // SAFETY: the caller promises what this function's safety section asks. The driver copies
+        // the parameter before it returns.
         self.context.run("launch a kernel", || unsafe {
             result::launch_kernel(
                 kernel.0.0,
@@ -354,7 +355,7 @@ impl Stream {
     /// The stream must exist.
     pub(super) unsafe fn synchronize_foreign(context: Context, stream: usize) -> Result<()> {
         let handle = std::ptr::with_exposed_provenance_mut(stream);
-        // SAFETY: the caller's.
+        // SAFETY: the caller promises what this function's safety section asks.
         context.run("wait for the output's stream", || unsafe { result::stream::synchronize(handle) })
     }
 }

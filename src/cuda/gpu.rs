@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::driver::{self, Card, Context, Function, Memory, Pinned, failure};
 use super::input::TaskInput;
-use super::lane::{Destination, Lane};
+use super::lane::{Lane, ResultAddress};
 use super::task::{KERNELS, PTX};
 use crate::Result;
 
@@ -59,7 +59,7 @@ impl Gpu {
     /// Gives `work` a lane that has room for a task, waiting for one if need be.
     pub(super) fn with_lane(
         &'static self,
-        (input, destination): (&TaskInput<'_>, Destination),
+        (input, destination): (&TaskInput<'_>, ResultAddress),
         work: impl FnOnce(&mut Lane) -> Result<()>,
     ) -> Result<()> {
         let free =

@@ -26,7 +26,7 @@ const MIN_UPLOAD: usize = 512 << 10;
 
 /// Where a task's values go.
 #[derive(Clone, Copy)]
-pub(super) enum Destination {
+pub(super) enum ResultAddress {
     Device(u64),
     /// An address whose provenance is exposed.
     Host(usize),
@@ -44,7 +44,7 @@ pub(super) struct Outcome {
 pub(super) struct Claim {
     pub(super) outcome: Arc<Mutex<Outcome>>,
     pub(super) field: usize,
-    pub(super) destination: Destination,
+    pub(super) destination: ResultAddress,
 }
 
 #[derive(Default)]
@@ -109,7 +109,7 @@ impl Lane {
         self.batch.tasks.is_empty()
     }
 
-    pub(super) fn has_room(&self, input: &TaskInput<'_>, destination: Destination) -> bool {
+    pub(super) fn has_room(&self, input: &TaskInput<'_>, destination: ResultAddress) -> bool {
         let batch = &self.batch;
         self.is_idle()
             || (!batch.is_running
@@ -169,8 +169,8 @@ impl Lane {
         self.gpu.grow_pinned(&mut self.returned, self.results.bytes)?;
         for (task, (claim, offset)) in batch.tasks.iter_mut().zip(&batch.claims) {
             task.out = match claim.destination {
-                Destination::Device(address) => address,
-                Destination::Host(_) => self.results.address + *offset as u64,
+                ResultAddress::Device(address) => address,
+                ResultAddress::Host(_) => self.results.address + *offset as u64,
             };
         }
         let (tasks, start) = (bytemuck::cast_slice(&batch.tasks), batch.input_bytes);
@@ -205,7 +205,7 @@ impl Lane {
         for (index, (task, (claim, offset))) in tasks.iter().zip(claims).enumerate() {
             if self.returned.part(4 * index..4 * index + 4) != [0; 4] {
                 lock(&claim.outcome).doubted.push(claim.field);
-            } else if let Destination::Host(address) = claim.destination {
+            } else if let ResultAddress::Host(address) = claim.destination {
                 let values = self.returned.part(offset..offset + task.output_bytes());
                 let out = std::ptr::with_exposed_provenance_mut::<u8>(address);
                 // SAFETY: whoever added the task has left this memory to the lane, which is still borrowed.
@@ -225,9 +225,9 @@ impl Lane {
 }
 
 /// The room that a task takes in the results.
-fn result_bytes(input: &TaskInput<'_>, destination: Destination) -> usize {
+fn result_bytes(input: &TaskInput<'_>, destination: ResultAddress) -> usize {
     match destination {
-        Destination::Device(_) => 0,
-        Destination::Host(_) => input.task.output_bytes().next_multiple_of(256),
+        ResultAddress::Device(_) => 0,
+        ResultAddress::Host(_) => input.task.output_bytes().next_multiple_of(256),
     }
 }

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::buffer::Place;
 use super::gpu::{Gpu, lock};
 use super::input::TaskInput;
-use super::lane::{Claim, Destination, Lane, Outcome};
+use super::lane::{Claim, Lane, Outcome, ResultAddress};
 use crate::decode::Sample;
 use crate::{Result, parallel};
 
@@ -48,8 +48,8 @@ impl<'a, T: Sample> Session<'a, T> {
             return Err(failure.clone());
         }
         let destination = match place {
-            Place::Host(out) => Destination::Host(out.as_mut_ptr().expose_provenance()),
-            Place::Device { address, .. } => Destination::Device(address),
+            Place::Host(out) => ResultAddress::Host(out.as_mut_ptr().expose_provenance()),
+            Place::Device { address, .. } => ResultAddress::Device(address),
         };
         let claim = Claim { outcome: Arc::clone(&self.outcome), field, destination };
         #[allow(unsafe_code, reason = "the device writes the place later")]

@@ -35,7 +35,7 @@ impl Span {
 
 /// A field at a place in a variable.
 #[derive(Clone, Copy)]
-pub(super) struct Entry {
+pub(super) struct PlacedSpan {
     /// The chunk's row-major position.
     pub(super) position: u64,
     pub(super) span: Span,
@@ -64,9 +64,10 @@ impl Spool {
     }
 
     /// Appends entries as a run for [`Self::merge`].
-    pub(super) fn append_run(&self, entries: &mut [Entry]) -> Result<Range<u64>> {
+    pub(super) fn append_run(&self, entries: &mut [PlacedSpan]) -> Result<Range<u64>> {
         entries.sort_by_key(|entry| entry.position);
-        let words = |&Entry { position, span }: &Entry| [position, span.file, span.offset, span.length];
+        let words =
+            |&PlacedSpan { position, span }: &PlacedSpan| [position, span.file, span.offset, span.length];
         self.append(bytemuck::cast_slice(&entries.iter().map(words).collect::<Vec<Words>>()))
     }
 
@@ -74,7 +75,7 @@ impl Spool {
     pub(super) fn merge(
         &self,
         runs: &[Range<u64>],
-        mut visit: impl FnMut(&Entry) -> Result<()>,
+        mut visit: impl FnMut(&PlacedSpan) -> Result<()>,
     ) -> Result<()> {
         let mut cursors: Vec<_> =
             runs.iter().map(|run| Cursor { unread: run.clone(), ahead: Vec::new() }).collect();
@@ -85,7 +86,7 @@ impl Spool {
         while let Some(Reverse((_, run))) = queue.pop() {
             let cursor = &mut cursors[run];
             if let Some([position, file, offset, length]) = cursor.ahead.pop() {
-                visit(&Entry { position, span: Span { file, offset, length } })?;
+                visit(&PlacedSpan { position, span: Span { file, offset, length } })?;
             }
             queue.extend(cursor.next_position(self)?.map(|position| Reverse((position, run))));
         }

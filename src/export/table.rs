@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::paths::Rewriter;
-use super::spool::{Entry, SPOOLED, Span, Spool};
+use super::spool::{PlacedSpan, SPOOLED, Span, Spool};
 use crate::Result;
 use crate::dataset::{Array, ScanningMode, Variable};
 use crate::fetch::{self, Fetcher, FileState};
@@ -42,7 +42,7 @@ pub(super) struct ChunkTable {
 
 impl ChunkTable {
     /// The bytes of an entry's chunk.
-    pub(super) fn span_of(&self, entry: &Entry) -> Span {
+    pub(super) fn span_of(&self, entry: &PlacedSpan) -> Span {
         self.substitutes.get(&(entry.span.file, entry.span.offset)).copied().unwrap_or(entry.span)
     }
 
@@ -121,7 +121,7 @@ impl TableBuilder<'_> {
             let position = position.iter().zip(&array.shape).fold(0, |flat, (at, length)| flat * length + at);
             let span = Span::new(file_number(*part, row.file), row.extent.own.clone());
             *used.entry(span.file).or_default() |= row.extent.shared.is_some();
-            entries.push(Entry { position: position as u64, span });
+            entries.push(PlacedSpan { position: position as u64, span });
             if entries.len() == ENTRIES_A_RUN {
                 runs.push(self.spool.append_run(&mut entries)?);
                 entries.clear();

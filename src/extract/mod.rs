@@ -5,7 +5,7 @@ mod messages;
 
 pub use inspection::{Inspected as Surveyed, Inspection as Survey};
 pub use inspection::{Inspected, Inspection, Statistics};
-pub use messages::{Destination, Destination as Output, Extracted, extract};
+pub use messages::{Destination, Extracted, extract};
 
 use crate::Result;
 use crate::fetch::Fetcher;

@@ -3,7 +3,7 @@
 mod run;
 
 use bytes::Bytes;
-use run::Run;
+use run::SectionRun;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::Picks;
@@ -34,7 +34,7 @@ impl<'a> Message<'a> {
     pub fn parse(bytes: &'a [u8], field: Option<usize>, config: &'a CodecConfig) -> Result<Self> {
         let inflated = Self::inflate(bytes)?;
         let plain = inflated.as_deref().unwrap_or(bytes);
-        let (field, order, shape) = match Run::split(plain) {
+        let (field, order, shape) = match SectionRun::split(plain) {
             Some(run) => check(&run.headers()?, config)?,
             None => check(choose(&message::fields_of_message(plain)?, field)?, config)?,
         };

@@ -10,7 +10,7 @@ use crate::{Error, Result};
 
 const ANY_ORIGIN: &str = "*";
 
-pub(super) struct Access {
+pub(super) struct AccessRules {
     /// The names that are answered besides loopback's; `None` if all are.
     hosts: Option<Vec<Host>>,
     origins: Vec<String>,
@@ -29,7 +29,7 @@ fn origin(typed: &str) -> Result<String> {
     }
 }
 
-impl Access {
+impl AccessRules {
     pub(super) fn new(settings: &ServeSettings) -> Result<Self> {
         let advice = || Error::usage("--allow-host takes a name such as data.example.org");
         let hosts = settings.allow_host.iter().map(|name| host_of(name).ok_or_else(advice));

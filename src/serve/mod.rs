@@ -10,7 +10,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use access::Access;
+use access::AccessRules;
 use chunks::Chunks;
 use hyper::header::{CONNECTION, HeaderValue};
 use hyper::server::conn::http1;
@@ -63,7 +63,7 @@ impl Server {
         settings: &ServeSettings,
         log: impl Fn(&Error) + Send + Sync + 'static,
     ) -> Result<Self> {
-        let (reader, access) = (reader.into(), Access::new(settings)?);
+        let (reader, access) = (reader.into(), AccessRules::new(settings)?);
         let runtime = runtime::Builder::new_multi_thread()
             .worker_threads(parallel::threads()?.min(MAX_NETWORK_THREADS))
             .max_blocking_threads(READERS)

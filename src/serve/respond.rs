@@ -10,7 +10,7 @@ use hyper::http::request::Parts;
 use hyper::{Method, StatusCode};
 use percent_encoding::percent_decode_str;
 
-use super::access::Access;
+use super::access::AccessRules;
 use super::chunks::{Chunks, Part, Pieces, blocking};
 use super::views::{self, Resource};
 use crate::Result;
@@ -26,7 +26,7 @@ type Response = hyper::Response<Either<Full<Bytes>, Pieces>>;
 /// All that a server's connections share.
 pub(super) struct Site {
     pub(super) reader: Arc<Reader>,
-    pub(super) access: Access,
+    pub(super) access: AccessRules,
     pub(super) chunks: Arc<Chunks>,
 }
 

@@ -13,7 +13,7 @@ const BITMAP_REUSED: u8 = 254;
 const NO_BITMAP: u8 = 255;
 
 /// The last of each section.
-pub(super) struct Run<'a> {
+pub(super) struct SectionRun<'a> {
     bytes: &'a [u8],
     /// By number; empty if absent.
     sections: [Range<usize>; 8],
@@ -21,7 +21,7 @@ pub(super) struct Run<'a> {
     bitmap: Option<Range<usize>>,
 }
 
-impl<'a> Run<'a> {
+impl<'a> SectionRun<'a> {
     /// `None` unless `bytes` are whole sections, numbered from 2 and ending with section 7.
     pub(super) fn split(bytes: &'a [u8]) -> Option<Self> {
         let (mut run, mut start) = (Self { bytes, sections: Default::default(), bitmap: None }, 0);
