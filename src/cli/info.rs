@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use super::{Input, print};
+use super::{Input, print, tell};
 use crate::Result;
 use crate::report::Overview;
 
@@ -34,6 +34,8 @@ impl Info {
                 "this build decodes only on the CPU; build with the cuda feature",
             ));
         }
-        print(&Overview::of(&self.input.open()?)?, self.json)
+        let reader = self.input.open()?;
+        reader.index().filter_warning()?.inspect(|warning| tell(format_args!("warning: {warning}")));
+        print(&Overview::of(&reader)?, self.json)
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Input, output_error, tell, warn_of_problems};
 use crate::Result;
-use crate::extract::{Statistics, Survey, Surveyed};
+use crate::extract::{Inspected, Inspection, Statistics};
 use crate::inventory::{Filter, short_number};
 use crate::parallel::Unmonitored;
 use crate::product::calendar;
@@ -40,10 +40,10 @@ impl Ls {
         let (reader, filter) = (self.input.open()?, Filter::default());
         let names: Option<Vec<String>> = (self.keys.as_ref())
             .map(|names| names.iter().flat_map(|name| name.split_whitespace()).map(str::to_owned).collect());
-        let survey = Survey { keys: names.as_deref(), statistics: self.stats };
+        let inspection = Inspection { keys: names.as_deref(), statistics: self.stats };
         let mut unseen: BTreeSet<_> = names.iter().flatten().collect();
         let (mut out, mut count) = (io::BufWriter::with_capacity(1 << 16, io::stdout().lock()), 0_u64);
-        let mut emit = |text: String, found: &Surveyed| {
+        let mut emit = |text: String, found: &Inspected| {
             unseen.retain(|&name| !found.keys.as_ref().is_some_and(|keys| keys.contains_key(name)));
             count += 1;
             match (self.json, count) {
@@ -54,7 +54,7 @@ impl Ls {
             .map_err(output_error)
         };
         if self.json {
-            survey.run(&reader, &filter, &Unmonitored, record, |record, found| {
+            inspection.run(&reader, &filter, &Unmonitored, record, |record, found| {
                 emit(as_json(record, &found), &found)
             })?;
         } else {
@@ -71,8 +71,8 @@ impl Ls {
                     field.listing.line()
                 )
             };
-            survey.run(&reader, &filter, &Unmonitored, line, |line, found| {
-                emit(as_text(line, &found, survey.keys), &found)
+            inspection.run(&reader, &filter, &Unmonitored, line, |line, found| {
+                emit(as_text(line, &found, inspection.keys), &found)
             })?;
         }
         write!(out, "{}", if self.json { if count == 0 { "[]\n" } else { "\n]\n" } } else { "" })
@@ -114,7 +114,7 @@ fn record(Listed { field, source, listing, position }: &Listed<'_>) -> Value {
     })
 }
 
-fn as_json(mut record: Value, found: &Surveyed) -> String {
+fn as_json(mut record: Value, found: &Inspected) -> String {
     if let Some(keys) = &found.keys {
         record["keys"] = json!(keys);
     }
@@ -124,7 +124,7 @@ fn as_json(mut record: Value, found: &Surveyed) -> String {
     record.to_string()
 }
 
-fn as_text(mut line: String, found: &Surveyed, names: Option<&[String]>) -> String {
+fn as_text(mut line: String, found: &Inspected, names: Option<&[String]>) -> String {
     let mut add = |part: String| {
         line.extend((!line.ends_with(':')).then_some(':'));
         line.push_str(&part);

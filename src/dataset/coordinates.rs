@@ -1,17 +1,18 @@
 //! The coordinates of label axes and grids, each made once for all variables that share it.
 
-use std::cmp::Ordering;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
 use serde_json::{Map, Value};
 
 use super::array::{Array, Content, Dimension};
 use super::family::Family;
-use super::naming::Namespace;
+use super::naming::{Namespace, dimension_of};
 use super::time::time_attributes;
 use crate::grid::Grid;
-use crate::index::Catalogue;
-use crate::tables::{Axis, Label};
+use crate::index::{Catalogue, NamedAxis, Names};
+use crate::tables::Label;
 
 /// The coordinates made so far, and the names in use.
 pub(super) struct Coordinates {
@@ -65,10 +66,12 @@ impl Coordinates {
         name
     }
 
-    /// Adds a grid. The last of the frame's auxiliary coordinates is the grid mapping.
-    pub(super) fn grid(&mut self, number: u32, grid: &Grid) -> Frame {
+    /// Adds a grid, by its number in the catalogue and its place in [`Names::grids`].
+    ///
+    /// The last of the frame's auxiliary coordinates is the grid mapping.
+    pub(super) fn grid(&mut self, number: u32, place: usize, grid: &Grid) -> Frame {
         let suffixed =
-            |name: &str| if number == 0 { name.to_owned() } else { format!("{name}_{}", number + 1) };
+            |name: &str| if place == 0 { name.to_owned() } else { format!("{name}_{}", place + 1) };
         let own = grid.dimensions();
         let dimensions: Vec<_> =
             own.iter().map(|&(name, length)| (self.namespace.claim(&suffixed(name)), length)).collect();
@@ -98,111 +101,120 @@ impl Coordinates {
 }
 
 /// The union of the labels that all variables have on one axis.
-pub(super) struct SharedAxis<'a> {
-    axis: &'a Axis,
-    labels: Vec<&'a Label>,
+pub(super) struct SharedAxis {
+    positions: HashMap<LabelKey, usize>,
     pub(super) frame: Frame,
 }
 
-fn compare(axis: &Axis, a: &Label, b: &Label) -> Ordering {
-    let order = a.partial_cmp(b).unwrap_or(Ordering::Equal);
-    if axis.descending { order.reverse() } else { order }
+/// A label's sides as bits, and whether it is a layer or a range.
+type LabelKey = ([u64; 2], bool);
+
+fn label_key(label: &Label) -> LabelKey {
+    // Adding zero makes -0 the same as 0.
+    (label.sides().map(|side| (side + 0.0).to_bits()), matches!(label, Label::Between(..)))
 }
 
-impl SharedAxis<'_> {
+impl SharedAxis {
     pub(super) fn position(&self, label: &Label) -> usize {
-        self.labels.partition_point(|known| compare(self.axis, known, label).is_lt())
+        self.positions[&label_key(label)]
     }
 
     pub(super) fn len(&self) -> usize {
-        self.labels.len()
+        self.positions.len()
     }
 }
 
-/// Adds every label axis, and gives for each family the positions of its own among them.
-pub(super) fn label_axes<'a>(
-    catalogue: &'a Catalogue,
+/// The positions in [`Names::dimensions`] of a family's label dimensions.
+pub(super) fn dimensions_of(catalogue: &Catalogue, names: &Names, family: &Family) -> Vec<usize> {
+    let axes = &catalogue.quantities[family.quantity as usize].axes;
+    (0..axes.len()).filter_map(|at| dimension_of(names, axes, at)).collect()
+}
+
+/// Adds every label axis, and gives each by its position in [`Names::dimensions`].
+pub(super) fn label_axes(
+    catalogue: &Catalogue,
+    names: &Names,
     families: &[Family],
     coordinates: &mut Coordinates,
-) -> (Vec<SharedAxis<'a>>, Vec<Vec<usize>>) {
-    let (mut shared, mut by_family) = (Vec::<SharedAxis<'_>>::new(), Vec::new());
+) -> BTreeMap<usize, SharedAxis> {
+    let mut found = BTreeMap::<_, HashMap<_, _>>::new();
     for family in families {
-        let mut own = Vec::new();
-        for (at, axis) in catalogue.quantities[family.quantity as usize].axes.iter().enumerate() {
-            let known = (0..shared.len()).find(|known| shared[*known].axis == axis && !own.contains(known));
-            let number = known.unwrap_or_else(|| {
-                shared.push(SharedAxis { axis, labels: Vec::new(), frame: Frame::default() });
-                shared.len() - 1
-            });
-            shared[number]
-                .labels
-                .extend(family.slots.iter().map(|&slot| &catalogue.slots[slot as usize].labels[at]));
-            own.push(number);
+        for (at, dimension) in dimensions_of(catalogue, names, family).into_iter().enumerate() {
+            let labels = family.labelled_slots(catalogue).map(|(_, labels)| &labels[at]);
+            found.entry(dimension).or_default().extend(labels.map(|label| (label_key(label), label)));
         }
-        by_family.push(own);
     }
-    for SharedAxis { axis, labels, frame } in &mut shared {
-        labels.sort_by(|a, b| compare(axis, a, b));
-        labels.dedup();
-        *frame = label_frame(axis, labels, coordinates);
-    }
-    (shared, by_family)
+    let axis = |(dimension, labels): (usize, HashMap<_, _>)| {
+        let labels = in_order(&names.dimensions[dimension], labels.into_values().collect());
+        let positions = labels.iter().map(|(label, _)| label_key(label)).zip(0..).collect();
+        (
+            dimension,
+            SharedAxis { positions, frame: label_frame(&names.dimensions[dimension], &labels, coordinates) },
+        )
+    };
+    found.into_iter().map(axis).collect()
 }
 
-fn sides(label: &Label) -> [f64; 2] {
-    match *label {
-        Label::Integer(whole) | Label::Time(whole) => [whole as f64; 2],
-        Label::Real(value) => [value; 2],
-        Label::Between(first, second) => [first, second],
+/// The labels in the axis' order, each with the number that stands for it in the coordinate.
+fn in_order<'a>(
+    NamedAxis { axis, layers, .. }: &NamedAxis,
+    mut labels: Vec<&'a Label>,
+) -> Vec<(&'a Label, f64)> {
+    labels.sort_by(|a, b| a.partial_cmp(b).unwrap_or(std::cmp::Ordering::Equal));
+    let stored: HashMap<_, _> = layers.iter().map(|it| ([it[0], it[1]].map(f64::to_bits), it[2])).collect();
+    let mut taken: HashSet<_> = stored.values().map(|number| number.to_bits()).collect();
+    let number = |label: &'a Label| {
+        if let Some(&number) = stored.get(&label.sides().map(f64::to_bits)) {
+            return (label, number);
+        }
+        let [first, second] = label.sides();
+        let mut number =
+            if matches!(label, Label::Between(..)) { axis.label_between(first, second) } else { first };
+        // Only odd sides, such as those of 0 to 100 m and 0.1 to 0 m, give one number twice.
+        while !taken.insert(number.to_bits()) && number.is_finite() {
+            number = number.next_up();
+        }
+        (label, number)
+    };
+    let mut numbered: Vec<_> = labels.into_iter().map(number).collect();
+    if layers.is_empty() {
+        numbered.sort_by(|a, b| a.1.total_cmp(&b.1));
     }
+    if axis.descending {
+        numbered.reverse();
+    }
+    numbered
 }
 
-fn label_frame(axis: &Axis, labels: &[&Label], coordinates: &mut Coordinates) -> Frame {
+fn label_frame(
+    NamedAxis { axis, name, .. }: &NamedAxis,
+    labels: &[(&Label, f64)],
+    coordinates: &mut Coordinates,
+) -> Frame {
     let mut attributes = axis.attributes.clone();
-    let whole = |label: &&Label| {
+    let whole = |(label, _): &(&Label, f64)| {
         if let Label::Integer(whole) | Label::Time(whole) = label { Some(*whole) } else { None }
     };
-    if let Some(integers) = labels.iter().map(whole).collect::<Option<Arc<[i64]>>>() {
-        if matches!(labels[0], Label::Time(_)) {
-            attributes.extend(time_attributes(&[]));
-        }
-        let dimension = coordinates.axis(&axis.name, labels.len(), Content::Integers(integers), attributes);
-        return Frame { dimensions: vec![dimension], auxiliary: Vec::new() };
+    let content = labels.iter().map(whole).collect::<Option<Arc<[i64]>>>().map_or_else(
+        || Content::Reals(labels.iter().map(|&(_, number)| number).collect()),
+        Content::Integers,
+    );
+    if matches!(labels[0].0, Label::Time(_)) {
+        attributes.extend(time_attributes(&[]));
     }
-    let [first, second] =
-        [0, 1].map(|side| labels.iter().map(|label| sides(label)[side]).collect::<Arc<[f64]>>());
-    let unique = Content::Reals(unique_labels(&first, &second).unwrap_or_else(|| {
-        attributes.insert("units".into(), "1".into());
-        (0..labels.len()).map(|at| at as f64).collect()
-    }));
-    let dimensions = vec![coordinates.axis(&axis.name, labels.len(), unique, attributes)];
+    let dimensions = vec![(name.clone(), labels.len())];
+    coordinates.arrays.push(Array::coordinate(name, &dimensions, content, attributes));
     let mut auxiliary = Vec::new();
-    if labels.iter().any(|label| matches!(label, Label::Between(..))) {
+    if labels.iter().any(|(label, _)| matches!(label, Label::Between(..))) {
         let is_vertical = axis.name.contains("Layer") || axis.attributes.contains_key("positive");
         let words = if is_vertical { ["top", "bottom"] } else { ["lower", "upper"] };
-        for (word, values) in words.into_iter().zip([first, second]) {
-            let mut attributes: Map<_, _> = axis
-                .attributes
-                .get_key_value("units")
-                .map(|(key, units)| (key.clone(), units.clone()))
-                .into_iter()
-                .collect();
+        for (side, word) in words.into_iter().enumerate() {
+            let units = axis.attributes.get("units").map(|units| ("units".to_owned(), units.clone()));
+            let mut attributes: Map<_, _> = units.into_iter().collect();
             attributes.insert("long_name".into(), format!("{word} bound of {}", axis.name).into());
-            let name = format!("{}_{word}", dimensions[0].0);
-            auxiliary.push(coordinates.auxiliary(&name, &dimensions, Content::Reals(values), attributes));
+            let values = Content::Reals(labels.iter().map(|(label, _)| label.sides()[side]).collect());
+            auxiliary.push(coordinates.auxiliary(&format!("{name}_{word}"), &dimensions, values, attributes));
         }
     }
     Frame { dimensions, auxiliary }
-}
-
-/// The first sides if they tell the layers apart; else the second sides, or the middles.
-fn unique_labels(first: &Arc<[f64]>, second: &Arc<[f64]>) -> Option<Arc<[f64]>> {
-    let middles = first.iter().zip(second.iter()).map(|(a, b)| f64::midpoint(*a, *b)).collect();
-    let is_unique = |values: &Arc<[f64]>| {
-        let mut sorted = values.to_vec();
-        sorted.sort_by(f64::total_cmp);
-        sorted.is_sorted_by(|a, b| a < b)
-    };
-    let candidates = [Arc::clone(first), Arc::clone(second), middles];
-    candidates.into_iter().find(is_unique)
 }

@@ -1,29 +1,13 @@
-//! Families of slots, and the variables into which each splits so that every field has a place.
+//! Families of fields, and the variables into which each branches so that every field has a place.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::index::{Snapshot, Stamp, step_and_span};
+use foldhash::HashSet;
 
-/// How fields are placed in time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Calendar {
-    /// By reference time and step.
-    Dated,
-    /// By reference time and lead month.
-    Monthly,
-    /// With a placeholder date.
-    Undated,
-}
-
-impl Calendar {
-    pub(super) fn of(timing: &crate::product::Timing) -> Self {
-        match (timing.reference, timing.lead_month) {
-            (None, _) => Self::Undated,
-            (Some(_), None) => Self::Dated,
-            (Some(_), Some(_)) => Self::Monthly,
-        }
-    }
-}
+use super::windows::{Role, Spans, Windows};
+pub(super) use crate::index::Calendar;
+use crate::index::{Catalogue, FamilyKey, Names, Snapshot, Stamp, family_contents, step_and_span};
+use crate::tables::Label;
 
 /// The fields of one quantity on one grid and one calendar.
 #[derive(Debug)]
@@ -31,66 +15,68 @@ pub(super) struct Family {
     pub(super) quantity: u32,
     pub(super) grid: u32,
     pub(super) calendar: Calendar,
+    /// Empty if filters left out all its fields.
     pub(super) slots: Vec<u32>,
+    /// Slots of other families that are levels of this one too, as `u100` is a level of `u`.
+    pub(super) borrowed: Vec<u32>,
+    /// Those of its own fields and of the borrowed ones.
     pub(super) stamps: BTreeSet<Stamp>,
+    /// Those of its own fields, including any that filters left out.
+    pub(super) windows: Windows,
 }
 
+/// Every family, including those that filters left out. One that borrows a slot comes after its lender.
 pub(super) fn families(snapshot: &Snapshot) -> Vec<Family> {
-    let (catalogue, summary) = (&snapshot.catalogue, &snapshot.summary);
-    let calendars_of = |stamps: &Vec<Stamp>| stamps.iter().map(|stamp| Calendar::of(&stamp.timing)).collect();
-    let calendars: Vec<BTreeSet<_>> = summary.schedules.iter().map(calendars_of).collect();
-    let mut found = BTreeMap::<_, (Vec<u32>, BTreeSet<usize>)>::new();
-    for (number, (slot, holding)) in (0..).zip(catalogue.slots.iter().zip(&summary.holdings)) {
-        let Some(schedule) = holding.map(|holding| holding.schedule as usize) else { continue };
-        for &calendar in &calendars[schedule] {
-            let (slots, schedules) = found.entry((slot.quantity, slot.grid, calendar)).or_default();
-            slots.push(number);
-            schedules.insert(schedule);
+    let Snapshot { catalogue, summary, names, .. } = snapshot;
+    let mut contents = family_contents(catalogue, summary);
+    for &key in names.left_out.keys() {
+        contents.entry(key).or_default();
+    }
+    let family = |(key, (slots, stamps)): (FamilyKey, (_, BTreeSet<Stamp>))| {
+        let FamilyKey { quantity, grid, calendar } = key;
+        let left_out = names.left_out.get(&key).into_iter().flatten().copied();
+        let all = stamps.iter().map(|stamp| step_and_span(&stamp.timing)).chain(left_out).collect();
+        let windows = Windows { all, calendar };
+        (key, Family { quantity, grid, calendar, slots, borrowed: Vec::new(), stamps, windows })
+    };
+    let mut families: BTreeMap<_, _> = contents.into_iter().map(family).collect();
+    for (key, slots, stamps) in families.values().filter_map(|it| it.loan(catalogue)).collect::<Vec<_>>() {
+        if let Some(profile) = families.get_mut(&key) {
+            profile.borrow(catalogue, slots, stamps);
         }
     }
-    let family = |((quantity, grid, calendar), (slots, schedules)): (_, (_, BTreeSet<usize>))| {
-        let stamps = schedules.iter().flat_map(|&schedule| &summary.schedules[schedule]);
-        let stamps = stamps.filter(|stamp| Calendar::of(&stamp.timing) == calendar).copied().collect();
-        Family { quantity, grid, calendar, slots, stamps }
-    };
-    found.into_iter().map(family).collect()
+    let mut families: Vec<_> = families.into_values().collect();
+    families.sort_by_key(|family| !family.borrowed.is_empty());
+    families
 }
 
-/// Which of the windows that end at a step a variable holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Role {
-    Shortest,
-    /// The one from step 0.
-    Total,
-    /// The one of this span.
-    Span(i64),
-}
-
-/// One variable's share of a family.
+/// The part of a family that one variable holds.
 #[derive(Clone, Debug)]
-pub(super) struct Share {
+pub(super) struct Branch {
     pub(super) role: Role,
     /// Which of the differing fields of one key it holds.
     pub(super) version: u32,
     /// Whether it holds only the preliminary data, some of which final data hides elsewhere.
     pub(super) preliminary_only: bool,
-    /// The window's span at each step.
-    pub(super) windows: BTreeMap<i64, i64>,
+    pub(super) windows: Spans,
 }
 
-impl Share {
-    /// What its name adds to that of the family's first variable.
+/// What a variable's name adds to that of its family's first. With the family's key, it is a file format.
+fn suffix(role: Role, preliminary_only: bool, version: u32, calendar: Calendar) -> String {
+    let role = match role {
+        Role::Plain => String::new(),
+        Role::Total => "_total".into(),
+        Role::Span(months) if calendar == Calendar::Monthly => format!("_{months}mo"),
+        Role::Span(seconds) => format!("_{}", duration(seconds)),
+    };
+    let preliminary = if preliminary_only { "_preliminary" } else { "" };
+    let version = if version == 0 { String::new() } else { format!("_v{}", u64::from(version) + 1) };
+    format!("{role}{preliminary}{version}").replace('-', "m")
+}
+
+impl Branch {
     pub(super) fn suffix(&self, calendar: Calendar) -> String {
-        let role = match self.role {
-            Role::Shortest => String::new(),
-            Role::Total => "_total".into(),
-            Role::Span(months) if calendar == Calendar::Monthly => format!("_{months}mo"),
-            Role::Span(seconds) => format!("_{}", duration(seconds)),
-        };
-        let preliminary = if self.preliminary_only { "_preliminary" } else { "" };
-        let version =
-            if self.version == 0 { String::new() } else { format!("_v{}", u64::from(self.version) + 1) };
-        format!("{role}{preliminary}{version}").replace('-', "m")
+        suffix(self.role, self.preliminary_only, self.version, calendar)
     }
 
     /// Whether a window starts before the one at the previous step ends.
@@ -108,62 +94,102 @@ pub fn duration(seconds: i64) -> String {
 }
 
 impl Family {
-    /// The family's variables, with the plainest first.
-    pub(super) fn shares(&self, snapshot: &Snapshot) -> Vec<Share> {
-        let mut versions = BTreeMap::<_, BTreeSet<u32>>::new();
-        for stamp in &self.stamps {
-            versions.entry(step_and_span(&stamp.timing)).or_default().insert(stamp.version);
-        }
-        let mut shares = Vec::new();
-        let kinds: &[bool] = if self.hides_preliminary_data(snapshot) { &[false, true] } else { &[false] };
-        for &preliminary_only in kinds {
-            for (role, windows) in self.windows_by_role(&versions) {
-                let held: BTreeSet<_> =
-                    windows.iter().flat_map(|(&step, &span)| &versions[&(step, span)]).collect();
-                let share = |&version| Share { role, version, preliminary_only, windows: windows.clone() };
-                shares.extend(held.into_iter().map(share));
-            }
-        }
-        shares
+    pub(super) fn key(&self) -> FamilyKey {
+        FamilyKey { quantity: self.quantity, grid: self.grid, calendar: self.calendar }
     }
 
-    fn windows_by_role<T>(&self, all: &BTreeMap<(i64, i64), T>) -> BTreeMap<Role, BTreeMap<i64, i64>> {
-        let mut shortest = BTreeMap::new();
-        for &(step, span) in all.keys() {
-            // An empty window holds nothing, so any other comes before it.
-            let best = shortest.entry(step).or_insert(span);
-            if *best == 0 {
-                *best = span;
-            }
-        }
-        let is_total = |step, span| step == span && self.calendar != Calendar::Monthly;
-        let left_over = all.keys().filter(|(step, span)| shortest[step] != *span);
-        let role =
-            |&(step, span): &(i64, i64)| if is_total(step, span) { Role::Total } else { Role::Span(span) };
-        let mut roles: BTreeMap<_, BTreeMap<_, _>> =
-            left_over.map(|window| (role(window), BTreeMap::new())).collect();
-        for &(step, span) in all.keys() {
-            for role in [Role::Span(span)].into_iter().chain(is_total(step, span).then_some(Role::Total)) {
-                roles.entry(role).and_modify(|windows| _ = windows.insert(step, span));
-            }
-        }
-        roles.insert(Role::Shortest, shortest);
-        roles
+    /// Each slot, borrowed or not, with its labels in this family.
+    pub(super) fn labelled_slots<'a>(
+        &self,
+        catalogue: &'a Catalogue,
+    ) -> impl Iterator<Item = (u32, &'a [Label])> {
+        let own = self.slots.iter().map(|&slot| (slot, &*catalogue.slots[slot as usize].labels));
+        let in_profile =
+            |&slot: &u32| Some((slot, &*catalogue.slots[slot as usize].profile.as_ref()?.labels));
+        own.chain(self.borrowed.iter().filter_map(in_profile))
     }
 
-    /// Whether final and preliminary data overlap in time.
-    fn hides_preliminary_data(&self, snapshot: &Snapshot) -> bool {
-        let span = |preliminary: bool| {
-            let slots = self
-                .slots
-                .iter()
-                .filter(|&&slot| snapshot.catalogue.slots[slot as usize].preliminary == preliminary);
-            let holdings = slots.filter_map(|&slot| snapshot.summary.holdings[slot as usize]);
-            holdings.fold((i64::MAX, i64::MIN), |(first, last), held| {
-                (first.min(held.first), last.max(held.last))
-            })
+    /// The family that has this one as a level, with the slots and stamps that it may borrow.
+    fn loan(&self, catalogue: &Catalogue) -> Option<(FamilyKey, Vec<u32>, Vec<Stamp>)> {
+        let profile = |&slot: &u32| Some(catalogue.slots[slot as usize].profile.as_ref()?.quantity);
+        let quantity = self.slots.iter().find_map(profile)?;
+        let slots = self.slots.iter().copied().filter(|slot| profile(slot) == Some(quantity)).collect();
+        let stamps = self.stamps.iter().copied().filter(|stamp| stamp.version == 0).collect();
+        Some((FamilyKey { quantity, ..self.key() }, slots, stamps))
+    }
+
+    fn borrow(&mut self, catalogue: &Catalogue, slots: Vec<u32>, stamps: Vec<Stamp>) {
+        // A field of its own would have no other variable to go to, so it keeps its place.
+        let key = |labels: &[Label]| labels.iter().map(|it| it.sides().map(f64::to_bits)).collect::<Vec<_>>();
+        let taken: HashSet<_> =
+            self.slots.iter().map(|&it| key(&catalogue.slots[it as usize].labels)).collect();
+        let is_free = |&slot: &u32| {
+            catalogue.slots[slot as usize]
+                .profile
+                .as_ref()
+                .is_some_and(|it| !taken.contains(&key(&it.labels)))
         };
-        let (final_data, preliminary) = (span(false), span(true));
-        final_data.0.max(preliminary.0) <= final_data.1.min(preliminary.1)
+        self.borrowed.extend(slots.into_iter().filter(is_free));
+        self.stamps.extend(stamps);
+    }
+
+    /// The family's variables, with the plainest first. It notes in `names` which windows that one has.
+    pub(super) fn branches(&self, snapshot: &Snapshot, names: &mut Names) -> Vec<Branch> {
+        let key = self.key();
+        let mut plain = self.windows.plain(names.plain_windows.get(&key));
+        let mut roles = self.windows.other_roles(&plain);
+        // A variable stays while it has any field, even if every one of them has another place too.
+        let is_named = |names: &Names, role, preliminary_only| {
+            names
+                .variables
+                .contains_key(&format!("{key}{}", suffix(role, preliminary_only, 0, self.calendar)))
+        };
+        if snapshot.catalogue.quantities[self.quantity as usize].has_windows
+            || plain.values().any(|&it| it != 0)
+        {
+            names.plain_windows.insert(key, plain.iter().map(|(&step, &span)| (step, span)).collect());
+            let possible: BTreeSet<_> =
+                self.windows.all.iter().flat_map(|&it| self.windows.roles_of(it)).collect();
+            roles.extend(possible.into_iter().filter(|&role| is_named(names, role, false)));
+        }
+
+        let mut held: BTreeMap<Role, (Spans, BTreeSet<u32>)> =
+            roles.into_iter().chain([Role::Plain]).map(|role| (role, Default::default())).collect();
+        for stamp in &self.stamps {
+            let (step, span) = step_and_span(&stamp.timing);
+            if span == 0 {
+                // A borrowed level may have steps that the others lack.
+                plain.entry(step).or_insert(0);
+            }
+            let is_plain = plain.get(&step) == Some(&span);
+            for role in self.windows.roles_of((step, span)).chain(is_plain.then_some(Role::Plain)) {
+                if let Some((windows, versions)) = held.get_mut(&role) {
+                    windows.insert(step, span);
+                    versions.insert(stamp.version);
+                }
+            }
+        }
+
+        let mut branches = Vec::new();
+        let preliminary = self.valid_times(snapshot, true);
+        let is_hidden = preliminary
+            .zip(self.valid_times(snapshot, false))
+            .is_some_and(|(it, other)| it.0.max(other.0) <= it.1.min(other.1));
+        let has_preliminary = is_hidden || preliminary.is_some() && is_named(names, Role::Plain, true);
+        for preliminary_only in [false].into_iter().chain(has_preliminary.then_some(true)) {
+            for (&role, (windows, versions)) in &held {
+                let branch = |&version| Branch { role, version, preliminary_only, windows: windows.clone() };
+                branches.extend(versions.iter().map(branch));
+            }
+        }
+        branches
+    }
+
+    /// The first and last valid time of its preliminary data, or of its final data.
+    fn valid_times(&self, snapshot: &Snapshot, preliminary: bool) -> Option<(i64, i64)> {
+        let slots = self.slots.iter().map(|&slot| slot as usize);
+        let slots = slots.filter(|&slot| snapshot.catalogue.slots[slot].preliminary == preliminary);
+        let times = slots.filter_map(|slot| snapshot.summary.holdings[slot]).map(|it| (it.first, it.last));
+        times.reduce(|all, it| (all.0.min(it.0), all.1.max(it.1)))
     }
 }

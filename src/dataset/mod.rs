@@ -7,26 +7,28 @@ mod family;
 mod naming;
 mod time;
 mod variable;
+mod windows;
 mod zarr;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use array::{Array, Content, DataType, NOT_A_TIME, unravel};
 pub use codec::{CODEC_NAME, CodecConfig, ScanningMode};
 use coordinates::{Coordinates, Frame, SharedAxis};
 pub use family::duration;
-use family::{Family, Share};
+use family::{Branch, Family};
 use foldhash::HashMap;
-use naming::Namespace;
+use naming::{Namespace, Selection};
 use serde_json::{Map, Value};
-pub use variable::{Member, Rank, TimeAxes, Variable, round};
+pub use variable::{Member, Rank, TimeAxes, Variable, VariableSlot, round};
 pub use zarr::{METADATA, Node};
 
 use crate::grid::Grid;
 use crate::index::{Names, Snapshot};
 use crate::options::{FloatType, View};
-use crate::{Error, Result};
+use crate::tables::{Label, Quantity};
+use crate::{Error, ErrorKind, Result};
 
 /// The attribute that a variable has if its windows overlap.
 pub const OVERLAP_ATTRIBUTE: &str = "windows_overlap";
@@ -45,37 +47,31 @@ pub struct Dataset {
 impl Dataset {
     /// Lays out an index.
     pub fn new(snapshot: &Snapshot, view: &View) -> Result<Self> {
-        let families = family::families(snapshot);
-        let shares: Vec<_> = families.iter().map(|family| family.shares(snapshot)).collect();
-        let mut coordinates = Coordinates { arrays: Vec::new(), namespace: Namespace::of(&snapshot.names) };
+        let (catalogue, mut names) = (&snapshot.catalogue, snapshot.names.clone());
+        let (families, branches) = named_families(snapshot, &mut names)?;
+        let mut coordinates = Coordinates { arrays: Vec::new(), namespace: Namespace::of(&names) };
         let time_axes = time::time_axes(&snapshot.summary, view, &families, &mut coordinates)?;
-        let (label_axes, axes_by_family) =
-            coordinates::label_axes(&snapshot.catalogue, &families, &mut coordinates);
-        let numbers: std::collections::BTreeSet<_> = families.iter().map(|family| family.grid).collect();
-        let parse = |number: u32| Ok((number, Grid::new(&snapshot.catalogue.grids[number as usize])?));
-        let grids: BTreeMap<_, _> = numbers.into_iter().map(parse).collect::<Result<_>>()?;
-        let grid_frames: BTreeMap<_, _> =
-            grids.iter().map(|(&number, grid)| (number, coordinates.grid(number, grid))).collect();
-        let names = naming::name_variables(snapshot, &families, &shares, coordinates.namespace.clone());
+        let label_axes = coordinates::label_axes(catalogue, &names, &families, &mut coordinates);
+        let in_use: BTreeSet<_> = families.iter().map(|family| family.grid).collect();
+        let (mut grids, mut grid_frames) = (BTreeMap::new(), BTreeMap::new());
+        for (place, &number) in names.grids.iter().enumerate().filter(|(_, number)| in_use.contains(number)) {
+            let grid = Grid::new(&catalogue.grids[number as usize])?;
+            grid_frames.insert(number, coordinates.grid(number, place, &grid));
+            grids.insert(number, grid);
+        }
 
         let (mut arrays, mut window_starts) = (Vec::new(), time::WindowStarts::default());
-        for (((family, shares), time), axes) in
-            families.iter().zip(shares).zip(&time_axes).zip(&axes_by_family)
-        {
-            let axes: Vec<_> = axes.iter().map(|&number| &label_axes[number]).collect();
-            let plan = Plan {
-                snapshot,
-                view,
-                family,
-                time,
-                axes,
-                grid: (&grids[&family.grid], &grid_frames[&family.grid]),
-            };
-            for share in shares {
-                let name = &names[&naming::key(family, &share)][usize::from(view.full_names == Some(true))];
-                let variable = Arc::new(plan.variable(&share)?);
+        for ((family, branches), time) in families.iter().zip(branches).zip(&time_axes) {
+            let dimensions = coordinates::dimensions_of(catalogue, &names, family);
+            let axes = dimensions.iter().map(|dimension| &label_axes[dimension]).collect();
+            let grid = (&grids[&family.grid], &grid_frames[&family.grid]);
+            let layout = FamilyLayout { snapshot, view, family, time, axes, grid };
+            for branch in branches {
+                let both = &names.variables[&naming::key(family, &branch)];
+                let name = &both[usize::from(view.full_names == Some(true))];
+                let variable = Arc::new(layout.variable(&branch)?);
                 let window_start = window_starts.of(name, &variable, &time.1, &mut coordinates);
-                arrays.push(plan.array(name, &share, variable, window_start)?);
+                arrays.push(layout.array(name, &branch, variable, window_start)?);
             }
         }
         arrays.append(&mut coordinates.arrays);
@@ -119,13 +115,32 @@ impl Dataset {
     }
 }
 
+/// The families that the dataset shows, and the variables of each. It completes `names`.
+fn named_families(snapshot: &Snapshot, names: &mut Names) -> Result<(Vec<Family>, Vec<Vec<Branch>>)> {
+    let families = family::families(snapshot);
+    let mut branches: Vec<_> = families.iter().map(|family| family.branches(snapshot, names)).collect();
+    naming::complete(names, &snapshot.catalogue, &families, &branches)?;
+    let selection = Selection::new(snapshot, names)?;
+    for (family, branches) in families.iter().zip(&mut branches) {
+        let has_fields = !family.slots.is_empty() || !family.borrowed.is_empty();
+        branches.retain(|branch| has_fields && selection.shows(family, branch));
+    }
+    if snapshot.fields() > 0 && branches.iter().all(Vec::is_empty) {
+        return Err(Error::new(
+            ErrorKind::NotFound,
+            "no field passes the filters; `gribzarr info` shows what there is",
+        ));
+    }
+    Ok(families.into_iter().zip(branches).filter(|(_, branches)| !branches.is_empty()).unzip())
+}
+
 /// What the variables of one family have in common.
-struct Plan<'a> {
+struct FamilyLayout<'a> {
     snapshot: &'a Snapshot,
     view: &'a View,
     family: &'a Family,
     time: &'a (TimeAxes, Frame),
-    axes: Vec<&'a SharedAxis<'a>>,
+    axes: Vec<&'a SharedAxis>,
     grid: (&'a Grid, &'a Frame),
 }
 
@@ -137,28 +152,26 @@ fn check_size(mut lengths: impl Iterator<Item = usize>) -> Result<()> {
     })
 }
 
-impl Plan<'_> {
-    fn quantity(&self) -> &crate::tables::Quantity {
+impl FamilyLayout<'_> {
+    fn quantity(&self) -> &Quantity {
         &self.snapshot.catalogue.quantities[self.family.quantity as usize]
     }
 
-    fn variable(&self, share: &Share) -> Result<Variable> {
+    fn variable(&self, branch: &Branch) -> Result<Variable> {
         let label_lengths: Vec<_> = self.axes.iter().map(|axis| axis.len()).collect();
         check_size(label_lengths.iter().copied())?;
-        let member = |&number: &u32| {
-            let slot = &self.snapshot.catalogue.slots[number as usize];
-            let labels = self
-                .axes
-                .iter()
-                .zip(&slot.labels)
-                .fold(0, |flat, (axis, label)| flat * axis.len() + axis.position(label));
-            (slot.preliminary || !share.preliminary_only).then_some(Member {
+        let catalogue = &self.snapshot.catalogue;
+        let member = |(slot, labels): (u32, &[Label])| {
+            let places = self.axes.iter().zip(labels);
+            let labels = places.fold(0, |flat, (axis, label)| flat * axis.len() + axis.position(label));
+            let is_preliminary = catalogue.slots[slot as usize].preliminary;
+            (is_preliminary || !branch.preliminary_only).then_some(VariableSlot {
                 labels,
-                slot: number,
-                is_preliminary: slot.preliminary,
+                slot,
+                is_preliminary,
             })
         };
-        let mut members: Vec<_> = self.family.slots.iter().filter_map(member).collect();
+        let mut members: Vec<_> = self.family.labelled_slots(catalogue).filter_map(member).collect();
         members.sort_unstable();
         let steps = || self.family.stamps.iter().map(|stamp| stamp.timing.step);
         let sentinels = if self.view.mask_sentinels == Some(false) {
@@ -172,10 +185,10 @@ impl Plan<'_> {
             label_lengths,
             members,
             codec: CodecConfig { direction: self.grid.0.direction(), sentinels, ..CodecConfig::default() },
-            is_overflow: share.version > 0 || share.preliminary_only,
+            is_overflow: branch.version > 0 || branch.preliminary_only,
             calendar: self.family.calendar,
-            version: share.version,
-            windows: share.windows.clone(),
+            version: branch.version,
+            windows: branch.windows.clone(),
             steps: steps().min().unwrap_or(0)..=steps().max().unwrap_or(0),
         })
     }
@@ -183,7 +196,7 @@ impl Plan<'_> {
     fn array(
         &self,
         name: &str,
-        share: &Share,
+        branch: &Branch,
         variable: Arc<Variable>,
         window_start: Option<String>,
     ) -> Result<Array> {
@@ -204,7 +217,7 @@ impl Plan<'_> {
             attributes.insert("window_start".into(), window_start.as_str().into());
             frame.auxiliary.push(window_start);
         }
-        if share.windows_overlap() {
+        if branch.windows_overlap() {
             attributes.insert(OVERLAP_ATTRIBUTE.into(), OVERLAP_NOTE.into());
         }
         attributes.insert("coordinates".into(), frame.auxiliary.join(" ").into());

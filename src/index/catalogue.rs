@@ -1,9 +1,11 @@
 //! The distinct quantities, grids and identities of an index, which rows refer to by number.
 
+use std::cmp::Reverse;
+
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
-use super::damaged;
+use super::{Snapshot, damaged};
 use crate::grid::{Grid, GridDefinition};
 use crate::product::Series;
 use crate::tables::{Label, Meaning, Quantity, Tables};
@@ -23,6 +25,18 @@ pub struct Slot {
     pub labels: Vec<Label>,
     /// Whether final data replaces it.
     pub preliminary: bool,
+    /// Its second place, if its name says its level as `u100` does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<ProfileLevel>,
+}
+
+/// Where a field such as `u100` belongs among its parameter's other levels.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProfileLevel {
+    /// The number of the quantity that has those levels.
+    pub quantity: u32,
+    /// The field's label on each of that quantity's axes.
+    pub labels: Vec<Label>,
 }
 
 /// A raw identity. Several share a slot if they differ only in facts that merely vary.
@@ -49,10 +63,13 @@ pub struct Catalogue {
 
 impl Catalogue {
     pub(super) fn check(&self) -> Result<()> {
+        let fits = |quantity: u32, labels: &[Label]| {
+            self.quantities.get(quantity as usize).is_some_and(|it| it.axes.len() == labels.len())
+        };
         let is_sound = |slot: &Slot| {
-            let quantity = self.quantities.get(slot.quantity as usize);
             (slot.grid as usize) < self.grids.len()
-                && quantity.is_some_and(|it| it.axes.len() == slot.labels.len())
+                && fits(slot.quantity, &slot.labels)
+                && slot.profile.as_ref().is_none_or(|profile| fits(profile.quantity, &profile.labels))
         };
         if self.slots.iter().all(is_sound) {
             Ok(())
@@ -71,22 +88,30 @@ fn quantity_key(quantity: &Quantity) -> Vec<u8> {
     json_key(&(&quantity.facets, &quantity.axes))
 }
 
+fn slot_key(slot: &Slot) -> Vec<u8> {
+    json_key(&(slot.quantity, slot.grid, &slot.labels, slot.preliminary))
+}
+
 /// Gives numbers to what a scan finds, appending to a catalogue what is new.
 pub(super) struct Interner {
     pub(super) tables: Tables,
     /// Each identity with its slot, by the number that rows call `series`.
     pub(super) identities: Vec<(Identity, u32)>,
     geometries: Vec<Grid>,
+    /// How many of the grids the index had before this update.
+    old_grids: usize,
     grid_numbers: HashMap<(u16, GridDefinition), u32>,
     centres_grids: HashSet<(u16, u32)>,
     identity_numbers: HashMap<Identity, u32>,
     quantity_numbers: HashMap<Vec<u8>, u32>,
     slot_numbers: HashMap<Vec<u8>, u32>,
+    /// How many of the identities, from the first, were named by other tables than today's.
+    named_by_old_tables: usize,
 }
 
 impl Interner {
     pub(super) fn new(
-        catalogue: &Catalogue,
+        Snapshot { catalogue, names, .. }: &Snapshot,
         identities: Vec<(Identity, u32)>,
         tables: Tables,
     ) -> Result<Self> {
@@ -97,18 +122,21 @@ impl Interner {
         Ok(Self {
             tables,
             geometries: catalogue.grids.iter().map(Grid::new).collect::<Result<_>>()?,
+            old_grids: catalogue.grids.len(),
             grid_numbers: uses.iter().filter_map(definition_of).collect(),
             centres_grids: uses,
             identity_numbers: identities.iter().map(|(identity, _)| identity.clone()).zip(0..).collect(),
             quantity_numbers: catalogue.quantities.iter().map(quantity_key).zip(0..).collect(),
-            slot_numbers: catalogue.slots.iter().map(json_key).zip(0..).collect(),
+            slot_numbers: catalogue.slots.iter().map(slot_key).zip(0..).collect(),
+            named_by_old_tables: if names.began_in_format_1 { identities.len() } else { 0 },
             identities,
         })
     }
 
     /// The number of a centre's grid.
     ///
-    /// One centre's fields share a grid whichever way they run. Another centre keeps its own direction.
+    /// One centre's fields share a grid whichever way they run and, if it is global, wherever it starts.
+    /// Another centre keeps its own direction and longitudes.
     pub(super) fn grid(
         &mut self,
         catalogue: &mut Catalogue,
@@ -121,11 +149,16 @@ impl Interner {
         }
         let grid = Grid::new(definition)?;
         let alike = (0..self.geometries.len()).filter(|&at| self.geometries[at].same_geometry(&grid));
-        let alike: Vec<_> = alike.collect();
-        let own = alike.iter().find(|&&at| self.centres_grids.contains(&(centre, at as u32)));
-        let known =
-            own.or_else(|| alike.iter().find(|&&at| self.geometries[at].direction() == grid.direction()));
-        let number = known.copied().unwrap_or_else(|| {
+        let is_own = |at: usize| self.centres_grids.contains(&(centre, at as u32));
+        let fits = alike.map(|at| (is_own(at), self.geometries[at].runs_like(&grid), Reverse(at)));
+        let known = fits.max().filter(|&(is_own, runs_like, _)| is_own || runs_like).map(|(.., at)| at.0);
+        // The order of the files must not decide a new grid's longitudes, and no update may change an old one's.
+        if let Some(at) =
+            known.filter(|&at| at >= self.old_grids && grid.labels_outrank(&self.geometries[at]))
+        {
+            (catalogue.grids[at], self.geometries[at]) = (definition.clone(), grid.clone());
+        }
+        let number = known.unwrap_or_else(|| {
             catalogue.grids.push(definition.clone());
             self.geometries.push(grid);
             self.geometries.len() - 1
@@ -156,26 +189,47 @@ impl Interner {
 
     /// The identity's number and its slot's.
     pub(super) fn identity(&mut self, catalogue: &mut Catalogue, identity: Identity) -> (u32, u32) {
-        let number = *self.identity_numbers.entry(identity).or_insert_with_key(|identity| {
-            let Meaning { mut quantity, labels, preliminary } = self.tables.meaning(&identity.series);
-            if quantity.vector_component {
-                let axes = if identity.winds_follow_grid { "grid_relative" } else { "earth_relative" };
-                quantity.facets.push(("components".into(), axes.into()));
-                self.geometries[identity.grid as usize]
-                    .describe_component(identity.winds_follow_grid, &mut quantity.attributes);
+        if let Some(&number) = self.identity_numbers.get(&identity) {
+            return (number, self.identities[number as usize].1);
+        }
+        self.learn_old_quantities(catalogue);
+        let Meaning { quantity, labels, preliminary, profile } = self.meaning(&identity);
+        let mut number_of = |it: Quantity| {
+            intern(&mut self.quantity_numbers, &mut catalogue.quantities, quantity_key(&it), it)
+        };
+        let quantity = number_of(quantity);
+        let profile = profile.map(|it| ProfileLevel { quantity: number_of(it.quantity), labels: it.labels });
+        let slot = Slot { quantity, grid: identity.grid, labels, preliminary, profile };
+        let slot = intern(&mut self.slot_numbers, &mut catalogue.slots, slot_key(&slot), slot);
+        let number = self.identities.len() as u32;
+        self.identity_numbers.insert(identity.clone(), number);
+        self.identities.push((identity, slot));
+        (number, slot)
+    }
+
+    /// What the tables say, and for a vector's component which axes it follows.
+    fn meaning(&self, identity: &Identity) -> Meaning {
+        let mut meaning = self.tables.meaning(&identity.series);
+        let profile = meaning.profile.as_mut().map(|profile| &mut profile.quantity);
+        for quantity in profile.into_iter().chain([&mut meaning.quantity]).filter(|it| it.vector_component) {
+            let axes = if identity.winds_follow_grid { "grid_relative" } else { "earth_relative" };
+            quantity.facets.push(("components".into(), axes.into()));
+            if let Some(grid) = self.geometries.get(identity.grid as usize) {
+                grid.describe_component(identity.winds_follow_grid, &mut quantity.attributes);
             }
-            let quantity = intern(
-                &mut self.quantity_numbers,
-                &mut catalogue.quantities,
-                quantity_key(&quantity),
-                quantity,
-            );
-            let slot = Slot { quantity, grid: identity.grid, labels, preliminary };
-            let slot = intern(&mut self.slot_numbers, &mut catalogue.slots, json_key(&slot), slot);
-            self.identities.push((identity.clone(), slot));
-            self.identities.len() as u32 - 1
-        });
-        (number, self.identities[number as usize].1)
+        }
+        meaning
+    }
+
+    /// Lets a new level or member join the variable that older tables made for its siblings.
+    fn learn_old_quantities(&mut self, catalogue: &Catalogue) {
+        for at in 0..std::mem::take(&mut self.named_by_old_tables) {
+            let (identity, slot) = &self.identities[at];
+            let (today, slot) = (self.meaning(identity), &catalogue.slots[*slot as usize]);
+            if today.labels == slot.labels {
+                self.quantity_numbers.entry(quantity_key(&today.quantity)).or_insert(slot.quantity);
+            }
+        }
     }
 }
 

@@ -3,36 +3,30 @@
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::Listing;
 use super::levels::Levels;
 use super::sidecar::Verdicts;
 use super::times::{Steps, Times};
-use super::typed::{Ends, Stretch, duration, tidy};
-use super::wording::Wording;
+use super::typed::{RangeText, StridedRange, tidy};
+use super::{Fit, Listing};
 use crate::tables::Label;
 use crate::{Error, Result};
 
 /// Which fields to keep, as the user typed it. Its serialised form is a file format.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Filters {
-    /// Keep these variables: t2m,tp or TMP,APCP
-    #[arg(long, alias = "variable", value_name = "NAMES")]
+    /// Variables: `t2m,tp` or `TMP,APCP`.
     pub variables: Vec<String>,
-    /// Keep these levels: 500,850 or 100..300hPa or 2m,surface
-    #[arg(long, alias = "level", allow_negative_numbers = true)]
+    /// Levels: `500,850`, `100..300hPa` or `2m,surface`.
     pub levels: Vec<String>,
-    /// Keep these steps, in hours unless a unit follows: 0,6 or 0..48 or 45min
-    #[arg(long, alias = "step", allow_negative_numbers = true)]
+    /// Steps, in hours unless a unit follows: `0,6`, `0..48` or `45min`.
     pub steps: Vec<String>,
-    /// Keep these ensemble members: 0,1 or 1..10
-    #[arg(long, alias = "member")]
+    /// Ensemble members: `0,1` or `1..10`.
     pub members: Vec<String>,
-    /// Keep these reference times, in UTC: 2026-01-20T06 or 2026-01..2026-03 or 12z
-    #[arg(long, alias = "time")]
+    /// Reference times, in UTC: `2026-01-20T06`, `2026-01..2026-03` or `12z`.
     pub times: Vec<String>,
-    /// Keep fields whose inventory line matches this regular expression
-    #[arg(long = "match", value_name = "REGEX")]
+    /// A regular expression that a field's inventory line must match.
     #[serde(rename = "match")]
     pub pattern: Option<String>,
 }
@@ -40,22 +34,30 @@ pub struct Filters {
 /// [`Filters`], checked and ready to apply. The default passes every field.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
-    pub(super) variables: Vec<String>,
-    pub(super) levels: Vec<Levels>,
-    pub(super) steps: Vec<Steps>,
-    pub(super) members: Vec<Stretch>,
-    pub(super) times: Vec<Times>,
+    pub(super) variables: Vec<Term<String>>,
+    pub(super) levels: Vec<Term<Levels>>,
+    pub(super) steps: Vec<Term<Steps>>,
+    pub(super) members: Vec<Term<StridedRange>>,
+    pub(super) times: Vec<Term<Times>>,
     pub(super) pattern: Option<Regex>,
     pub(super) verdicts: Verdicts,
 }
 
+/// One term of a filter.
+#[derive(Clone, Debug)]
+pub(super) struct Term<T> {
+    /// As it was typed.
+    pub(super) text: String,
+    pub(super) value: T,
+}
+
 /// Whether any term passes, or there is none.
-pub(super) fn passes<T>(terms: &[T], test: impl FnMut(&T) -> bool) -> bool {
-    terms.is_empty() || terms.iter().any(test)
+pub(super) fn passes<T>(terms: &[Term<T>], mut test: impl FnMut(&T) -> bool) -> bool {
+    terms.is_empty() || terms.iter().any(|term| test(&term.value))
 }
 
 /// Reads each entry as a list of terms. `advice` says what one is.
-fn terms<T>(entries: &[String], advice: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Vec<T>> {
+fn terms<T>(entries: &[String], advice: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Vec<Term<T>>> {
     let refusal = |text: &str| Error::usage(format!("{:?} is not {advice}", text.trim()));
     let mut terms = Vec::new();
     for entry in entries {
@@ -64,11 +66,14 @@ fn terms<T>(entries: &[String], advice: &str, parse: impl Fn(&str) -> Option<T>)
         let before = terms.len();
         for text in entry.split([',', ';', '\n']).filter(|text| !tidy(text).is_empty()) {
             let tidied = tidy(text);
-            if let Some(term) = parse(&tidied) {
-                terms.push(term);
+            if let Some(value) = parse(&tidied) {
+                terms.push(Term { text: text.trim().into(), value });
             } else {
                 // Lists as shells and MARS write them.
-                let parts: Option<Vec<_>> = tidied.split([' ', '/']).map(&parse).collect();
+                let parts: Option<Vec<_>> = tidied
+                    .split([' ', '/'])
+                    .map(|text| Some(Term { text: text.into(), value: parse(text)? }))
+                    .collect();
                 terms.extend(parts.ok_or_else(|| refusal(text))?);
             }
         }
@@ -79,12 +84,19 @@ fn terms<T>(entries: &[String], advice: &str, parse: impl Fn(&str) -> Option<T>)
     Ok(terms)
 }
 
+const VARIABLE_ADVICE: &str = "a variable's name; for a pattern, use match";
+
+/// The terms of [`Filters::variables`], in lower case.
+pub fn variable_terms(entries: &[String]) -> Result<Vec<String>> {
+    Ok(terms(entries, VARIABLE_ADVICE, variable)?.into_iter().map(|term| term.value).collect())
+}
+
 fn variable(text: &str) -> Option<String> {
     let is_plain = |letter: char| letter.is_alphanumeric() || "_-.".contains(letter);
     (!text.is_empty() && text.chars().all(is_plain)).then(|| text.into())
 }
 
-fn members(text: &str) -> Option<Stretch> {
+fn members(text: &str) -> Option<StridedRange> {
     // GEFS's files are named gec00, gep01 and so on.
     let number = |text: &str| match text {
         "control" | "ctl" | "cf" => Some(0),
@@ -93,7 +105,7 @@ fn members(text: &str) -> Option<Stretch> {
             (number >= 0.0 && number.fract() == 0.0).then_some(number as i64)
         }
     };
-    Stretch::new(Ends::of(text, true), number).filter(|_| !text.is_empty())
+    StridedRange::new(RangeText::of(text, true), number).filter(|_| !text.is_empty())
 }
 
 impl Filter {
@@ -102,7 +114,7 @@ impl Filter {
         let pattern = filters.pattern.as_deref().map(Regex::new).transpose();
         let given = |text: &str| !text.is_empty();
         Ok(Self {
-            variables: terms(&filters.variables, "a variable's name; for a pattern, use match", variable)?,
+            variables: terms(&filters.variables, VARIABLE_ADVICE, variable)?,
             levels: terms(
                 &filters.levels,
                 "a level; write it like 500, 100..300hPa, 2m or surface",
@@ -127,19 +139,16 @@ impl Filter {
 
     /// Whether the field passes.
     pub fn accepts(&self, field: &Listing<'_>) -> bool {
-        let level = || Wording::with(field.series, |wording| wording.level);
         passes(&self.steps, |steps| steps.contain(field.timing))
             && passes(&self.times, |times| field.timing.reference.is_some_and(|at| times.meet(&(at..=at))))
             && passes(&self.members, |members| member(field).is_some_and(|number| members.contains(number)))
             && passes(&self.variables, |name| is_named(field, name))
-            && (self.levels.is_empty()
-                || level()
-                    .is_some_and(|level| passes(&self.levels, |levels| levels.contain(field.series, level))))
+            && passes(&self.levels, |levels| levels.contain_field(field))
             && self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(&field.line()))
     }
 }
 
-fn member(field: &Listing<'_>) -> Option<i64> {
+pub(super) fn member(field: &Listing<'_>) -> Option<i64> {
     field.quantity.axes.iter().zip(field.labels).find_map(|(axis, label)| match (&*axis.name, label) {
         ("number" | "member", &Label::Integer(number)) => Some(number),
         _ => None,
@@ -153,18 +162,8 @@ pub(super) fn after<'a>(name: &'a str, stem: &str) -> Option<&'a str> {
         .map(|(_, rest)| rest)
 }
 
-fn is_named(field: &Listing<'_>, name: &str) -> bool {
-    let (quantity, timing) = (field.quantity, field.timing);
-    let others = ["GRIB_shortName", "GRIB_abbreviation"].into_iter().filter_map(|key| field.attribute(key));
-    // The endings that a dataset gives to longer windows, which a scan must know before there is one.
-    let fits = |ending: &str| match ending.strip_prefix('_') {
-        None => ending.is_empty(),
-        Some("total") => timing.window == timing.step && field.attribute("GRIB_stepType") != Some("instant"),
-        Some(span) => span.ends_with(char::is_alphabetic) && duration(span, "") == Some(timing.window),
-    };
-    others.chain(field.variable).any(|own| own.eq_ignore_ascii_case(name))
-        || [&quantity.base, &quantity.full].iter().any(|stem| after(name, stem).is_some_and(fits))
-        || name
-            .parse::<i64>()
-            .is_ok_and(|id| quantity.attributes.get("GRIB_paramId").is_some_and(|own| own == id))
+fn is_named(field: &Listing<'_>, term: &str) -> bool {
+    let fit = Fit::of(term, field.quantity, Some(&field.timing));
+    // Once a dataset has named the field's variable, nothing is left to chance.
+    field.variable.map_or(fit > Fit::No, |name| fit > Fit::Perhaps || name.eq_ignore_ascii_case(term))
 }

@@ -1,8 +1,9 @@
 //! The terms of the filter on levels.
 
+use super::Listing;
 use super::filter::after;
-use super::typed::{Ends, number_and_unit};
-use super::wording;
+use super::typed::{RangeText, number_and_unit};
+use super::wording::{self, Wording};
 use crate::product::{Level, Series};
 use crate::tables::level::{Kind, is_type_of_level, type_of_level};
 
@@ -50,7 +51,7 @@ impl Levels {
         if matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]) {
             return None;
         }
-        let Ends { first, last, stride: None } = Ends::of(text, true) else { return None };
+        let RangeText { first, last, stride: None } = RangeText::of(text, true) else { return None };
         let end = |text: &str, open| {
             if text.is_empty() { Some((open, String::new())) } else { number_and_unit(text) }
         };
@@ -66,6 +67,11 @@ impl Levels {
         (units == other).then(|| Self::Valued { low: first.min(last), high: first.max(last), units })
     }
 
+    pub(super) fn contain_field(&self, field: &Listing<'_>) -> bool {
+        Wording::with(field.series, |wording| wording.level)
+            .is_some_and(|level| self.contain(field.series, level))
+    }
+
     pub(super) fn contain(&self, series: &Series, level: Level) -> bool {
         match *self {
             Self::Named(ref name) => {
@@ -73,21 +79,23 @@ impl Levels {
                     // NCEP has two levels named "entire atmosphere", one with a remark in brackets.
                     || after(&wording::level(series, level), name).is_some_and(|rest| rest.is_empty() || rest.starts_with(" ("))
             }
-            Self::Valued { low, high, units } => {
-                let range = low - low.abs() * TOLERANCE..=high + high.abs() * TOLERANCE;
-                let sides = [Some(level.first), level.second].into_iter().flatten();
-                let mut inside = sides.filter_map(|surface| {
-                    let kind = Kind::of(series, surface.code);
-                    let value = kind.value(surface)?;
-                    Some(match (units, in_base_units(kind.units)) {
-                        (None, _) => range.contains(&value),
-                        (Some(_), own) => own.is_some_and(|(own, factor)| {
-                            units == Some(own) && range.contains(&(value * factor))
-                        }),
-                    })
-                });
-                inside.next() == Some(true) && inside.all(|is_inside| is_inside)
-            }
+            Self::Valued { .. } => self.distance(series, level) == Some(0.0),
         }
+    }
+
+    /// How far outside the range a level's furthest side lies; `None` if it has no value in such units.
+    pub(super) fn distance(&self, series: &Series, level: Level) -> Option<f64> {
+        let Self::Valued { low, high, units } = *self else { return None };
+        let (low, high) = (low - low.abs() * TOLERANCE, high + high.abs() * TOLERANCE);
+        let mut furthest = None::<f64>;
+        for surface in [Some(level.first), level.second].into_iter().flatten() {
+            let kind = Kind::of(series, surface.code);
+            let Some(mut value) = kind.value(surface) else { continue };
+            if units.is_some() {
+                value *= in_base_units(kind.units).filter(|&(own, _)| units == Some(own))?.1;
+            }
+            furthest = Some(furthest.unwrap_or(0.0).max(low - value).max(value - high));
+        }
+        furthest
     }
 }

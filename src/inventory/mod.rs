@@ -8,11 +8,15 @@ mod sidecar;
 mod tests;
 mod times;
 mod typed;
+mod unmatched;
+mod variables;
 mod wording;
 
-pub use filter::{Filter, Filters};
+pub use filter::{Filter, Filters, variable_terms};
 pub use keys::{HeaderKeys, header_keys};
 pub use typed::parse_duration;
+pub use unmatched::Available;
+pub use variables::Fit;
 pub use wording::number as short_number;
 
 use crate::product::{Series, Timing};
@@ -43,9 +47,5 @@ impl Listing<'_> {
     /// The line as `.idx` files have it: `12:0:d=2026012000:TMP:2 m above ground:6 hour fcst:`.
     pub fn line(&self) -> String {
         wording::Wording::with(self.series, |wording| wording.line(self))
-    }
-
-    fn attribute(&self, name: &str) -> Option<&str> {
-        self.quantity.attributes.get(name)?.as_str()
     }
 }

@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 
 use super::Listing;
 use super::filter::{Filter, Filters, after, passes};
+use super::levels::Levels;
 use super::times::{Steps, period};
 use super::typed::duration;
 use super::wording::{self, Wording};
@@ -26,7 +27,7 @@ pub(super) type Verdicts = Arc<Mutex<HashMap<(Vocabulary, String), bool>>>;
 
 /// What a line says for certain.
 #[derive(Default)]
-struct Claims {
+struct LineFacts {
     parameter: Option<(Vocabulary, String)>,
     level: Option<Level>,
     step: Option<i64>,
@@ -34,16 +35,16 @@ struct Claims {
     time: Option<RangeInclusive<i64>>,
 }
 
-impl Claims {
+impl LineFacts {
     fn of(line: &str) -> Self {
-        if line.starts_with('{') { ecmwf_claims(line) } else { noaa_claims(line) }.unwrap_or_default()
+        if line.starts_with('{') { ecmwf_facts(line) } else { noaa_facts(line) }.unwrap_or_default()
     }
 }
 
 impl Listing<'_> {
     /// False if a sidecar's line contradicts the field.
     pub fn may_be(&self, sidecar_line: &str) -> bool {
-        let Claims { parameter, level, step, member, time } = Claims::of(sidecar_line.trim());
+        let LineFacts { parameter, level, step, member, time } = LineFacts::of(sidecar_line.trim());
         let is_at = |Level { first, .. }| {
             let own = Wording::with(self.series, |wording| wording.level).map(|level| level.first);
             own.is_none_or(|own| {
@@ -67,14 +68,13 @@ impl Filter {
     /// False only if no field that a sidecar's line describes can pass, under the built-in tables.
     pub fn may_accept(&self, sidecar_line: &str) -> bool {
         let line = sidecar_line.trim();
-        let Claims { parameter, level, step, member, time } = Claims::of(line);
+        let LineFacts { parameter, level, step, member, time } = LineFacts::of(line);
         let may_have_step =
             |steps: &Steps, step| !matches!(steps, Steps::Seconds(own) if !own.contains(step));
         step.is_none_or(|step| passes(&self.steps, |steps| may_have_step(steps, step)))
             && time.is_none_or(|time| passes(&self.times, |times| times.meet(&time)))
             && member.is_none_or(|member| passes(&self.members, |members| members.contains(member)))
-            && level
-                .is_none_or(|level| passes(&self.levels, |levels| levels.contain(&Series::default(), level)))
+            && level.is_none_or(|level| passes(&self.levels, |levels| may_need(levels, level)))
             && parameter.is_none_or(|word| self.variables.is_empty() || self.may_be_named(word))
             && self
                 .pattern
@@ -89,10 +89,16 @@ impl Filter {
                 after(name, stem).is_some_and(|rest| rest.is_empty() || rest.starts_with('_'))
             };
             synonyms::of(*vocabulary, word).is_none_or(|stems| {
-                self.variables.iter().any(|name| stems.iter().any(|stem| starts(name, stem)))
+                self.variables.iter().any(|term| stems.iter().any(|stem| starts(&term.value, stem)))
             })
         })
     }
+}
+
+/// Model levels have the plain name only where there are no pressure levels, so a scan must see those too.
+fn may_need(levels: &Levels, level: Level) -> bool {
+    let is_for_model_levels = matches!(levels, Levels::Named(name) if name.starts_with("hybrid"));
+    levels.contain(&Series::default(), level) || is_for_model_levels && level.first.code == ISOBARIC
 }
 
 fn single(code: i64, value: Option<f64>) -> Level {
@@ -100,7 +106,7 @@ fn single(code: i64, value: Option<f64>) -> Level {
     Level { first: Surface { code, value }, second: None }
 }
 
-fn ecmwf_claims(line: &str) -> Option<Claims> {
+fn ecmwf_facts(line: &str) -> Option<LineFacts> {
     let keys: Map<String, Value> = serde_json::from_str(line).ok()?;
     let text = |key: &str| {
         keys.get(key).map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
@@ -117,7 +123,7 @@ fn ecmwf_claims(line: &str) -> Option<Claims> {
     // Hindcasts and monthly products are filed under other dates and steps than they code.
     let is_plain = !keys.contains_key("hdate") && !keys.contains_key("fcmonth");
     let time = text("date").zip(text("time").filter(|time| time.len() == 4));
-    Some(Claims {
+    Some(LineFacts {
         parameter: text("param").map(|word| (Vocabulary::Ecmwf, word)),
         level: code.zip(value).map(|(code, value)| single(code, Some(value))),
         step: text("step").filter(|_| is_plain).and_then(|step| duration(step.rsplit('-').next()?, "")),
@@ -126,7 +132,7 @@ fn ecmwf_claims(line: &str) -> Option<Claims> {
     })
 }
 
-fn noaa_claims(line: &str) -> Option<Claims> {
+fn noaa_facts(line: &str) -> Option<LineFacts> {
     let &[_, _, date, parameter, level, time, ref details @ ..] = &line.split(':').collect::<Vec<_>>()[..]
     else {
         return None;
@@ -140,7 +146,7 @@ fn noaa_claims(line: &str) -> Option<Claims> {
     let step =
         if time == "anl" { Some(0) } else { time.strip_suffix(" fcst").and_then(|step| duration(step, "")) };
     let member = details.iter().find_map(|detail| detail.strip_prefix("ENS=")?.parse::<i32>().ok());
-    Some(Claims {
+    Some(LineFacts {
         parameter: parameter.split(' ').next().map(|word| (Vocabulary::Noaa, word.into())),
         level: PLAIN_SURFACES.into_iter().find_map(|code| plain_level(code, level)),
         step,

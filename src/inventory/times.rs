@@ -7,15 +7,15 @@ use jiff::ToSpan;
 use jiff::civil::DateTime;
 use regex::Regex;
 
-use super::typed::{Ends, Stretch, duration, number_and_unit};
+use super::typed::{RangeText, StridedRange, duration, number_and_unit};
 use crate::product::Timing;
 use crate::product::calendar::{self, DAY, HOUR, MINUTE};
 
 /// Some steps.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Steps {
-    Seconds(Stretch),
-    Months(Stretch),
+    Seconds(StridedRange),
+    Months(StridedRange),
 }
 
 impl Steps {
@@ -24,7 +24,7 @@ impl Steps {
         if text.contains(':') && !text.contains(":00") {
             return None;
         }
-        let ends = Ends::of(if matches!(text, "anl" | "analysis") { "0" } else { text }, true);
+        let ends = RangeText::of(if matches!(text, "anl" | "analysis") { "0" } else { text }, true);
         // In `0-90min`, the unit is that of both ends.
         let unit = [ends.last, ends.first].into_iter().find_map(number_and_unit).unwrap_or_default().1;
         let is_months = |unit: &str| matches!(unit, "mo" | "mon" | "month" | "months");
@@ -33,15 +33,15 @@ impl Steps {
                 let (count, unit) = number_and_unit(text)?;
                 (count.fract() == 0.0 && (unit.is_empty() || is_months(&unit))).then_some(count as i64)
             };
-            return Stretch::new(ends, months).map(Self::Months);
+            return StridedRange::new(ends, months).map(Self::Months);
         }
-        Stretch::new(ends, |text| duration(text, &unit)).map(Self::Seconds)
+        StridedRange::new(ends, |text| duration(text, &unit)).map(Self::Seconds)
     }
 
     pub(super) fn contain(self, timing: Timing) -> bool {
         match self {
-            Self::Seconds(stretch) => stretch.contains(timing.step),
-            Self::Months(stretch) => timing.lead_month.is_some_and(|lead| stretch.contains(lead.into())),
+            Self::Seconds(range) => range.contains(timing.step),
+            Self::Months(range) => timing.lead_month.is_some_and(|lead| range.contains(lead.into())),
         }
     }
 }
@@ -62,7 +62,7 @@ impl Times {
         {
             return Some(Self::Cycle(hour));
         }
-        let Ends { first, last, stride: None } = Ends::of(text, false) else { return None };
+        let RangeText { first, last, stride: None } = RangeText::of(text, false) else { return None };
         let start = if first.is_empty() { i64::MIN } else { *period(first)?.start() };
         let end = if last.is_empty() { i64::MAX } else { *period(last)?.end() };
         (start <= end).then_some(Self::Period(start..=end))

@@ -54,13 +54,13 @@ pub(super) fn duration(text: &str, default_unit: &str) -> Option<i64> {
 
 /// The parts of `a`, `a..b`, `a-b`, `a to b by c` or MARS's `a/to/b/by/c`. An open end is empty.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Ends<'a> {
+pub(super) struct RangeText<'a> {
     pub(super) first: &'a str,
     pub(super) last: &'a str,
     pub(super) stride: Option<&'a str>,
 }
 
-impl<'a> Ends<'a> {
+impl<'a> RangeText<'a> {
     /// Takes tidy text. A dash after a digit or a unit divides it if `dashes`.
     pub(super) fn of(text: &'a str, dashes: bool) -> Self {
         let split = |text: &'a str, words: &[&str]| words.iter().find_map(|word| text.split_once(word));
@@ -81,20 +81,25 @@ impl<'a> Ends<'a> {
 
 /// Whole numbers from `first` to `last`, both included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Stretch {
+pub(super) struct StridedRange {
     pub(super) first: i64,
     pub(super) last: i64,
     pub(super) stride: i64,
 }
 
-impl Stretch {
+impl StridedRange {
     /// `None` if `read` refuses a part, or if nothing lies between the ends.
-    pub(super) fn new(ends: Ends<'_>, read: impl Fn(&str) -> Option<i64>) -> Option<Self> {
+    pub(super) fn new(ends: RangeText<'_>, read: impl Fn(&str) -> Option<i64>) -> Option<Self> {
         let end = |text: &str, open: i64| if text.is_empty() { Some(open) } else { read(text) };
         let stride = ends.stride.map_or(Some(1), &read)?;
         let first = end(ends.first, if ends.stride.is_some() { 0 } else { i64::MIN })?;
         let last = end(ends.last, i64::MAX)?;
         (first <= last && stride > 0).then_some(Self { first, last, stride })
+    }
+
+    /// How far a value is from the nearer end.
+    pub(super) fn distance(self, value: i64) -> u64 {
+        value.abs_diff(self.first).min(value.abs_diff(self.last))
     }
 
     pub(super) fn contains(self, value: i64) -> bool {

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::Listing;
 use crate::product::calendar::{self, DAY, HOUR, MINUTE};
 use crate::product::{Keys, Level, Series, Surface, Timing};
-use crate::tables::level::{ISOBARIC, Kind};
+use crate::tables::level::{ISOBARIC, Kind, type_of_level};
 use crate::tables::parameter::{Code, Parameter};
 use crate::tables::{Label, code, statistic};
 
@@ -38,6 +38,7 @@ const REMEMBERED: usize = 1 << 14;
 pub(super) struct Wording {
     /// The level as the dataset has it: GRIB1 leaves that of `2t` to its name.
     pub(super) level: Option<Level>,
+    type_of_level: Option<String>,
     /// The parameter and the level.
     subject: String,
     /// The seconds in the unit in which an instant's step is coded.
@@ -72,6 +73,7 @@ impl Wording {
         let processes: Vec<_> = keys.all("typeOfStatisticalProcessing").map(process).collect();
         Self {
             level: keys.level(),
+            type_of_level: keys.level().map(|level| type_of_level(series, level)),
             subject: format!("{parameter}:{level}"),
             unit: match unit {
                 Some(0) => MINUTE,
@@ -109,8 +111,8 @@ impl Wording {
 
         // wgrib2 leaves the rest unsaid, which would give different fields one line.
         for (axis, label) in field.quantity.axes.iter().zip(field.labels) {
-            if !WORDED_AXES.contains(&&*axis.name) && Some(&*axis.name) != field.attribute("GRIB_typeOfLevel")
-            {
+            let kind = axis.name.split('_').next().unwrap_or_default();
+            if !WORDED_AXES.contains(&kind) && self.type_of_level.as_ref() != Some(&axis.name) {
                 line.extend((!line.ends_with(':')).then_some(':'));
                 write!(line, "{}={}", axis.name, label_text(label))?;
             }

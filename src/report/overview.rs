@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{count, date};
 use crate::Result;
-use crate::dataset::{Array, Content, OVERLAP_ATTRIBUTE, Variable, duration};
+use crate::dataset::{Array, Content, Dataset, OVERLAP_ATTRIBUTE, Variable, duration};
 use crate::index::{Problem, Snapshot};
 use crate::options::TimeAxis;
 use crate::read::Reader;
@@ -110,13 +110,21 @@ impl VariableOverview {
 }
 
 impl AxisOverview {
-    fn of(array: &Array) -> Option<Self> {
+    fn of(dataset: &Dataset, array: &Array) -> Option<Self> {
         let length = *array.shape.first().filter(|_| array.dimensions == [array.name.as_str()])?;
+        let side = |word: &str| match &dataset.array(&format!("{}_{word}", array.name))?.content {
+            Content::Reals(sides) => Some(sides),
+            _ => None,
+        };
+        let sides = side("top").zip(side("bottom")).or_else(|| side("lower").zip(side("upper")));
         let label = |at: usize| match &array.content {
             Content::Integers(labels) if array.attributes.contains_key("calendar") => Some(date(labels[at])),
             Content::Integers(labels) if text(array, "units") == "seconds" => Some(duration(labels[at])),
             Content::Integers(labels) => Some(labels[at].to_string()),
-            Content::Reals(labels) => Some(labels[at].to_string()),
+            Content::Reals(labels) => Some(match sides {
+                Some((first, second)) => format!("{} ({}-{})", labels[at], first[at], second[at]),
+                None => labels[at].to_string(),
+            }),
             _ => None,
         };
         let most = if array.attributes.contains_key("calendar") { 4 } else { LISTED_LABELS };
@@ -166,7 +174,7 @@ impl Overview {
             passed_over,
             fields: snapshot.fields(),
             variables,
-            axes: dataset.arrays().iter().filter_map(AxisOverview::of).collect(),
+            axes: dataset.arrays().iter().filter_map(|array| AxisOverview::of(dataset, array)).collect(),
             grids: grids.into_values().collect(),
             problems: reader.index().problems()?,
             notes: Self::notes(reader),

@@ -1,6 +1,6 @@
 """Indexes and exports that released versions wrote must open for ever.
 
-Each folder of `released/` is the output of `python tests/test_released_formats.py FOLDER` at the
+Each folder `released/format-N` is the output of `python tests/index/test_released_formats.py FOLDER` at the
 release that brought its format. They are never written again.
 """
 
@@ -45,7 +45,7 @@ def write_release(folder):
     gribzarr.export(index, folder / "references.json", rewrite_prefix=(f"{folder}/", PREFIX))
 
 
-@pytest.fixture(params=sorted(path.name for path in RELEASED.iterdir()))
+@pytest.fixture(params=sorted(path.parent.name for path in RELEASED.glob("*/references.json")))
 def release(request, tmp_path):
     return shutil.copytree(RELEASED / request.param, tmp_path / "release")
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from fixtures import lat_lon_keys, message, ramp, write
+from fixtures import lat_lon_keys, layer, level, message, ramp, write
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gribzarr
@@ -20,14 +20,6 @@ def bases(array):
 
 def member(number):
     return {"productDefinitionTemplateNumber": 1, "perturbationNumber": number} | T2M
-
-
-def layer(kind, first, second, scale=0):
-    sides = {"First": first, "Second": second}
-    keys = {f"typeOf{side}FixedSurface": kind for side in sides}
-    for side, value in sides.items():
-        keys |= {f"scaleFactorOf{side}FixedSurface": scale, f"scaledValueOf{side}FixedSurface": value}
-    return keys
 
 
 @pytest.fixture
@@ -52,7 +44,7 @@ def collect(tmp_path, open_dataset):
 def gfs_file(run, step):
     base, when = 1000 * run + 20 * step, {"dataTime": 100 * run, "step": step}
     fields = [(base, T2M | when), (base + 1, {"paramId": 165} | when)]
-    fields += [(base + 2 + at, {"level": level} | when) for at, level in enumerate((850, 500))]
+    fields += [(base + 2 + at, {"level": it} | when) for at, it in enumerate((850, 500))]
     fields += [(base + 4 + at, {"paramId": 156, "level": it} | when) for at, it in enumerate((850, 500, 250))]
     if step:
         bucket = (step - 1) // 6 * 6
@@ -95,7 +87,7 @@ def test_hindcasts_keep_their_model_versions(collect):
 
     ds = collect([hindcast(year, day) for year in (2004, 2005) for day in (4, 8)])
     assert_array_equal(ds.model_version, np.array(["2024-01-04", "2024-01-08"], "M8[s]"))
-    assert ds.t.notnull().all()
+    assert ds.t_hindcast.notnull().all()
 
 
 def test_layers_that_share_a_side(collect):
@@ -130,7 +122,7 @@ def test_times_seconds_apart(collect):
 
 
 def test_unknown_parameters_stay_apart(collect):
-    local = {"centre": 99, "parameterCategory": 1}
+    local = {"centre": 99, "parameterCategory": 1} | level(1)
     ds = collect([(it, local | {"parameterNumber": it}) for it in (250, 251, 252)] + [(1, {})])
     assert set(ds.data_vars) == {"p0_1_250_c99", "p0_1_251_c99", "p0_1_252_c99", "t"}
 
@@ -205,9 +197,3 @@ def test_round_time_aligns_products(collect):
 def test_round_time_refuses_to_merge_fields(collect):
     with pytest.raises(gribzarr.UsageError, match="would merge"):
         collect([(1, {"second": 10}), (2, {"second": 20})], round_time="2min")
-
-
-def test_most_ordinary_claimant_gets_the_plain_name(collect):
-    fields = [(1, {"typeOfLevel": "surface"}), (2, {})]
-    assert set(collect(fields).data_vars) == {"t", "t_surface"}
-    assert "t" not in collect(fields, full_names=True).data_vars

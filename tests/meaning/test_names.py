@@ -7,17 +7,12 @@ import eccodes
 import numpy as np
 import pytest
 import xarray as xr
-from fixtures import message, write
+from fixtures import coded, level, message, write
 
 import gribzarr
 
 CONCEPTS = Path(__file__).resolve().parents[2] / "codec" / "tables" / "concepts.tsv"
 HEADER = "centre,discipline,category,table,number,name,long_name,units,missing\n"
-
-
-def coded(centre, discipline, category, number, values=0, **keys):
-    code = {"discipline": discipline, "parameterCategory": category, "parameterNumber": number}
-    return message(values, deleteLocalDefinition=1, centre=centre, **code, **keys)
 
 
 def opened(folder, *fields, **options):
@@ -60,7 +55,8 @@ def test_names_are_those_of_eccodes(edition, scope, keys):
         handle, ours = eccodes.codes_new_from_message(encoded), gribzarr.keys(encoded)
         theirs = {name: eccodes.codes_get(handle, name) for name in ("paramId", "shortName", "cfVarName")}
         eccodes.codes_release(handle)
-        if not theirs["cfVarName"].isidentifier() or theirs["cfVarName"] == "unknown":
+        # ecCodes gives JMA's table 200 the variables' names of ECMWF's table 200.
+        if not theirs["cfVarName"].isidentifier() or theirs["cfVarName"] == "unknown" or scope == "rjtd":
             del theirs["cfVarName"]
         compared += 1
         wrong += [
@@ -70,11 +66,11 @@ def test_names_are_those_of_eccodes(edition, scope, keys):
     assert wrong == []
 
 
-def test_the_most_ordinary_field_gets_the_plain_name(tmp_path):
+def test_full_names_say_the_level_even_at_home(tmp_path):
     fields = [message(typeOfLevel="surface"), message(), message(centre=7, stepType="rms", stepRange="0-6")]
-    assert set(opened(tmp_path, *fields)) == {"t", "t_surface", "t_isobaricInhPa_rms"}
-    assert set(opened(tmp_path, fields[0])) == {"t"}
-    assert set(opened(tmp_path, fields[0], full_names=True)) == {"t_surface"}
+    assert set(opened(tmp_path, *fields)) == {"t", "t_surface", "t_rms"}
+    full = {"t_isobaricInhPa", "t_surface", "t_isobaricInhPa_rms"}
+    assert set(opened(tmp_path, *fields, full_names=True)) == full
 
 
 def test_units_and_attributes(tmp_path):
@@ -86,11 +82,10 @@ def test_units_and_attributes(tmp_path):
 
 
 def test_centres_abbreviations_and_then_numbers_name_the_rest(tmp_path):
-    ds = opened(
-        tmp_path, coded(7, 0, 2, 222), coded(99, 0, 1, 250), coded(99, 0, 1, 251), coded(7, 0, 0, 190)
-    )
+    codes = [(99, 0, 1, 250), (99, 0, 1, 251), (7, 0, 0, 190)]
+    ds = opened(tmp_path, coded(7, 0, 2, 222, **level(103, 10)), *(coded(*it, **level(1)) for it in codes))
     assert set(ds) == {"MAXUW", "p0_1_250_c99", "p0_1_251_c99", "p0_0_190"}
-    assert ds.MAXUW.units == "m/s"
+    assert ds.MAXUW.units == "m s-1"
     assert "units" not in ds.p0_1_250_c99.attrs
 
 
@@ -99,7 +94,7 @@ def test_centres_abbreviations_and_then_numbers_name_the_rest(tmp_path):
     [(10, 0, "MergedReflectivityQCComposite", [-3, -1, 0]), (6, 1, "PrecipRate", [-999, -99, 0])],
 )
 def test_mrms_codes_differ_by_product(tmp_path, category, number, name, kept):
-    field = coded(161, 209, category, number, values=[[-999, -99, -3], [-1, 0, 0]])
+    field = coded(161, 209, category, number, values=[[-999, -99, -3], [-1, 0, 0]], **level(102, 500))
     values = opened(tmp_path, field)[name].values
     assert np.unique(values[~np.isnan(values)]).tolist() == kept
     assert not opened(tmp_path, field, mask_sentinels=False)[name].isnull().any()

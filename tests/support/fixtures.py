@@ -59,6 +59,22 @@ def message(values=0, *, edition=2, sample=None, packing=None, bits=16, **keys):
         eccodes.codes_release(handle)
 
 
+def coded(centre, discipline, category, number, values=0, **keys):
+    """A centre's GRIB2 parameter by its numbers."""
+    code = {"discipline": discipline, "parameterCategory": category, "parameterNumber": number}
+    return message(values, deleteLocalDefinition=1, centre=centre, **code, **keys)
+
+
+def level(kind, value=0, scale=0, side="First"):
+    """The keys of a surface of code table 4.5."""
+    names = ("typeOf", "scaleFactorOf", "scaledValueOf")
+    return {f"{name}{side}FixedSurface": it for name, it in zip(names, (kind, scale, value), strict=True)}
+
+
+def layer(kind, first, second, scale=0):
+    return level(kind, first, scale) | level(kind, second, scale, "Second")
+
+
 def reference(encoded, dtype="f4"):
     """ecCodes' values of a message, in stored order, with NaN where missing."""
     handle = eccodes.codes_new_from_message(bytes(encoded))

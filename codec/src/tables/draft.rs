@@ -2,17 +2,25 @@
 
 use serde_json::{Map, Value};
 
-use super::parameter::{Parameter, word};
-use super::{Axis, Label, Meaning, Quantity};
+use super::parameter::{Code, Parameter, word};
+use super::{Axis, Label, Meaning, NamePart, Optional, Quantity};
 use crate::product::{Keys, Series};
 
-/// How far each kind of qualifier puts a variable from the plain name. A level's rank is below all.
-#[derive(Clone, Copy)]
-pub(super) enum Rank {
-    Statistic = 1_000,
-    Detail = 100_000,
-    Members = 1_000_000,
-    Derived = 2_000_000,
+/// When a fact about a field is part of its variable's name.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Suffix {
+    /// The parameter's name says it already, as `t2m` says the level.
+    Never,
+    /// It is what the plain name means, as pressure levels are for `t`.
+    OnlyInFullName,
+    Optional(Optional),
+    Always,
+}
+
+impl Suffix {
+    pub(super) fn unless(is_implied: bool) -> Self {
+        if is_implied { Self::Never } else { Self::Always }
+    }
 }
 
 pub(super) struct Draft<'a> {
@@ -22,24 +30,49 @@ pub(super) struct Draft<'a> {
     pub(super) parameter: Parameter,
     pub(super) quantity: Quantity,
     pub(super) preliminary: bool,
+    /// Whether the name is from the user's table, so that the built-in ones do not know its home.
+    pub(super) has_users_name: bool,
+    /// Whether the name says the level's value, so that the variable has no level dimension.
+    pub(super) has_fixed_level: bool,
     labels: Vec<Label>,
 }
 
 impl<'a> Draft<'a> {
-    pub(super) fn new(series: &'a Series, keys: Keys, parameter: Parameter) -> Self {
+    pub(super) fn new(series: &'a Series, keys: Keys, parameter: Parameter, has_users_name: bool) -> Self {
+        let abbreviation = Parameter::abbreviation(series, &keys);
+        let synonyms = [
+            parameter.name.clone(),
+            parameter.short_name.into(),
+            abbreviation.unwrap_or_default().into(),
+            parameter.id.map(|id| id.to_string()).unwrap_or_default(),
+            Parameter::numbered(series, &Code::of(series, &keys)).name,
+        ];
         let quantity = Quantity {
             facets: Vec::new(),
             base: parameter.name.clone(),
             full: parameter.name.clone(),
             rank: 0,
+            name: vec![NamePart { word: parameter.name.clone(), optional: None }],
+            synonyms: synonyms.into_iter().filter(|name| !matches!(&**name, "" | "~")).collect(),
+            profile: None,
+            has_windows: false,
             axes: Vec::new(),
             attributes: attributes_of(&parameter),
             vector_component: parameter.is_vector_component(),
             sentinels: parameter.sentinels.clone(),
         };
         let (name, identity) = (parameter.name.clone(), parameter.identity.clone());
-        let mut draft = Self { series, keys, parameter, quantity, preliminary: false, labels: Vec::new() };
-        if let Some(abbreviation) = Parameter::abbreviation(series, &draft.keys) {
+        let mut draft = Self {
+            series,
+            keys,
+            parameter,
+            quantity,
+            preliminary: false,
+            has_users_name,
+            has_fixed_level: false,
+            labels: Vec::new(),
+        };
+        if let Some(abbreviation) = abbreviation {
             draft.attribute("GRIB_abbreviation", abbreviation);
         }
         draft.facet("name", &name);
@@ -48,7 +81,7 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn finish(self) -> Meaning {
-        Meaning { quantity: self.quantity, labels: self.labels, preliminary: self.preliminary }
+        Meaning { quantity: self.quantity, labels: self.labels, preliminary: self.preliminary, profile: None }
     }
 
     /// Removes a key, and gives its value.
@@ -70,26 +103,31 @@ impl<'a> Draft<'a> {
         self.parameter.implies(self.series, &self.keys, key)
     }
 
-    /// Tells the variable apart. It shows in the name only after a clash.
+    /// Tells the variable apart. It shows in the name only if another variable would have the same name.
     pub(super) fn facet(&mut self, key: &str, value: &str) {
         self.quantity.facets.push((key.into(), word(value)));
     }
 
-    /// A facet that is part of the full name.
-    pub(super) fn qualify(&mut self, key: &str, value: &str, rank: u32) {
+    /// A facet that is part of the name when `suffix` says so.
+    pub(super) fn qualify(&mut self, key: &str, value: &str, suffix: Suffix) {
         self.facet(key, value);
-        self.quantity.full = format!("{}_{}", self.quantity.full, word(value));
-        self.quantity.rank += rank;
+        if suffix != Suffix::Never {
+            self.quantity.full = format!("{}_{}", self.quantity.full, word(value));
+        }
+        match suffix {
+            Suffix::Never | Suffix::OnlyInFullName => {}
+            Suffix::Optional(optional) => self.add_to_name(value, Some(optional)),
+            Suffix::Always => self.add_to_name(value, None),
+        }
     }
 
-    /// A facet that is part of the full name, unless the parameter's name says it already.
-    pub(super) fn qualify_unless(&mut self, implied: bool, key: &str, value: &str, rank: u32) {
-        if implied { self.facet(key, value) } else { self.qualify(key, value, rank) }
+    pub(super) fn add_to_name(&mut self, value: &str, optional: Option<Optional>) {
+        self.quantity.name.push(NamePart { word: word(value), optional });
     }
 
-    /// A facet that makes it another thing than the parameter, and so is part of every name.
+    /// A facet that makes it another thing than the parameter, such as its spread or its probability.
     pub(super) fn transform(&mut self, key: &str, value: &str, description: &str) {
-        self.qualify(key, value, 0);
+        self.qualify(key, value, Suffix::Always);
         self.quantity.base = format!("{}_{value}", self.quantity.base);
         self.quantity.attributes.shift_remove("standard_name");
         self.quantity.vector_component = false;

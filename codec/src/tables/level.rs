@@ -1,7 +1,7 @@
 //! Kinds of level, under ecCodes' `typeOfLevel` names, and their axes.
 
-use super::draft::{Draft, number_word, shifted};
-use super::{Axis, Label};
+use super::draft::{Draft, Suffix, number_word, shifted};
+use super::{Axis, Label, home};
 use crate::product::{Level, SURFACE_KEYS, Series, Surface, rows};
 
 const SURFACES: &str = include_str!("../../tables/surfaces.tsv");
@@ -22,8 +22,8 @@ pub struct Kind {
 impl Kind {
     pub fn of(series: &Series, code: i64) -> Self {
         let local = if series.follows_ecmwf() { "ECMWF" } else { "NCEP" };
-        // Canada, and files from WRF with no centre, use NCEP's local levels too.
-        let has_local = series.follows_ecmwf() || series.follows_ncep() || matches!(series.centre, 54 | 255);
+        // Canada borrows only NCEP's code for the whole column.
+        let has_local = series.follows_ecmwf() || series.follows_ncep() || (series.centre, code) == (54, 200);
         let own = || Self::find(&format!("{code}@{local}")).filter(|_| has_local);
         let unknown =
             || Self { name: format!("level{}", code % 1000), units: "1", positive: "", wording: "" };
@@ -103,7 +103,18 @@ fn add_level(draft: &mut Draft<'_>, level: Level) {
 
     // People select pressure levels by their coordinate, whatever the name says.
     let is_implied = !valued.is_empty() && name != "isobaricInhPa" && is_implied(draft);
-    draft.qualify_unless(is_implied, "level", &name, rank(level));
+    let words = in_words(&name);
+    let suffix = if is_implied { Suffix::Never } else { home::level_suffix(draft, level, &name, &words) };
+    draft.qualify("level", &name, suffix);
+    draft.quantity.rank += rank(level);
+    draft.has_fixed_level = is_implied;
+    // Producers code fields of the whole column at the surface too, so the words might mislead.
+    let is_plain_surface = suffix != Suffix::Always && matches!(&*name, "surface" | "meanSea");
+    let is_said = draft.parameter.long_name.to_lowercase().contains(words.trim_end_matches(" layer"));
+    let is_users_own = draft.has_users_name && name == "isobaricInhPa";
+    if !is_implied && !is_plain_surface && !is_users_own && (suffix == Suffix::Always || !is_said) {
+        draft.describe(&description(&name, &words, !valued.is_empty()));
+    }
     let label = match valued[..] {
         // Producers code a layer's sides in either order; here the top comes first.
         [(first, kind), (second, other)]
@@ -127,6 +138,46 @@ fn add_level(draft: &mut Draft<'_>, level: Level) {
             draft.facet(&format!("{}Value", kind.name), &number_word(value));
             draft.attribute("GRIB_level", value);
         }
+    }
+}
+
+/// A `typeOfLevel` as lower-case words.
+fn in_words(name: &str) -> String {
+    let spaced =
+        name.chars().flat_map(|letter| letter.is_uppercase().then_some(' ').into_iter().chain([letter]));
+    spaced.collect::<String>().trim().to_lowercase()
+}
+
+/// What a long name says of the level.
+fn description(name: &str, words: &str, has_values: bool) -> String {
+    match name {
+        "isobaricInhPa" => "on pressure levels".into(),
+        "surface" => "at the surface".into(),
+        "meanSea" => "at mean sea level".into(),
+        "maxWind" => "at the level of maximum wind".into(),
+        "isothermZero" => "at the 0 degC isotherm".into(),
+        "nominalTop" => "at the top of the atmosphere".into(),
+        "atmosphere" | "atmosphereSingleLayer" | "entireAtmosphere" => "in the entire atmosphere".into(),
+        _ if has_values && name.ends_with("Layer") => format!("in {words}s"),
+        _ if has_values => format!("on {} levels", words.trim_end_matches(" level")),
+        _ if name.ends_with("Layer") => format!("in the {words}"),
+        _ => format!("at {words}"),
+    }
+}
+
+impl Axis {
+    /// The one number that labels a layer or a range: its first side, with the second in the decimals.
+    ///
+    /// Either side alone, or the middle, would be the same for some other layer.
+    pub fn label_between(&self, first: f64, second: f64) -> f64 {
+        let is_numbered = self.attributes.get("units").is_some_and(|units| units == "1");
+        if is_numbered && first.fract() == 0.0 && (second - first).abs().total_cmp(&1.0).is_eq() {
+            return first;
+        }
+        let has_small_sides = matches!(&*self.name, "depthBelowLandLayer" | "sigmaLayer" | "etaLayer");
+        let label = first + shifted(second, if has_small_sides { -3 } else { -5 });
+        // Rounded, so that it equals the number as the user would type it.
+        format!("{label:.14e}").parse().unwrap_or(label)
     }
 }
 
@@ -158,11 +209,8 @@ fn axis(name: &str, kind: &Kind, shares_units: bool, is_whole: bool) -> Axis {
         "hybrid" => "model_level_number",
         _ => "",
     };
-    let spaced =
-        name.chars().flat_map(|letter| letter.is_uppercase().then_some(' ').into_iter().chain([letter]));
-    let long_name =
-        if name == "isobaricInhPa" { "pressure".into() } else { spaced.collect::<String>().to_lowercase() };
-    let mut axis = Axis::new(name, long_name.trim());
+    let long_name = if name == "isobaricInhPa" { "pressure".into() } else { in_words(name) };
+    let mut axis = Axis::new(name, &long_name);
     if shares_units {
         axis = axis.with("units", kind.units).with("positive", kind.positive);
         axis = axis.with("standard_name", if is_whole { standard_name } else { "" });
@@ -170,9 +218,9 @@ fn axis(name: &str, kind: &Kind, shares_units: bool, is_whole: bool) -> Axis {
     Axis { descending: kind.name == "isobaric", ..axis }
 }
 
-/// Lower for the levels that people more often mean by a plain name.
+/// Lower for the more ordinary level, if a parameter is at home on two.
 fn rank(level: Level) -> u32 {
-    const ORDINARY: [i64; 8] = [ISOBARIC, GROUND, 101, 103, 105, 150, 10, 200];
+    const ORDINARY: [i64; 8] = [ISOBARIC, 10, 200, GROUND, 101, 103, 105, 150];
     let place = ORDINARY.iter().position(|&code| code == level.first.code);
     let place = place.map_or(ORDINARY.len() as u32 + level.first.code as u32 % 256, |place| place as u32);
     place * 2 + u32::from(level.second.is_some())

@@ -2,6 +2,7 @@
 
 mod concept;
 mod draft;
+mod home;
 #[doc(hidden)]
 pub mod level;
 mod origin;
@@ -25,7 +26,7 @@ pub use self::draft::shifted;
 use self::parameter::Parameter;
 use self::user::UserTable;
 use crate::Result;
-use crate::product::{Series, rows};
+use crate::product::{Keys, SURFACE_KEYS, Series, rows};
 
 /// What the fields of one variable have in common, grid and windows apart. Stored in an index.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,12 +34,24 @@ pub struct Quantity {
     /// Its identity: series with equal facets and axes share a variable. Each is a key, and a value
     /// that can end a variable's name when two full names clash.
     pub facets: Vec<(String, String)>,
-    /// The plain name, such as `t`; with its suffix for probabilities, percentiles and spreads.
+    /// The parameter's name, such as `t`, with any constituent and the suffix of a probability or the like.
     pub base: String,
     /// The name with level kind, statistic and so on. It depends on the field alone.
     pub full: String,
-    /// Of several claimants to `base`, the lowest rank gets it.
+    /// Of several quantities that would have one name, the lowest rank gets it.
     pub rank: u32,
+    /// The parameter's name, and a suffix for each way in which the field is not at the parameter's home.
+    #[serde(default)]
+    pub name: Vec<NamePart>,
+    /// What else a filter may call the parameter: ecCodes' short name and number, and NOAA's abbreviation.
+    #[serde(default)]
+    pub synonyms: Vec<String>,
+    /// If the name says the level, as `t2m` does, the parameter's name at other levels: `t`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<String>,
+    /// Whether it is a statistic over time.
+    #[serde(default)]
+    pub has_windows: bool,
     /// The dimensions between `step` and the grid, in order.
     pub axes: Vec<Axis>,
     /// CF and `GRIB_*` attributes: numbers and text.
@@ -47,6 +60,36 @@ pub struct Quantity {
     pub vector_component: bool,
     /// The producer's documented no-data codes.
     pub sentinels: Vec<f64>,
+}
+
+/// One word of a variable's name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NamePart {
+    /// Letters, digits and underscores.
+    pub word: String,
+    /// Set if the word is left off unless it tells two variables of a collection apart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub optional: Option<Optional>,
+}
+
+/// What an optional part of a name says. A dimension or a window shows the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Optional {
+    /// Model levels.
+    Level,
+    /// A monthly mean in GRIB1, or an accumulation that is coded as an instant.
+    Statistic,
+    /// The members of an ensemble.
+    Members,
+}
+
+impl Quantity {
+    /// The name with those of its optional parts that are listed.
+    pub fn name_with(&self, kept: &[Optional]) -> String {
+        let parts = self.name.iter().filter(|part| part.optional.is_none_or(|it| kept.contains(&it)));
+        parts.map(|part| &*part.word).collect::<Vec<_>>().join("_")
+    }
 }
 
 /// A dimension such as `number` or `isobaricInhPa`. Quantities with equal axes share one.
@@ -74,6 +117,17 @@ pub enum Label {
     Between(f64, f64),
 }
 
+impl Label {
+    /// Both sides of a layer or an interval. Any other label is both of its own.
+    pub fn sides(&self) -> [f64; 2] {
+        match *self {
+            Self::Integer(whole) | Self::Time(whole) => [whole as f64; 2],
+            Self::Real(value) => [value; 2],
+            Self::Between(first, second) => [first, second],
+        }
+    }
+}
+
 /// Where a series belongs in a dataset.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Meaning {
@@ -83,6 +137,8 @@ pub struct Meaning {
     pub labels: Vec<Label>,
     /// Whether final data of the same quantity and labels replaces it, as ERA5 does ERA5T.
     pub preliminary: bool,
+    /// If its name says its level, as `u100` does, its place among the parameter's other levels.
+    pub profile: Option<Box<Self>>,
 }
 
 /// The built-in tables, under the user's own.
@@ -104,20 +160,52 @@ impl Tables {
     /// Names and places any series, known or not.
     pub fn meaning(&self, series: &Series) -> Meaning {
         let mut keys = series.keys();
-        let parameter = self.user.find(series, &keys).unwrap_or_else(|| Parameter::find(series, &keys));
+        let users = self.user.find(series, &keys);
+        let has_users_name = users.is_some();
+        let parameter = users.unwrap_or_else(|| Parameter::find(series, &keys));
         parameter.complete(series, &mut keys);
-
-        // Each step takes the keys that it understands. The order is that of the name's parts.
-        let mut draft = Draft::new(series, keys, parameter);
-        template::add_constituent(&mut draft);
-        level::add(&mut draft);
-        statistic::add_over_time(&mut draft);
-        statistic::add_over_members(&mut draft);
-        statistic::add_probability(&mut draft);
-        origin::add(&mut draft);
-        template::add_the_rest(&mut draft);
-        draft.finish()
+        let mut draft = described(Draft::new(series, keys.clone(), parameter, has_users_name));
+        let general = draft.has_fixed_level.then(|| at_other_levels(series, &keys, &draft.parameter));
+        let profile = general.flatten().map(|general| described(Draft::new(series, keys, general, false)));
+        let profile = profile.filter(|profile| !profile.has_fixed_level);
+        draft.quantity.profile = profile.as_ref().map(|profile| profile.parameter.name.clone());
+        Meaning { profile: profile.map(|profile| Box::new(profile.finish())), ..draft.finish() }
     }
+}
+
+/// Each step takes the keys that it understands. The order is that of the name's parts.
+fn described(mut draft: Draft<'_>) -> Draft<'_> {
+    template::add_constituent(&mut draft);
+    level::add(&mut draft);
+    statistic::add_over_time(&mut draft);
+    statistic::add_over_members(&mut draft);
+    statistic::add_probability(&mut draft);
+    origin::add(&mut draft);
+    template::add_the_rest(&mut draft);
+    draft
+}
+
+/// What the tables would call a field such as `t2m` if it were at a level that has no name of its own.
+fn at_other_levels(series: &Series, keys: &Keys, named: &Parameter) -> Option<Parameter> {
+    const UNNAMED_LEVEL: i64 = 54_321;
+    let mut keys = keys.clone();
+    for key in [SURFACE_KEYS[0][2], SURFACE_KEYS[1][2], "level", "topLevel", "bottomLevel"] {
+        if keys.given(key).is_some() {
+            keys.set(key, UNNAMED_LEVEL);
+        }
+    }
+    let mut general = Parameter::find(series, &keys);
+    if general.name == named.name && series.edition == 1 {
+        // ECMWF's GRIB1 has a code for each such name, so only its GRIB2 twin says what it is a case of.
+        let code: Vec<u8> = named.usual_code.split('.').map_while(|number| number.parse().ok()).collect();
+        let &[discipline, category, number] = &code[..] else { return None };
+        let mut twin = series.clone();
+        (twin.edition, twin.discipline) = (2, discipline);
+        keys.set("parameterCategory", category.into());
+        keys.set("parameterNumber", number.into());
+        general = Parameter::find(&twin, &keys);
+    }
+    (general.name != named.name && general.cf_units() == named.cf_units()).then_some(general)
 }
 
 /// The abbreviation, which may be empty, and the title of an entry in a code table.

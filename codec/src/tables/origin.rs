@@ -1,6 +1,6 @@
 //! Who made a field, and with which model: centre, MARS labels, process and model version.
 
-use super::draft::{Draft, Rank};
+use super::draft::{Draft, Suffix};
 use super::{Axis, Label, code, code_word};
 use crate::product::calendar::Stamp;
 
@@ -21,6 +21,7 @@ pub(super) fn add(draft: &mut Draft<'_>) {
 
 /// Code table 4.3. Analyses, forecasts and their like are one series.
 fn add_process(draft: &mut Draft<'_>) {
+    const NCEP: u16 = 7;
     const DWD: u16 = 78;
     let is_implied = draft.name_implies("typeOfGeneratingProcess");
     let Some(process) = draft.take("typeOfGeneratingProcess") else { return };
@@ -38,12 +39,12 @@ fn add_process(draft: &mut Draft<'_>) {
         23 => ("anomaly", "anomaly"),
         // Interpolated and nudged analyses and invariant data; NCEP's perturbed analysis.
         195 | 196 | 202 if draft.series.centre == DWD => return,
-        196 if draft.series.follows_ncep() => return,
+        196 if draft.series.centre == NCEP => return,
         192..=254 => (&*format!("process{process}"), ""),
         _ => return,
     };
     if is_implied || description.is_empty() {
-        draft.qualify_unless(is_implied, "process", word, Rank::Detail as u32);
+        draft.qualify("process", word, Suffix::unless(is_implied));
     } else {
         draft.transform("process", word, description);
     }
@@ -63,22 +64,22 @@ fn add_model_version(draft: &mut Draft<'_>) {
     let local = draft.take("referenceDate").map(Stamp::from_digits);
     if let Some(version) = coded.seconds().or_else(|| local?.seconds()) {
         draft.outer_axis(Axis::new("model_version", "date of the model version"), Label::Time(version));
-        draft.qualify("hindcast", "hindcast", Rank::Detail as u32);
+        draft.qualify("hindcast", "hindcast", Suffix::Always);
     }
     if let Some(date) = draft.series.nominal_date {
         let axis = Axis::new("nominal_date", "date with no real year, as the digits YYYYMMDDhhmm");
         draft.outer_axis(axis, Label::Integer(date));
-        draft.qualify("calendar", "nominal", Rank::Detail as u32);
+        draft.qualify("calendar", "nominal", Suffix::Always);
     }
 }
 
 /// Streams are left out: ECMWF's runs of one model alternate between them.
 fn add_mars_type(draft: &mut Draft<'_>) {
-    /// Types that merely vary, or that other keys say: `an`, `fc`, `cf`, `pf`, `em`, `es`, `fcmean`…
+    /// Types that make no other variable, or that other keys say: `an`, `fc`, `cf`, `pf`, `em`, `es`, `fcmean`…
     const SAID_ELSEWHERE: [i64; 16] = [0, 2, 9, 10, 11, 14, 15, 16, 17, 18, 30, 47, 48, 80, 81, 82];
     if let Some(kind) = draft.take("marsType").filter(|kind| !SAID_ELSEWHERE.contains(kind)) {
         let word = code_word("type", kind);
-        draft.qualify("dataType", &word, Rank::Detail as u32);
+        draft.qualify("dataType", &word, Suffix::Always);
         draft.attribute("GRIB_dataType", word);
     }
 }

@@ -1,7 +1,9 @@
 //! Statistics over time and over an ensemble's members, and probabilities.
 
-use super::draft::{Draft, Rank, number_word};
-use super::{Axis, Label};
+use super::draft::{Draft, Suffix, number_word};
+use super::units::squared;
+use super::{Axis, Label, Optional, home};
+use crate::product::Runs;
 
 /// ecCodes' `stepType` and CF's cell method, for code table 4.10 and GRIB1's other time ranges.
 pub fn words(process: i64) -> (String, &'static str) {
@@ -40,20 +42,38 @@ pub fn words(process: i64) -> (String, &'static str) {
     (word.into(), method)
 }
 
+/// What a long name says of a process.
+fn description(process: i64) -> String {
+    match (process, words(process)) {
+        (1, _) => "accumulated".into(),
+        (4 | 8, _) => "difference over time".into(),
+        (255, _) => "over an interval".into(),
+        (_, (word, "")) => format!("{word} over time"),
+        (_, (_, method)) => format!("{} over time", method.replace('_', " ")),
+    }
+}
+
 pub(super) fn add_over_time(draft: &mut Draft<'_>) {
     const KEY: &str = "typeOfStatisticalProcessing";
     const RUNS_DIFFER: i64 = 1;
     let processes: Vec<_> = draft.keys.all(KEY).collect();
     let names: Vec<_> = processes.iter().map(|&process| words(process).0).collect();
     draft.attribute("GRIB_stepType", names.first().map_or("instant", String::as_str));
-    if let Some(&outermost) = processes.first() {
-        let is_implied = processes.len() == 1 && draft.name_implies(KEY);
-        draft.qualify_unless(
-            is_implied,
-            "statistic",
-            &names.join("_of_"),
-            Rank::Statistic as u32 * (outermost.min(20) as u32 + 1),
-        );
+    draft.quantity.has_windows = !processes.is_empty();
+    if processes.is_empty() {
+        if home::named_statistic(draft).is_some() {
+            // Some producers code `tp` as an instant. It is an accumulation all the same.
+            draft.add_to_name("instant", Some(Optional::Statistic));
+        }
+    } else {
+        let suffix = home::statistic_suffix(draft, &processes);
+        draft.qualify("statistic", &names.join("_of_"), suffix);
+        let description = processes.iter().map(|&process| description(process)).collect::<Vec<_>>();
+        let is_said = matches!(suffix, Suffix::Never | Suffix::OnlyInFullName)
+            && home::named_statistic(draft).is_some_and(|named| named != 1);
+        if !is_said {
+            draft.describe(&description.join(" of "));
+        }
         let methods: Vec<_> = processes.iter().rev().map(|&process| words(process).1).collect();
         if !methods.contains(&"") {
             draft.attribute("cell_methods", format!("time: {}", methods.join(" time: ")));
@@ -80,9 +100,14 @@ pub(super) fn add_over_time(draft: &mut Draft<'_>) {
         }
     }
     draft.take(KEY);
+    if let Some(word) = draft.series.runs.and_then(Runs::word) {
+        draft.qualify("runs", &word, Suffix::Always);
+        draft.describe(&format!("of forecasts at {}", word[1..].replace("to", " to ")));
+    }
 
     if let Some(process) = draft.take("statisticalProcess") {
-        draft.qualify("areaStatistic", &format!("area{}", words(process).0), Rank::Detail as u32);
+        draft.qualify("areaStatistic", &format!("area{}", words(process).0), Suffix::Always);
+        draft.describe(&description(process).replace("time", "an area"));
     }
 }
 
@@ -106,11 +131,11 @@ pub(super) fn add_over_members(draft: &mut Draft<'_>) {
         draft.outer_axis(axis, Label::Integer(number));
         // A pair of opposite perturbations shares one number, except at ECMWF.
         let is_twin = kind == Some(NEGATIVELY_PERTURBED) && !draft.series.follows_ecmwf();
-        draft.qualify(
-            "members",
-            if is_twin { "negative" } else { "ens" },
-            Rank::Members as u32 + u32::from(is_twin),
-        );
+        if is_twin {
+            draft.qualify("members", "negative", Suffix::Always);
+        } else {
+            draft.qualify("members", "ens", Suffix::Optional(Optional::Members));
+        }
     }
     if let Some(derived) = draft.take("derivedForecast") {
         add_derived(draft, derived);
@@ -121,9 +146,9 @@ pub(super) fn add_over_members(draft: &mut Draft<'_>) {
     }
     if let (Some(quantile), Some(total)) = (draft.take("quantileValue"), draft.take("totalNumberOfQuantiles"))
     {
-        draft.transform("quantile", "quantile", "quantile");
+        draft.transform("quantile", "quantile", &format!("quantile of {total}"));
         draft.facet("quantiles", &format!("of{total}"));
-        draft.axis(Axis::new("quantile", &format!("quantile, of {total}")), Label::Integer(quantile));
+        draft.axis(Axis::new("quantile", "quantile"), Label::Integer(quantile));
     }
 }
 
@@ -145,14 +170,17 @@ fn add_derived(draft: &mut Draft<'_>, code: i64) {
     };
     draft.attribute("GRIB_derivedForecast", code);
     if matches!(code, 0 | 1 | 6 | 8 | 9) {
-        draft.qualify("derived", word, Rank::Derived as u32 * (code as u32 + 1));
+        draft.qualify("derived", word, Suffix::Always);
         draft.describe(description);
     } else {
         draft.transform("derived", word, description);
     }
     match (code, draft.parameter.cf_units()) {
         (3 | 5, _) => draft.attribute("units", "1"),
-        (10, Some(units)) => draft.attribute("units", format!("({units})^2")),
+        (10, Some(units)) => match squared(&units) {
+            Some(squared) => draft.attribute("units", squared),
+            None => _ = draft.quantity.attributes.shift_remove("units"),
+        },
         _ => {}
     }
 }
@@ -177,7 +205,9 @@ pub(super) fn add_probability(draft: &mut Draft<'_>) {
         _ => (&*format!("type{kind}"), both().or(lower.or(upper).map(Label::Real))),
     };
     draft.transform("probability", "prob", &format!("probability ({relation})"));
-    draft.qualify("relation", relation, u32::from(relation != "above") * Rank::Detail as u32);
+    // A parameter such as `tpg1` says its threshold, and with it the relation.
+    let is_usual = relation == "above" || is_implied;
+    draft.qualify("relation", relation, if is_usual { Suffix::OnlyInFullName } else { Suffix::Always });
     draft.attribute("units", "%");
 
     if let Some(number) = draft.keys.get("forecastProbabilityNumber").filter(|_| kind > 8 && label.is_none())
@@ -191,8 +221,10 @@ pub(super) fn add_probability(draft: &mut Draft<'_>) {
         let has_units = !draft.parameter.is_probability && draft.series.edition == 2;
         let units = draft.parameter.cf_units().filter(|_| has_units).unwrap_or_default();
         let what = if matches!(label, Label::Between(..)) { "range" } else { "threshold" };
-        // The long name gives each parameter and relation an axis of its own.
-        let axis = Axis::new("threshold", &format!("{what} of {} ({relation})", draft.parameter.name))
+        // Each parameter and relation has thresholds of its own, in its own units.
+        let ending = if is_usual { String::new() } else { format!("_{relation}") };
+        let name = format!("threshold_{}{ending}", draft.parameter.name);
+        let axis = Axis::new(&name, &format!("{what} of {} ({relation})", draft.parameter.name))
             .with("units", &units);
         draft.axis(axis, label);
     }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::draft::{Draft, Rank, shifted};
+use super::draft::{Draft, Suffix, shifted};
 use super::statistic::label_word;
 use super::{Axis, Label, code};
 
@@ -45,7 +45,7 @@ const INCIDENTAL: &str = "parameterCategory parameterNumber table2Version indica
     numberOfUsedTileAttributeCombinationsForTypeOfTile numberOfGridInReference \
     destineLocalVersion dataset resolution";
 
-/// Keys that tell variables apart, but too seldom to lengthen every full name.
+/// Keys that say how a field was made, and not what it is. They end a name only if two would be equal.
 const SELDOM_DECISIVE: &str = "systemNumber methodNumber inputOriginatingCentre typeOfPostProcessing \
     numberOfDirections numberOfFrequencies numberOfWaveDirections numberOfWaveFrequencies spatialProcessing \
     numberOfPointsUsed functionCode satelliteSeries instrumentType activity experiment generation model \
@@ -62,7 +62,7 @@ pub(super) fn add_constituent(draft: &mut Draft<'_>) {
         let entry = code("constituent", constituent);
         let title = entry.map(|[_, title]| title);
         let word = entry.map_or_else(|| format!("constituent{constituent}"), constituent_word);
-        draft.qualify_unless(is_implied, "constituent", &word, Rank::Detail as u32);
+        draft.qualify("constituent", &word, Suffix::unless(is_implied));
         draft.facet("constituentType", &constituent.to_string());
         draft.attribute("GRIB_constituentType", constituent);
         if let Some(title) = title.filter(|_| !is_implied) {
@@ -111,7 +111,7 @@ fn add_fixed_interval(draft: &mut Draft<'_>, key: &str, limits: [&str; 2], expon
     let is_implied = draft.name_implies(key);
     if let Some((relation, label)) = take_interval(draft, key, limits, exponent) {
         let word = format!("{relation}{}{units}", label_word(&label));
-        draft.qualify_unless(is_implied, key, &word, Rank::Detail as u32);
+        draft.qualify(key, &word, Suffix::unless(is_implied));
         draft.attribute(
             &format!("GRIB_{}", key.replacen("typeOfS", "s", 1).replacen("typeOfW", "w", 1)),
             word,
@@ -139,7 +139,9 @@ fn add_axis_unless(draft: &mut Draft<'_>, is_implied: bool, axis: Axis, label: L
     if is_implied {
         draft.facet(&axis.name, &format!("{}{}", axis.name, label_word(&label)));
     } else {
-        draft.qualify(&axis.name, &axis.name, Rank::Detail as u32);
+        // A wave spectrum always has its bins, so its plain name includes them.
+        let is_bin = matches!(&*axis.name, "directionNumber" | "frequencyNumber");
+        draft.qualify(&axis.name, &axis.name, if is_bin { Suffix::OnlyInFullName } else { Suffix::Always });
         draft.axis(axis, label);
     }
 }
@@ -148,14 +150,12 @@ fn add_bands(draft: &mut Draft<'_>) {
     let is_implied = draft.name_implies("scaledValueOfFirstWavelength");
     let limits = ["FirstWavelength", "SecondWavelength"];
     if let Some((relation, label)) = take_interval(draft, "typeOfWavelengthInterval", limits, 9) {
-        let long_name =
-            if matches!(label, Label::Between(..)) { "band of wavelengths" } else { "wavelength" };
-        let axis = Axis::new("wavelength", long_name)
+        let axis = Axis::new("wavelength", "wavelength")
             .with("standard_name", "radiation_wavelength")
             .with("units", "nm");
         add_axis_unless(draft, is_implied, axis, label);
         if !relation.is_empty() {
-            draft.qualify("wavelengthRelation", relation, Rank::Detail as u32);
+            draft.qualify("wavelengthRelation", relation, Suffix::Always);
         }
     }
     if draft.keys.get("numberOfContributingSpectralBands") != Some(1) {
@@ -163,7 +163,7 @@ fn add_bands(draft: &mut Draft<'_>) {
     }
     let is_implied = draft.name_implies("scaledValueOfCentralWaveNumber");
     if let Some(number) = draft.keys.given("satelliteNumber") {
-        draft.qualify_unless(is_implied, "satellite", &format!("sat{number}"), Rank::Detail as u32);
+        draft.qualify("satellite", &format!("sat{number}"), Suffix::unless(is_implied));
         draft.attribute("GRIB_satelliteNumber", number);
         draft.take("satelliteNumber");
     }
@@ -208,6 +208,6 @@ fn add_other_keys(draft: &mut Draft<'_>) {
     }
     if !unsaid.is_empty() {
         let digest = format!("x{:04x}", xxh3_64(unsaid.as_bytes()) as u16);
-        draft.qualify("others", &digest, Rank::Detail as u32);
+        draft.qualify("others", &digest, Suffix::Always);
     }
 }
