@@ -1,10 +1,11 @@
 //! An index in memory with those fields of another that pass a filter.
 
+use super::names::no_field_passes;
 use super::revision::Revision;
-use super::{Batch, Index, Row, Settings};
+use super::{Batch, Index, Names, Row, Settings};
 use crate::inventory::{Filter, Filters};
 use crate::parallel::Monitor;
-use crate::{Error, ErrorKind, Result, source};
+use crate::{Result, source};
 
 impl Index {
     /// The fields that pass the filters, as an index in memory.
@@ -16,7 +17,7 @@ impl Index {
             origin
         });
         index.snapshot.settings = Settings { seek_points: false, ..self.snapshot.settings.clone() };
-        index.snapshot.names.clone_from(&self.snapshot.names);
+        index.snapshot.names = Names::for_part_of(&self.snapshot, filters);
         index.snapshot.catalogue.clone_from(&self.snapshot.catalogue);
         index.identities = self.identities()?.to_vec().into();
         let mut revision = Revision::new(index, None)?;
@@ -38,7 +39,7 @@ impl Index {
             monitor.tick("Filtering", part as u64, self.snapshot.parts.len() as u64)?;
         }
         if !revision.has_fields() {
-            let error = Error::new(ErrorKind::NotFound, "no field passes the filters");
+            let error = no_field_passes(&self.unmatched_terms(filters)?);
             return Err(error.in_file(self.base().unwrap_or_default()));
         }
         revision.publish()?;

@@ -4,6 +4,8 @@ mod catalogue;
 mod clashes;
 mod file;
 mod filtered;
+mod format_1;
+mod names;
 mod part;
 mod places;
 mod repeats;
@@ -24,8 +26,10 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-pub use catalogue::{Catalogue, Identity, Slot};
+pub use catalogue::{Catalogue, Identity, ProfileLevel, Slot};
 pub use file::{FileRecord, Problem, ProblemKind};
+pub(crate) use names::family_contents;
+pub use names::{Calendar, FamilyKey, NamedAxis, Names, Window};
 pub use part::{Batch, PartInfo};
 use part::{PartReader, load_once};
 pub use places::FieldRef;
@@ -36,7 +40,7 @@ pub(crate) use row::{ABSENT, fingerprint, step_and_span};
 pub use scan::{LocalScanner, ScanTask, Scanned, Scanner};
 pub(crate) use seek::SeekRecord;
 use serde::{Deserialize, Serialize};
-pub use snapshot::{Names, Settings, Snapshot};
+pub use snapshot::{Settings, Snapshot};
 use store::{FileKind, Writes};
 pub use summary::{SlotTimes, Stamp, Summary};
 pub use update::{Changes, Indexing};
@@ -267,8 +271,14 @@ impl Index {
         Ok(())
     }
 
-    /// The problems in one sentence, which gives the first few; `None` if there are none.
+    /// The filters' terms that matched nothing, and then the problems; `None` if there are neither.
     pub fn warning(&self) -> Result<Option<String>> {
+        let sentences = [self.filter_warning()?, self.problems_in_brief()?];
+        Ok(sentences.into_iter().flatten().reduce(|first, second| format!("{first}. {second}")))
+    }
+
+    /// The problems in one sentence, which gives the first few.
+    fn problems_in_brief(&self) -> Result<Option<String>> {
         const LISTED: usize = 3;
         let count = self.snapshot.total(|part| part.problems);
         let first: Vec<_> =

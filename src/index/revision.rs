@@ -12,7 +12,8 @@ use super::root::Root;
 use super::scan::user_tables;
 use super::store::Writes;
 use super::{
-    Batch, FileRecord, Index, Names, PartInfo, Problem, ProblemKind, Scanned, Settings, Summary, seek,
+    Batch, FileRecord, Index, Names, PartInfo, Problem, ProblemKind, Scanned, Settings, Snapshot, Summary,
+    seek,
 };
 use crate::fetch::{FileState, examine};
 use crate::parallel::{self, Monitor};
@@ -59,7 +60,7 @@ impl Revision {
     pub(super) fn new(index: Index, root_tag: Option<String>) -> Result<Self> {
         let tables = user_tables(&index.snapshot.settings.tables)?;
         Ok(Self {
-            interner: Interner::new(&index.snapshot.catalogue, index.identities()?.to_vec(), tables)?,
+            interner: Interner::new(&index.snapshot, index.identities()?.to_vec(), tables)?,
             numbers_clashes_by_path: root_tag.is_none(),
             index,
             root_tag,
@@ -86,6 +87,12 @@ impl Revision {
     /// The files that have been scanned since the last flush.
     pub(super) fn pending_files(&self) -> &[FileRecord] {
         &self.pending.files
+    }
+
+    /// The terms of its filters that no field has matched so far.
+    pub(super) fn unmatched_terms(&self) -> Result<Vec<String>> {
+        let snapshot = &self.index.snapshot;
+        super::names::unmatched_terms(snapshot, &self.interner.identities, &snapshot.settings.filters)
     }
 
     /// Replaces the stored choices.
@@ -144,19 +151,25 @@ impl Revision {
     ///
     /// Each row's version is the one that it would like to keep, or [`repeats::NO_VERSION`].
     pub(super) fn add(&mut self, scanned: Scanned, monitor: &dyn Monitor) -> Result<()> {
-        let Scanned { grids, identities, mut batch, deferred, .. } = scanned;
-        let catalogue = &mut self.index.snapshot.catalogue;
-        // Only what a row uses enters the catalogue, so that filters keep it small.
+        let Scanned { grids, identities, mut batch, left_out, deferred, .. } = scanned;
+        let Snapshot { catalogue, names, .. } = &mut self.index.snapshot;
         let mut numbers = vec![None; identities.len()];
-        for row in &mut batch.rows {
-            let known = &mut numbers[row.series as usize];
+        let mut intern = |catalogue: &mut _, series: u32| {
+            let known = &mut numbers[series as usize];
             if known.is_none() {
-                let mut identity = identities[row.series as usize].clone();
+                let mut identity = identities[series as usize].clone();
                 identity.grid =
                     self.interner.grid(catalogue, identity.series.centre, &grids[identity.grid as usize])?;
                 *known = Some(self.interner.identity(catalogue, identity));
             }
-            (row.series, row.slot) = known.unwrap_or_default();
+            Ok::<_, Error>(known.unwrap_or_default())
+        };
+        for row in &mut batch.rows {
+            (row.series, row.slot) = intern(catalogue, row.series)?;
+        }
+        for (series, timing) in &left_out {
+            let (_, slot) = intern(catalogue, *series)?;
+            names.leave_out(catalogue, slot, timing);
         }
         for file in &mut batch.files {
             file.path = self.index.stored_path(&file.path);

@@ -1,5 +1,6 @@
 //! Scanning files into rows, in tasks that any thread or machine can run.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use foldhash::HashMap;
@@ -13,6 +14,7 @@ use crate::grid::{Grid, GridDefinition, PointOrder, winds_follow_grid};
 use crate::inventory::{Filter, Filters};
 use crate::message::Headers;
 use crate::parallel::{self, Monitor, Stop};
+use crate::product::{Reading, Timing};
 use crate::scan::{self, Found};
 use crate::source::{self, Entry, Storage};
 use crate::tables::{Meaning, Tables};
@@ -29,6 +31,7 @@ pub struct ScanTask {
     pub(super) entries: Vec<Entry>,
     pub(super) filters: Filters,
     pub(super) tables: Vec<(String, String)>,
+    pub(super) reading: Reading,
     /// Whether a later update can take a file that is being written. If not, its whole messages count now.
     pub(super) defers_growing_files: bool,
 }
@@ -39,6 +42,8 @@ pub struct Scanned {
     pub(super) grids: Vec<GridDefinition>,
     pub(super) identities: Vec<Identity>,
     pub(super) batch: Batch,
+    /// The identities and steps of the fields that the filters refused, which still compete for names.
+    pub(super) left_out: BTreeSet<(u32, Timing)>,
     /// How many of the task's entries it dealt with, from the first.
     pub(super) entries: usize,
     /// The files among those that vanished or changed meanwhile, and are not in the batch.
@@ -91,6 +96,7 @@ impl ScanTask {
         let mut collector = Collector {
             sieve: sieve.as_ref(),
             has_user_tables: !self.tables.is_empty(),
+            reading: self.reading,
             ..Collector::default()
         };
         for entry in &self.entries {
@@ -144,6 +150,7 @@ struct KnownGrid {
 struct Collector<'a> {
     sieve: Option<&'a (Filter, Tables)>,
     has_user_tables: bool,
+    reading: Reading,
     scanned: Scanned,
     file: FileRecord,
     grids: Vec<KnownGrid>,
@@ -213,7 +220,7 @@ impl Collector<'_> {
 
     fn field(&mut self, headers: &Headers<'_>, mut row: Row) -> Result<()> {
         let grid = self.grid(headers)?;
-        let (series, timing) = product::parse(headers)?;
+        let (series, timing) = product::parse_as(headers, self.reading)?;
         if !is_plausible(&timing) {
             return Err(Error::damaged("its time or step is billions of years away"));
         }
@@ -227,6 +234,9 @@ impl Collector<'_> {
             let (identity, meaning) =
                 (&self.scanned.identities[row.series as usize], &self.meanings[row.series as usize]);
             if !filter.accepts(&row.listing(&identity.series, &meaning.quantity, &meaning.labels)) {
+                self.scanned
+                    .left_out
+                    .insert((row.series, Timing { reference: timing.reference.and(Some(0)), ..timing }));
                 return Ok(());
             }
         }

@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::catalogue::{Catalogue, Identity, Slot};
+use super::names::Names;
 use super::part::PartInfo;
 use super::repeats::Digest;
 use super::retention::{Retention, seconds};
@@ -32,9 +33,6 @@ pub struct Settings {
     /// Where the index was written. Elsewhere it is a copy, whose remote files have new validators.
     pub home: Option<String>,
 }
-
-/// The short and the full name of each variable that has been named, by a key of the dataset's.
-pub type Names = BTreeMap<String, [String; 2]>;
 
 /// One version of an index, without its rows.
 #[derive(Clone, Debug, Default)]
@@ -109,7 +107,7 @@ impl Snapshot {
         let parts = document.parts.read(folder)?;
         let mut needs = document.needs(&parts);
         needs.extend([name.to_owned(), patch_base.base.clone()]);
-        let catalogue = Catalogue {
+        let mut catalogue = Catalogue {
             quantities: document.quantities.read(folder)?,
             grids: document.grids.read(folder)?,
             slots: document.slots.read(folder)?,
@@ -122,9 +120,12 @@ impl Snapshot {
         };
         catalogue.check()?;
         summary.check(catalogue.slots.len())?;
+        let mut names = document.names;
+        names.check(&catalogue)?;
+        names.adopt_format_1(&mut catalogue, &summary);
         Ok(Self {
             settings: document.settings,
-            names: document.names,
+            names,
             catalogue,
             summary,
             parts,

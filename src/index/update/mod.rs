@@ -114,7 +114,11 @@ impl<'a> Update<'a> {
             update.revision.rename(presentation.names());
             Ok(presentation)
         })?;
-        let changes = update.changes(difference);
+        let mut changes = update.changes(difference);
+        // An index in memory says so in its own warning.
+        if job.output.is_some() && job.options.filters != Filters::default() {
+            changes.warnings.extend(update.revision.unmatched_terms()?);
+        }
         let index = update.revision.index;
         // The new version stands whether or not this works, and a later update tries again.
         index.snapshot.sweep(&*index.parts.folder).ok();
@@ -187,7 +191,7 @@ impl<'a> Update<'a> {
         let mut waves = Waves::new(&difference.outdated);
         while !waves.is_finished() {
             let index = &self.revision.index;
-            for mut scanned in waves.scan(&self.job, &index.snapshot.settings, &index.storage)? {
+            for mut scanned in waves.scan(&self.job, &index.snapshot, &index.storage)? {
                 scanned.batch.rows.iter_mut().for_each(|row| row.version = NO_VERSION);
                 if let Some(replaced) = &self.replaced {
                     replaced.restore_versions(&mut scanned.batch, &difference.changed);

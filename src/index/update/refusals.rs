@@ -2,6 +2,7 @@
 
 use super::Update;
 use crate::index::Problem;
+use crate::index::names::no_field_passes;
 use crate::index::revision::Revision;
 use crate::inventory::Filters;
 use crate::source::{self, Entry};
@@ -58,7 +59,7 @@ impl Update<'_> {
             }
             [] => not_found("there is no index to update; give GRIB files, folders, globs or URLs".into()),
             _ if is_filtered && has_grib => {
-                not_found("no field passes the filters; `gribzarr ls` shows what there is".into())
+                no_field_passes(&self.revision.unmatched_terms().unwrap_or_default())
             }
             [only] => {
                 let cause = other_file.unwrap_or_else(|| "the file holds no GRIB".into());

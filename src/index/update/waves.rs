@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::Indexing;
 use crate::Result;
 use crate::index::scan::WAVE_FIELDS;
-use crate::index::{ScanTask, Scanned, Settings};
+use crate::index::{ScanTask, Scanned, Snapshot};
 use crate::parallel::{self, Monitor};
 use crate::source::{self, Entry, Storage};
 
@@ -51,7 +51,7 @@ impl<'a> Waves<'a> {
     pub(super) fn scan(
         &mut self,
         job: &Indexing<'_>,
-        settings: &Settings,
+        snapshot: &Snapshot,
         storage: &Storage,
     ) -> Result<Vec<Scanned>> {
         let (start, threads) = (Instant::now(), parallel::threads()?);
@@ -61,10 +61,12 @@ impl<'a> Waves<'a> {
         } else {
             (wave.len() / (8 * threads)).clamp(1, MAX_TASK_FILES)
         };
+        let settings = &snapshot.settings;
         let task = |entries: &[Entry]| ScanTask {
             entries: entries.to_vec(),
             filters: settings.filters.clone(),
             tables: settings.tables.clone(),
+            reading: snapshot.names.reading(),
             defers_growing_files: settings.home.is_some(),
         };
         let tasks: Vec<_> = wave.chunks(task_files).map(task).collect();
