@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from gribzarr import _core
-from gribzarr._open import Opened, locations, warn_of_problems
+from gribzarr._open import Opened, locations, warn_of_problems, warn_of_terms
 from gribzarr._options import (
     Duration,
     FloatType,
@@ -96,7 +96,8 @@ class Index(Opened):
         """
         import pandas as pd
 
-        columns = self._reader.fields(plain(options_among(locals())))
+        filters = options_among(locals())
+        columns = warn_of_terms(self._reader, filters).fields(plain(filters))
         for name, dtype in (("time", "M8[s]"), ("step", "m8[s]"), ("window", "m8[s]")):
             columns[name] = columns[name].view(dtype)
         # pandas' own strings cannot hold a name that is not UTF-8.
@@ -117,7 +118,8 @@ class Index(Opened):
         import pandas as pd
 
         wanted = names.replace(",", " ").split() if isinstance(names, str) else list(names or ())
-        rows = json.loads(_core.field_keys(self._reader, wanted, plain(options_among(locals()))))
+        filters = options_among(locals())
+        rows = json.loads(_core.field_keys(warn_of_terms(self._reader, filters), wanted, plain(filters)))
         for name in wanted:
             if rows and not any(name in row for row in rows):
                 raise UsageError(f"no field has a key {name!r}; keys() with no names gives those there are")
@@ -184,10 +186,9 @@ def index(
         raise TypeError("executor is a Dask client or an Executor; gribzarr.set_threads(n) sets the threads")
     folder = None if output is None else locations([output])[0]
     paths = lend(sources, is_stored=output is not None)
-    reader, changes = _core.Reader.index(
-        locations(paths), folder, locations(remove), plain(options_among(locals())), executor
-    )
-    warn_of_problems(reader)
+    options = options_among(locals())
+    reader, changes = _core.Reader.index(locations(paths), folder, locations(remove), plain(options), executor)
+    warn_of_problems(reader if folder is None else warn_of_terms(reader, options))
     return Index(reader, json.loads(changes))
 
 

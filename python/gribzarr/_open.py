@@ -43,6 +43,13 @@ def warn_of_problems(reader: Reader) -> None:
         warnings.warn(warning, GribzarrWarning, stacklevel=4)
 
 
+def warn_of_terms(reader: Reader, options: Mapping[str, Any]) -> Reader:
+    """Warn of each term of the filters among `options` that no field matches."""
+    if options and (sentences := reader.unmatched_terms(plain(options))):
+        warnings.warn(". ".join(sentences), GribzarrWarning, stacklevel=4)
+    return reader
+
+
 def choose_device(collection: Collection, device: object) -> str | None:
     """The device that was named, checked to be usable, or else that of a store."""
     if device is not None:
@@ -53,12 +60,14 @@ def choose_device(collection: Collection, device: object) -> str | None:
 def open_reader(collection: Collection, options: Mapping[str, Any]) -> Reader:
     """Open an index, an `Index` or a store, or else index GRIB sources in memory."""
     if isinstance(collection, Opened):
-        return collection._reader.with_options(plain(options)) if options else collection._reader
+        reader = collection._reader.with_options(plain(options)) if options else collection._reader
+        return warn_of_terms(reader, options)
     paths = lend(collection)
     reader = Reader.open(locations(paths), plain(options))
-    # A stored index gave its warning when it was made.
-    if reader.location is None:
-        warn_of_problems(reader)
+    if reader.location is not None:
+        # A stored index warned of its problems when it was made.
+        return warn_of_terms(reader, options)
+    warn_of_problems(reader)
     return reader
 
 

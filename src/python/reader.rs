@@ -325,6 +325,11 @@ impl Reader {
         Ok(py.detach(|| self.inner.index().warning())?)
     }
 
+    /// A sentence for each term of the filters in `options` that no field matches.
+    fn unmatched_terms(&self, py: Python<'_>, options: Keywords) -> Raises<Vec<String>> {
+        Watch::run(py, false, |_| self.inner.index().unmatched_terms(&options.0.filters))
+    }
+
     /// What `gribzarr info` prints.
     fn overview(&self, py: Python<'_>) -> Raises<String> {
         Ok(Watch::run(py, false, |_| Overview::of(&self.inner))?.to_string())
