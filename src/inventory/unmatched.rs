@@ -30,9 +30,16 @@ fn report<T>(
     matches: impl Fn(&T) -> bool,
     nearest: impl Fn(&T) -> Option<String>,
 ) {
-    for term in terms.iter().filter(|term| !matches(&term.value)) {
+    // A list such as Python's `range(49)` may have dozens that no field has.
+    let explained = if filter == "variables" { usize::MAX } else { 3 };
+    let mut unmatched = terms.iter().filter(|term| !matches(&term.value));
+    for term in unmatched.by_ref().take(explained) {
         let advice = nearest(&term.value).map(|it| format!("; the nearest is {it:?}")).unwrap_or_default();
         sentences.push(format!("no field matches {:?} in {filter}{advice}", term.text));
+    }
+    let rest: Vec<_> = unmatched.map(|term| format!("{:?}", term.text)).collect();
+    if !rest.is_empty() {
+        sentences.push(format!("no field matches {} either", rest.join(", ")));
     }
 }
 

@@ -115,7 +115,7 @@ CHOICES = [
     ({"variables": ["2T", "hgt"]}, [1, 3]),
     ({"variables": "167 prmsl"}, [1, 5]),
     ({"variables": "TMP"}, [1, 2, 20]),
-    ({"variables": "t"}, [2, 20]),
+    ({"variables": "t"}, [1, 2, 20]),
     ({"variables": "tp"}, [13, 14, 15, 21]),
     ({"variables": "tp_total"}, [14, 15]),
     ({"variables": "tp_3h,t_percentile"}, [13, 20]),
@@ -128,7 +128,7 @@ CHOICES = [
     ({"steps": [datetime.timedelta(days=1), np.timedelta64(6, "h")]}, [1, 15]),
     ({"steps": pd.Timedelta("9h")}, [12, 13, 14]),
     ({"steps": slice(6, None, 6)}, [1, 15]),
-    ({"members": range(1, 20)}, [17]),
+    ({"members": "1..20"}, [17]),
     ({"members": "control"}, [18]),
     ({"match": ":(TMP|TMAX):2 m"}, [1, 16]),
     ({"match": "acc fcst", "steps": "f009"}, [13, 14]),
@@ -175,12 +175,19 @@ def test_a_sidecar_hides_no_wanted_field(medley):
         (np.datetime64("2026-01-01T06", "ns"), [6]),
         (pd.Timestamp("2026-01-01 07:00+01:00"), [6]),
         (slice("2025", datetime.date(2026, 1, 1)), [0, 6]),
-        ("2025-12", []),
     ],
 )
 def test_times(tmp_path, times, hours):
     index = gribzarr.index(forecast(tmp_path, runs=(0, 6, 30), steps=[0], levels=[500]))
     assert list((index.fields(times=times).time - pd.Timestamp("2026")) / pd.Timedelta("1h")) == hours
+
+
+def test_no_passing_field_is_an_empty_table(tmp_path):
+    index = gribzarr.index(forecast(tmp_path))
+    with pytest.warns(gribzarr.GribzarrWarning, match='"2025-12" in times; the nearest is "2026-01-01T00'):
+        assert index.fields(times="2025-12").empty
+    with pytest.warns(gribzarr.GribzarrWarning, match='the nearest is "6h". no field matches "10", "11" either'):
+        assert set(index.fields(steps=[0, *range(7, 12)]).step) == {pd.Timedelta(0)}
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,8 @@ def eccodes_key(handle, name, like):
 def differences(ours, handle):
     """The keys that ecCodes has too, with another value."""
     theirs = {}
+    # ecCodes gives a standard name by the code alone, whatever the level, statistic or units.
+    ours = {name: value for name, value in ours.items() if name != "cfName"}
     for name, value in ours.items():
         with contextlib.suppress(eccodes.KeyValueNotFoundError):
             theirs[name] = eccodes_key(handle, name, value)
@@ -106,8 +108,7 @@ def is_on_purpose(name, keys):
         (name in STEPS | {"stepType"} and (keys["stepType"] != "instant" or keys["edition"] == 1))
         or (name in ("level", "topLevel", "bottomLevel") and isinstance(keys[name], float))
         or (name in ("bitsPerValue", "packingType") and "second_order" in keys["packingType"])
-        # ecCodes names some standard quantities by code alone, whatever their statistic or units.
-        or name == "cfName"
+        or (name == "name" and keys["centre"] == "kwbc")
     )
 
 

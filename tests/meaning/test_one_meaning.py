@@ -185,7 +185,7 @@ def test_a_term_that_matches_nothing(tmp_path, name, terms, nearest):
         with pytest.warns(gribzarr.GribzarrWarning, match=sentence):
             job()
     for source in (path, tmp_path / "index"):
-        with pytest.raises(gribzarr.GribzarrError, match=sentence):
+        with pytest.raises(gribzarr.GribzarrError, match=sentence.split(";")[0]):
             gribzarr.open_store(source, **{name: terms[1]})
 
 

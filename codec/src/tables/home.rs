@@ -100,6 +100,8 @@ pub(super) fn level_suffix(draft: &Draft<'_>, level: Level, kind: &str, words: &
             "nominalTop" => {
                 long_name.starts_with("top ") || has_any(&long_name, &["toa ", "top of atmosphere"])
             }
+            "depthBelowSea" => level.first.value == Some(0.0) && long_name.contains("sea surface"),
+            _ if kind.starts_with("ice") => long_name.contains("ice"),
             _ if COLUMN.contains(&kind) => is_column,
             // "Low cloud cover" is at home in the low cloud layer.
             _ => {
