@@ -176,3 +176,19 @@ impl Body for Pieces {
         self.0.poll_recv(context).map(|piece| piece.map(|piece| piece.map(Frame::data)))
     }
 }
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_read_is_tried_again_only_for_want_of_descriptors() {
+        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        let outcome = |mut failures: Vec<i32>| {
+            let fail = |code| Err(Error::io("open the file", std::io::Error::from_raw_os_error(code)));
+            runtime.block_on(blocking(move || failures.pop().map_or(Ok(()), fail)))
+        };
+        assert!(outcome(vec![libc::EMFILE, libc::ENFILE]).is_ok());
+        assert!(outcome(vec![libc::EACCES]).is_err());
+    }
+}

@@ -19,7 +19,6 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use respond::Site;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::{self, Runtime};
-use tokio::sync::Semaphore;
 pub use views::V2_FOLDER;
 
 use crate::read::Reader;
@@ -35,6 +34,8 @@ const IDLE: Duration = Duration::from_secs(30);
 const CONNECTION_BUFFER: usize = 32 << 10;
 /// Threads for reads, which may wait on a network. They decode on the pool.
 const READERS: usize = 32;
+/// How soon a server that is full looks again for room.
+const ACCEPT_WAIT: Duration = Duration::from_millis(5);
 const MAX_NETWORK_THREADS: usize = 4;
 
 /// Where a server listens, and whom it answers.
@@ -80,7 +81,7 @@ impl Server {
             })?
         };
         let chunks = Arc::new(Chunks::new(Arc::clone(&reader), Box::new(log)));
-        runtime.spawn(accept(listener, connection_limit(), Arc::new(Site { reader, access, chunks })));
+        runtime.spawn(accept(listener, Arc::new(Site { reader, access, chunks })));
         Ok(Self { address, runtime: Some(runtime) })
     }
 
@@ -126,14 +127,18 @@ fn connection_limit() -> usize {
     MAX_CONNECTIONS
 }
 
-async fn accept(listener: TcpListener, limit: usize, site: Arc<Site>) {
-    let places = Arc::new(Semaphore::new(limit));
-    while let Ok(place) = Arc::clone(&places).acquire_owned().await {
-        let Ok((stream, _)) = listener.accept().await else {
-            // The process is out of descriptors until a connection ends.
-            tokio::time::sleep(Duration::from_millis(50)).await;
+async fn accept(listener: TcpListener, site: Arc<Site>) {
+    // Each connection holds a clone, so the count of those is the number that are open.
+    let places = Arc::new(());
+    let is_full = |places: &Arc<()>| Arc::strong_count(places) > connection_limit();
+    loop {
+        // Accepting fails if the process is out of descriptors, until a read or a connection ends.
+        let accepted = if is_full(&places) { None } else { listener.accept().await.ok() };
+        let Some((stream, _)) = accepted else {
+            tokio::time::sleep(ACCEPT_WAIT).await;
             continue;
         };
+        let place = Arc::clone(&places);
         // A response's head goes out before its body, which must not wait for the acknowledgement.
         stream.set_nodelay(true).ok();
         let site = Arc::clone(&site);
@@ -141,7 +146,7 @@ async fn accept(listener: TcpListener, limit: usize, site: Arc<Site>) {
             let service = service_fn(|request| async {
                 let mut response = site.respond(request.into_parts().0).await;
                 // Others may be waiting to connect, so this client may not keep its place while it is idle.
-                if place.semaphore().available_permits() == 0 {
+                if is_full(&place) {
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
                 }
                 Ok::<_, Infallible>(response)
