@@ -16,10 +16,10 @@
 use bytes::Bytes;
 use fastrand::Rng;
 use gribzarr::Result;
-use gribzarr_codec::decode::{Cutout, Field, Pick, Picks, Request, Sample};
-use gribzarr_codec::message::{Headers, Octets};
-use gribzarr_codec::grid::PointOrder;
 use gribzarr::source::{Pieces, in_memory};
+use gribzarr_codec::decode::{Cutout, Field, Pick, Picks, Request, Sample};
+use gribzarr_codec::grid::PointOrder;
+use gribzarr_codec::message::{Headers, Octets};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// Keeps a run short.

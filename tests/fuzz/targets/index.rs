@@ -9,11 +9,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use gribzarr::Result;
-use gribzarr_codec::message::Extent;
 use gribzarr::index::Index;
 use gribzarr::inventory::{Filter, Filters};
 use gribzarr::read::Reader;
 use gribzarr::source::{Storage, folder_in_memory};
+use gribzarr_codec::message::Extent;
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 

@@ -7,11 +7,11 @@ use bytes::Bytes;
 use gribzarr::inventory::Listing;
 use gribzarr::scan::{self, Found};
 use gribzarr::source::{Source, in_memory};
-use gribzarr::{Result, product};
 use gribzarr_codec::decode::{Field, Request};
 use gribzarr_codec::grid::{Grid, GridDefinition};
 use gribzarr_codec::message::{self, Extent, Headers, Parsed};
 use gribzarr_codec::tables::Tables;
+use gribzarr_codec::{Result, product};
 
 /// Larger fields are not decoded.
 const MAX_POINTS: usize = 4096;
