@@ -5,6 +5,8 @@ mod codec;
 mod coordinates;
 mod family;
 mod naming;
+#[cfg(test)]
+mod tests;
 mod time;
 mod variable;
 mod windows;
