@@ -23,7 +23,7 @@ use family::{Branch, Family};
 use foldhash::HashMap;
 use naming::{Namespace, Selection};
 use serde_json::{Map, Value};
-pub use variable::{Member, Rank, TimeAxes, Variable, VariableSlot, round};
+pub use variable::{Rank, TimeAxes, Variable, VariableSlot, round};
 pub use zarr::{METADATA, Node};
 
 use crate::grid::Grid;

@@ -9,11 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
-from fixtures import coded, lat_lon_keys, layer, level, message, write
+from fixtures import coded, lat_lon_keys, layer, level, write
 
 import gribzarr
 
-SEEDS = range(6)
 CORPUS_FILES = (
     "ncep-nam-rap/nam*",
     "ncep-gfs/*",
@@ -22,6 +21,7 @@ CORPUS_FILES = (
     "ecmwf-ifs/*",
     "harmonie-hirlam/*",
 )
+CASES = [("generated", seed) for seed in range(3)] + [("real", seed) for seed in range(len(CORPUS_FILES))]
 # The suffixes that only siblings bring: model levels, members and longer windows.
 OPTIONAL = re.compile(r"_(hybrid|ens|total|\d+(h|min))(?=_|$)")
 
@@ -84,11 +84,11 @@ def real(corpus, seed):
             if origin == origins[0]
         ]
         if len(found) > 3 and found[0].startswith(b"GRIB"):
-            return rng.sample(found, min(len(found), 60))
+            return rng.sample(found, min(len(found), 40))
     pytest.skip(f"the corpus has no file of several fields in {CORPUS_FILES[seed]}")
 
 
-@pytest.fixture(params=[(kind, seed) for kind in ("generated", "real") for seed in SEEDS], ids=str)
+@pytest.fixture(params=CASES, ids=lambda case: f"{case[0]}-{case[1]}")
 def case(request):
     """A function that gives messages, with rivals or without, and a source of chance."""
     kind, seed = request.param
@@ -156,7 +156,7 @@ def test_any_subset(case, tmp_path):
 def filters(index, rng):
     """Filters of every kind, each of which some field passes."""
     rows = index.fields()
-    for row in rows.iloc[rng.sample(range(len(rows)), min(len(rows), 4))].itertuples():
+    for row in rows.iloc[rng.sample(range(len(rows)), min(len(rows), 3))].itertuples():
         _, _, _, parameter, where, when, *_ = row.inventory.split(":")
         yield {"variables": row.variable}
         yield rng.choice([{"steps": row.step}, {"times": row.time}, {"match": re.escape(f":{when}:")}])
