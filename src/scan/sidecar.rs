@@ -43,9 +43,9 @@ fn stem(path: &str) -> &str {
 
 /// What a sidecar says of one message.
 #[derive(Debug, PartialEq, Eq)]
-struct Listed {
+struct ListedMessage {
     offset: u64,
-    claim: Claim,
+    continuity: Continuity,
     /// One for each field.
     lines: Vec<String>,
     wanted: bool,
@@ -53,7 +53,7 @@ struct Listed {
 
 /// What a line gives besides an offset, by which a missing line is noticed.
 #[derive(Debug, PartialEq, Eq)]
-enum Claim {
+enum Continuity {
     Number(usize),
     Length(u64),
 }
@@ -66,22 +66,32 @@ struct EcmwfLine {
     length: u64,
 }
 
-fn parse_line(line: &str, wanted: bool) -> Option<Listed> {
+fn parse_line(line: &str, wanted: bool) -> Option<ListedMessage> {
     if line.starts_with('{') {
         let EcmwfLine { offset, length } = serde_json::from_str(line).ok()?;
-        return Some(Listed { offset, claim: Claim::Length(length), lines: vec![line.to_owned()], wanted });
+        return Some(ListedMessage {
+            offset,
+            continuity: Continuity::Length(length),
+            lines: vec![line.to_owned()],
+            wanted,
+        });
     }
     let mut columns = line.split(':');
     let number = columns.next()?.split('.').next()?.parse().ok()?;
     let offset = columns.next()?.parse().ok()?;
-    Some(Listed { offset, claim: Claim::Number(number), lines: vec![line.to_owned()], wanted })
+    Some(ListedMessage {
+        offset,
+        continuity: Continuity::Number(number),
+        lines: vec![line.to_owned()],
+        wanted,
+    })
 }
 
 /// The messages in file order, as far as the sidecar can be read and the file goes.
-fn parse(sidecar: &[u8], size: u64, may_want: &dyn Fn(&str) -> bool) -> Vec<Listed> {
+fn parse(sidecar: &[u8], size: u64, may_want: &dyn Fn(&str) -> bool) -> Vec<ListedMessage> {
     let text = String::from_utf8_lossy(sidecar);
     let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
-    let mut listed: Vec<Listed> = lines.map_while(|line| parse_line(line, may_want(line))).collect();
+    let mut listed: Vec<ListedMessage> = lines.map_while(|line| parse_line(line, may_want(line))).collect();
     // A last line without its newline may have been cut anywhere.
     if let Some(last) = listed.last_mut().filter(|_| !text.ends_with('\n')) {
         last.wanted = true;
@@ -112,7 +122,7 @@ pub fn scan_with_sidecar(
 ) -> Result<()> {
     if source.medium() == Medium::Network && may_have_several_messages(source)? {
         for names in NAMES {
-            let sidecars = storage.remote().neighbours(source, names)?;
+            let sidecars = storage.remote().sidecars(source, names)?;
             let mut listings = sidecars.iter().map(|sidecar| parse(sidecar, source.size(), may_want));
             if let Some(listed) = listings.find(|listed| !listed.is_empty()) {
                 let is_limited = storage.remote().is_rate_limited(source);
@@ -136,7 +146,7 @@ fn may_have_several_messages(source: &dyn Source) -> Result<bool> {
 /// Fetches the headers of `batch` messages at a time, and then scans them.
 fn scan_listed(
     source: &dyn Source,
-    listed: &[Listed],
+    listed: &[ListedMessage],
     batch: usize,
     may_describe: &MayDescribe<'_>,
     visit: &mut dyn FnMut(Found<'_>) -> Result<()>,
@@ -166,23 +176,28 @@ fn scan_listed(
     scan_with_hints(source, hints, visit)
 }
 
-fn has_no_hole(listed: &[Listed]) -> bool {
+fn has_no_hole(listed: &[ListedMessage]) -> bool {
     listed[0].offset <= MAX_GAP
-        && listed.iter().enumerate().all(|(at, message)| match message.claim {
-            Claim::Number(number) => number == at + 1,
-            Claim::Length(length) => listed.get(at + 1).is_none_or(|next| {
+        && listed.iter().enumerate().all(|(at, message)| match message.continuity {
+            Continuity::Number(number) => number == at + 1,
+            Continuity::Length(length) => listed.get(at + 1).is_none_or(|next| {
                 (next.offset - message.offset).checked_sub(length).is_some_and(|gap| gap <= MAX_GAP)
             }),
         })
 }
 
 /// Where the message at `at` must have ended.
-fn limit(listed: &[Listed], at: usize, size: u64) -> u64 {
+fn limit(listed: &[ListedMessage], at: usize, size: u64) -> u64 {
     listed.get(at + 1).map_or(size, |next| next.offset)
 }
 
 /// Fetches the headers and end markers of the `chosen` messages, a round of requests at a time.
-fn prefetch(source: &dyn Source, listed: &[Listed], chosen: &[usize], held: &mut Pieces) -> Result<()> {
+fn prefetch(
+    source: &dyn Source,
+    listed: &[ListedMessage],
+    chosen: &[usize],
+    held: &mut Pieces,
+) -> Result<()> {
     let size = source.size();
     let ahead = look_ahead(size / listed.len() as u64);
     let within = |start: u64, end: u64| start..end.saturating_add(ahead).min(size);
@@ -223,7 +238,7 @@ fn next_need(held: &Pieces, room: Range<u64>) -> Option<Range<u64>> {
 /// Whether each chosen message is sound without those skipped, as described, and followed by the next.
 fn agrees(
     reader: &mut Reader<'_>,
-    listed: &[Listed],
+    listed: &[ListedMessage],
     chosen: &[usize],
     may_describe: &MayDescribe<'_>,
 ) -> Result<bool> {

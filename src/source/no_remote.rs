@@ -54,7 +54,7 @@ impl Remote {
         false
     }
 
-    pub(crate) fn neighbours(&self, _: &dyn Source, _: &[fn(&str) -> String]) -> Result<Vec<Bytes>> {
+    pub(crate) fn sidecars(&self, _: &dyn Source, _: &[fn(&str) -> String]) -> Result<Vec<Bytes>> {
         unavailable()
     }
 }

@@ -15,10 +15,10 @@ use reqwest::header::HeaderMap;
 
 use super::address::{Address, Service};
 use super::failure::{Failure, Retries, Setback, root_cause};
-use super::host::{Host, Turn};
+use super::host::{Host, RequestTurn};
 use super::network::{self, Reply};
-use super::options::{Connections, Limits, Options, RetryOptions};
-use super::settings::{Client, Identity, Settings, Store};
+use super::options::{Connections, Limits, RetryOptions, StorageOptions};
+use super::settings::{BucketSettings, ListableStore, Requester, StoreClient};
 use crate::source::lock;
 
 /// S3's codes for credentials that are bad, which come with status 400.
@@ -26,21 +26,21 @@ const BAD_CREDENTIALS: [&str; 4] =
     ["ExpiredToken", "InvalidToken", "TokenRefreshRequired", "AuthorizationHeaderMalformed"];
 
 pub(super) struct Bucket {
-    pub(super) settings: Arc<Settings>,
+    pub(super) settings: Arc<BucketSettings>,
     pub(super) host: Arc<Host>,
     limits: Limits,
     retries: RetryOptions,
     transport: Transport,
-    /// At most one for each identity.
+    /// At most one for each requester.
     clients: Mutex<Vec<RegionalClient>>,
-    /// Which of the settings' identities last had a request granted.
+    /// Which of the settings' requesters last had a request granted.
     granted: AtomicUsize,
 }
 
 struct RegionalClient {
-    identity: Identity,
+    requester: Requester,
     region: Option<String>,
-    client: Arc<Client>,
+    client: Arc<StoreClient>,
 }
 
 /// Sends `object_store`'s requests over the shared connections, and notes where S3 says a bucket is.
@@ -83,8 +83,8 @@ impl HttpService for Transport {
 }
 
 impl Bucket {
-    pub(super) fn new(address: &Address, options: &Options, trusted: bool) -> Result<Self, Failure> {
-        let settings = Arc::new(Settings::new(address, options, trusted)?);
+    pub(super) fn new(address: &Address, options: &StorageOptions, trusted: bool) -> Result<Self, Failure> {
+        let settings = Arc::new(BucketSettings::new(address, options, trusted)?);
         let headers = if trusted { options.bucket_headers.clone() } else { HeaderMap::new() };
         Ok(Self {
             host: network::host(settings.host()),
@@ -109,7 +109,7 @@ impl Bucket {
     /// Makes a request, with retries.
     pub(super) async fn call<T>(
         &self,
-        request: impl AsyncFn(&dyn Store) -> object_store::Result<T>,
+        request: impl AsyncFn(&dyn ListableStore) -> object_store::Result<T>,
     ) -> Result<T, Failure> {
         Retries::new(self.retries).repeat(async || Ok(self.call_once(&request).await?.0)).await
     }
@@ -136,27 +136,27 @@ impl Bucket {
         })
     }
 
-    /// Makes a request under the identity that last worked, and if that is refused, under the other.
+    /// Makes a request as the requester that last worked, and if that is refused, as the other.
     async fn call_once<T>(
         &self,
-        request: &impl AsyncFn(&dyn Store) -> object_store::Result<T>,
-    ) -> Result<(T, Turn), Failure> {
-        let (identities, first) = (self.settings.identities, self.granted.load(Relaxed));
+        request: &impl AsyncFn(&dyn ListableStore) -> object_store::Result<T>,
+    ) -> Result<(T, RequestTurn), Failure> {
+        let (requesters, first) = (self.settings.requesters, self.granted.load(Relaxed));
         let is_refusal = |failure: &Failure| {
             matches!(failure, Failure::Refused(_) | Failure::Transient(Setback::NoCredentials, _))
         };
-        let refusal = match self.call_as(identities[first], request).await {
-            Err(failure) if is_refusal(&failure) && identities.len() > 1 => failure,
+        let refusal = match self.call_as(requesters[first], request).await {
+            Err(failure) if is_refusal(&failure) && requesters.len() > 1 => failure,
             outcome => return outcome,
         };
         let second = 1 - first;
-        match self.call_as(identities[second], request).await {
+        match self.call_as(requesters[second], request).await {
             Ok(granted) => {
                 self.granted.store(second, Relaxed);
                 Ok(granted)
             }
             // Of two refusals, that of the credentials says more.
-            Err(failure @ Failure::Refused(_)) if identities[second] == Identity::Signed => Err(failure),
+            Err(failure @ Failure::Refused(_)) if requesters[second] == Requester::Signed => Err(failure),
             Err(Failure::Refused(_) | Failure::Fatal(_) | Failure::Transient(Setback::NoCredentials, _)) => {
                 Err(refusal)
             }
@@ -169,19 +169,21 @@ impl Bucket {
     /// Makes a request, and makes it again if it went to the wrong region.
     async fn call_as<T>(
         &self,
-        identity: Identity,
-        request: &impl AsyncFn(&dyn Store) -> object_store::Result<T>,
-    ) -> Result<(T, Turn), Failure> {
+        requester: Requester,
+        request: &impl AsyncFn(&dyn ListableStore) -> object_store::Result<T>,
+    ) -> Result<(T, RequestTurn), Failure> {
         let send = async |region| {
-            let client = self.client(identity, region).await?;
+            let client = self.client(requester, region).await?;
             let turn = self.host.turn(&self.limits, self.retries.timeout).await?;
             let outcome =
                 request(client.store()).await.map_err(|error| match failure(&error, &self.settings) {
-                    Failure::Refused(cause) if identity == Identity::Anonymous => {
+                    Failure::Refused(cause) if requester == Requester::Anonymous => {
                         Failure::Refused(cause + " to a request without credentials")
                     }
                     // So Azure answers for an account that allows no public access.
-                    Failure::Changed if identity == Identity::Anonymous && status_of(&error) == Some(409) => {
+                    Failure::Changed
+                        if requester == Requester::Anonymous && status_of(&error) == Some(409) =>
+                    {
                         Failure::Refused(
                             "the store answers 409 Conflict to a request without credentials".into(),
                         )
@@ -201,28 +203,33 @@ impl Bucket {
     }
 
     /// A client that is ready to send.
-    async fn client(&self, identity: Identity, region: Option<String>) -> Result<Arc<Client>, Failure> {
-        let explain = |error| match (identity, failure(&error, &self.settings)) {
-            (Identity::Anonymous, failure) => failure,
-            (Identity::Signed, failure) => Failure::Transient(
+    async fn client(
+        &self,
+        requester: Requester,
+        region: Option<String>,
+    ) -> Result<Arc<StoreClient>, Failure> {
+        let explain = |error| match (requester, failure(&error, &self.settings)) {
+            (Requester::Anonymous, failure) => failure,
+            (Requester::Signed, failure) => Failure::Transient(
                 Setback::NoCredentials,
                 format!("the credentials cannot be loaded: {failure}"),
             ),
         };
         let client = {
             let mut clients = lock(&self.clients);
-            if let Some(made) = clients.iter().find(|made| made.identity == identity && made.region == region)
+            if let Some(made) =
+                clients.iter().find(|made| made.requester == requester && made.region == region)
             {
                 Arc::clone(&made.client)
             } else {
-                let client = self.settings.client(identity, region.as_deref(), self.transport.clone());
+                let client = self.settings.client(requester, region.as_deref(), self.transport.clone());
                 let client = Arc::new(client.map_err(explain)?);
-                clients.retain(|made| made.identity != identity);
-                clients.push(RegionalClient { identity, region, client: Arc::clone(&client) });
+                clients.retain(|made| made.requester != requester);
+                clients.push(RegionalClient { requester, region, client: Arc::clone(&client) });
                 client
             }
         };
-        if identity == Identity::Signed {
+        if requester == Requester::Signed {
             client.load_credentials().await.map_err(explain)?;
         }
         Ok(client)
@@ -247,7 +254,7 @@ fn status_of(error: &object_store::Error) -> Option<u16> {
     Some(cause_of_type::<RetryError>(error)?.status()?.as_u16())
 }
 
-fn failure(error: &object_store::Error, settings: &Settings) -> Failure {
+fn failure(error: &object_store::Error, settings: &BucketSettings) -> Failure {
     if let Some(own) = cause_of_type::<Failure>(error) {
         return own.clone();
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, future, stream};
 
-use super::Target;
+use super::Resource;
 use super::failure::Failure;
 use super::network::{MAX_REQUESTS, block_on};
 use super::transfer::{Transfer, Version};
@@ -38,9 +38,9 @@ pub(super) type FileKey = Arc<(String, String)>;
 pub(super) type PageKey = (FileKey, Range<u64>);
 
 /// Under a rate limit, the length of a block: what the link could carry in the time that a request uses up.
-pub(super) fn block_length(target: &Target) -> Option<u64> {
-    let bytes =
-        target.host().ok()?.price_of_request(&target.remote.options.limits)?.as_secs_f64() * BYTES_PER_SECOND;
+pub(super) fn block_length(resource: &Resource) -> Option<u64> {
+    let bytes = resource.host().ok()?.price_of_request(&resource.remote.options.limits)?.as_secs_f64()
+        * BYTES_PER_SECOND;
     Some((bytes as u64).clamp(FIRST_PAGE, LONGEST_BLOCK).next_power_of_two())
 }
 
@@ -54,9 +54,9 @@ pub(super) struct RemoteFile {
 }
 
 impl RemoteFile {
-    pub(super) fn new(target: Target, size: u64, validator: &str, immutable: bool) -> Self {
-        let caches = target.remote.caches();
-        let mut key = Arc::new((target.address.location.clone(), validator.to_owned()));
+    pub(super) fn new(resource: Resource, size: u64, validator: &str, immutable: bool) -> Self {
+        let caches = resource.remote.caches();
+        let mut key = Arc::new((resource.address.location.clone(), validator.to_owned()));
         let first_page = Lock::new(caches.first_pages.remove(&key));
         let has_lasting_key = immutable || !validator.is_empty();
         let validator = if !validator.is_empty() {
@@ -68,7 +68,7 @@ impl RemoteFile {
             Arc::make_mut(&mut key).1 = RandomState::new().hash_one(size).to_string();
             caches.validators.get_or_insert(key.0.clone(), Arc::default(), 1)
         };
-        let mut transfer = Transfer::new(target);
+        let mut transfer = Transfer::new(resource);
         transfer.version = Version::new(size, validator);
         Self { transfer, size, key, has_lasting_key, first_page }
     }
@@ -79,7 +79,7 @@ impl RemoteFile {
 
     /// Fills all the buffers, each from its offset.
     fn fetch<'a>(&self, mut buffers: impl Iterator<Item = (u64, &'a mut [u8])>) -> Result<()> {
-        let block_length = || block_length(&self.transfer.target);
+        let block_length = || block_length(&self.transfer.resource);
         if let Some(block) = block_length() {
             return buffers.try_for_each(|(offset, buffer)| self.fill_from_blocks(offset, buffer, block));
         }
@@ -109,13 +109,15 @@ impl RemoteFile {
     async fn fill(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         match self.transfer.fill(offset, buffer).await {
             Ok(length) if length == buffer.len() => Ok(()),
-            outcome => Err(self.transfer.target.error(outcome.err().unwrap_or(Failure::Changed)).at(offset)),
+            outcome => {
+                Err(self.transfer.resource.error(outcome.err().unwrap_or(Failure::Changed)).at(offset))
+            }
         }
     }
 
     /// Fills `buffer` where requests are scarce: from whole blocks, which the next reads are likely to share.
     fn fill_from_blocks(&self, mut offset: u64, mut buffer: &mut [u8], block: u64) -> Result<()> {
-        let caches = self.transfer.target.remote.caches();
+        let caches = self.transfer.resource.remote.caches();
         // Often one field is all that is wanted of a file, so its first request asks for no more.
         // A file that has its first page is being scanned, and has had its first request.
         let mut is_first = false;
@@ -159,7 +161,7 @@ impl RemoteFile {
 
 impl Source for RemoteFile {
     fn name(&self) -> &str {
-        &self.transfer.target.address.location
+        &self.transfer.resource.address.location
     }
 
     fn size(&self) -> u64 {
@@ -172,7 +174,7 @@ impl Source for RemoteFile {
 
     fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         ranges.iter().try_for_each(|range| check_range(self, range))?;
-        let pages = &self.transfer.target.remote.caches().pages;
+        let pages = &self.transfer.resource.remote.caches().pages;
         let known = |range: &Range<u64>| {
             let empty = range.is_empty().then(Bytes::new);
             empty.or_else(|| self.in_first_page(range)).or_else(|| pages.get(&self.page_key(range)?))
@@ -226,7 +228,7 @@ impl Source for RemoteFile {
     }
 
     fn latency(&self) -> Duration {
-        let target = &self.transfer.target;
-        target.host().map_or(Duration::ZERO, |host| host.latency(&target.remote.options.limits))
+        let resource = &self.transfer.resource;
+        resource.host().map_or(Duration::ZERO, |host| host.latency(&resource.remote.options.limits))
     }
 }

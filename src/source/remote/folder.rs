@@ -13,7 +13,7 @@ use super::failure::Failure;
 use super::file::RemoteFile;
 use super::network::block_on;
 use super::transfer::Transfer;
-use super::{Target, listing};
+use super::{Resource, listing};
 use crate::source::pattern::has_wildcard;
 use crate::source::{Folder, INDEX_ROOT, Medium, Source, check_name, version_of};
 use crate::{Error, Result};
@@ -29,10 +29,10 @@ const CONCURRENT_PUTS: usize = 16;
 /// In a version, what separates the entity tag from the store's own version.
 const SEPARATOR: char = '\t';
 
-pub(super) struct RemoteFolder(pub(super) Target);
+pub(super) struct RemoteFolder(pub(super) Resource);
 
 impl RemoteFolder {
-    fn child(&self, name: &str) -> Result<Target> {
+    fn child(&self, name: &str) -> Result<Resource> {
         check_name(name).map(|()| self.0.at(self.0.address.child(name)))
     }
 
@@ -45,7 +45,7 @@ impl RemoteFolder {
     }
 
     /// Reads the root of what may be no index at all, but a file, prefix or glob.
-    async fn probe(&self, root: &Target) -> Result<(Bytes, String), Failure> {
+    async fn probe(&self, root: &Resource) -> Result<(Bytes, String), Failure> {
         let (path, query) = self.0.address.split_query();
         let name = path.trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
         if path.contains('*') {
@@ -70,7 +70,7 @@ impl RemoteFolder {
             return Err(Failure::Absent);
         }
         // Below a file, web servers answer with any error, with a page, or with the file itself.
-        let mut hasty = Transfer::new(Target { may_be_absent: true, ..root.clone() });
+        let mut hasty = Transfer::new(Resource { may_be_absent: true, ..root.clone() });
         hasty.retries.max_retries = Some(0);
         match hasty.read_all(LARGEST_ROOT, LARGEST_ROOT as u64).await {
             Ok(bytes) if bytes.starts_with(b"{") => Ok((bytes.clone(), version_of(&bytes))),
@@ -102,7 +102,7 @@ impl RemoteFolder {
 }
 
 /// A file's bytes and version.
-async fn read(file: &Target) -> Result<(Bytes, String), Failure> {
+async fn read(file: &Resource) -> Result<(Bytes, String), Failure> {
     let transfer = Transfer::new(file.clone());
     let bytes = transfer.read_all(LIKELY_FILE, LARGEST_FILE).await?;
     let version = if file.address.service == Service::Web {

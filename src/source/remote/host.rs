@@ -32,14 +32,14 @@ const PRICE_UNDER_UNKNOWN_LIMIT: Duration = Duration::from_millis(500);
 pub(super) struct Host {
     pub(super) honours_ranges: AtomicBool,
     default_rate: Option<f64>,
-    state: Mutex<State>,
+    state: Mutex<HostState>,
     /// Requests that cannot start wait here, in order. The first holds the lock.
     queue: tokio::sync::Mutex<()>,
     request_ended: Notify,
 }
 
 #[derive(Default)]
-struct State {
+struct HostState {
     in_flight: usize,
     /// Whether a request waits, so that new ones must go behind it.
     has_queue: bool,
@@ -71,7 +71,7 @@ impl Throttle {
 }
 
 /// The right to have one request in flight. It lasts until the reply has been read.
-pub(super) struct Turn {
+pub(super) struct RequestTurn {
     host: Arc<Host>,
     started: Instant,
     /// Its share of the connections of the process.
@@ -118,7 +118,11 @@ impl Host {
     }
 
     /// Waits until another request may start. Fails if throttling would make that longer than `patience`.
-    pub(super) async fn turn(self: &Arc<Self>, limits: &Limits, patience: Duration) -> Result<Turn, Failure> {
+    pub(super) async fn turn(
+        self: &Arc<Self>,
+        limits: &Limits,
+        patience: Duration,
+    ) -> Result<RequestTurn, Failure> {
         if self.admit(limits, false).is_err() {
             let arrived = Instant::now();
             let _first_in_line = self.queue.lock().await;
@@ -128,13 +132,13 @@ impl Host {
             }
         }
         // The turn exists before the wait for a connection, so that it is given back if that is cancelled.
-        let mut turn = Turn { host: Arc::clone(self), started: Instant::now(), connection: None };
+        let mut turn = RequestTurn { host: Arc::clone(self), started: Instant::now(), connection: None };
         turn.connection = network::connection().await;
         Ok(turn)
     }
 
     /// Learns from how a request ended: with `failure`, or else well.
-    pub(super) fn note(&self, turn: &Turn, failure: Option<&Failure>) {
+    pub(super) fn note(&self, turn: &RequestTurn, failure: Option<&Failure>) {
         let mut state = lock(&self.state);
         match failure {
             Some(Failure::Transient(Setback::Throttled { wait, is_rate_limit }, cause)) => {
@@ -178,7 +182,7 @@ impl Host {
     }
 }
 
-impl State {
+impl HostState {
     fn pause(&self) -> Duration {
         self.throttle.as_ref().map_or(Duration::ZERO, |throttle| throttle.paused_until - Instant::now())
     }
@@ -219,7 +223,7 @@ impl State {
     }
 }
 
-impl Drop for Turn {
+impl Drop for RequestTurn {
     fn drop(&mut self) {
         lock(&self.host.state).in_flight -= 1;
         self.host.request_ended.notify_one();
@@ -244,7 +248,7 @@ mod tests {
 
     #[test]
     fn a_round_of_throttles_halves_the_concurrency_once() {
-        let (mut state, started) = (State { in_flight: 64, ..State::default() }, Instant::now());
+        let (mut state, started) = (HostState { in_flight: 64, ..HostState::default() }, Instant::now());
         std::thread::sleep(Duration::from_millis(1));
         for _ in 0..10 {
             state.lower(started, Duration::ZERO);

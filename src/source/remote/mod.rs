@@ -1,6 +1,6 @@
 //! Files in object stores and on web servers.
 //!
-//! A [`Target`] is one URL with its credentials. A [`Transfer`] asks it for ranges, and retries and resumes
+//! A [`Resource`] is one URL with its credentials. A [`Transfer`] asks it for ranges, and retries and resumes
 //! them. Each request waits for its turn at a [`host::Host`], and goes out through [`web`] or a [`Bucket`].
 
 mod address;
@@ -14,10 +14,10 @@ mod listing;
 mod network;
 mod options;
 mod query;
+mod resource;
 mod settings;
 #[cfg(feature = "python")]
 mod site;
-mod target;
 mod transfer;
 mod web;
 
@@ -33,8 +33,8 @@ use file::{FileKey, PAGE_OVERHEAD, PageKey, RemoteFile, block_length};
 use folder::RemoteFolder;
 use futures::{StreamExt, TryStreamExt, stream};
 use network::{MAX_REQUESTS, block_on};
-use options::Options;
-use target::Target;
+use options::StorageOptions;
+use resource::Resource;
 use transfer::{SharedCopy, Transfer};
 
 use super::{Access, Cache, Entry, Folder, Lock, PerProcess, Source};
@@ -57,7 +57,7 @@ type Rename = fn(&str) -> String;
 
 /// One user's options, secrets and caches.
 pub(crate) struct Remote {
-    options: Options,
+    options: StorageOptions,
     /// Logins by server and queries by location, from the URLs that the user typed.
     typed: Lock<HashMap<String, Secrets>>,
     caches: PerProcess<Caches>,
@@ -103,7 +103,7 @@ pub(super) fn normalise(location: &str) -> Result<String> {
 impl Remote {
     pub(super) fn new(options: &BTreeMap<String, String>) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
-            options: Options::new(options)?,
+            options: StorageOptions::new(options)?,
             typed: Lock::default(),
             caches: PerProcess::new(),
             is_used: false.into(),
@@ -142,7 +142,7 @@ impl Remote {
         query.is_some_and(|query| query::hides_choice(&query, &self.options.public_parameters))
     }
 
-    fn target(self: &Arc<Self>, location: &str, access: Access<'_>) -> Result<Target> {
+    fn resource(self: &Arc<Self>, location: &str, access: Access<'_>) -> Result<Resource> {
         self.is_used.store(true, Relaxed);
         let address = Address::stored(location)?;
         let (path, root) = (address.split_query().0, address.root());
@@ -154,7 +154,7 @@ impl Remote {
             login: known.get(root).and_then(|secrets| secrets.login.clone()),
             query: owners.filter_map(|owner| known.get(owner)).find_map(|secrets| secrets.query.clone()),
         });
-        Ok(Target {
+        Ok(Resource {
             remote: Arc::clone(self),
             address,
             secrets,
@@ -166,32 +166,35 @@ impl Remote {
     /// The files that each typed URL names, all listed at once.
     pub(super) fn list(self: &Arc<Self>, urls: &[&str]) -> Result<Vec<Vec<Entry>>> {
         let mut queries = HashMap::new();
-        let mut targets = Vec::new();
+        let mut resources = Vec::new();
         for url in urls {
-            let target = self.target(&self.locate(url)?, Access::USER)?;
-            let earlier = queries.insert(target.address.location.clone(), target.secrets.query.clone());
-            if earlier.is_some_and(|earlier| earlier != target.secrets.query) {
+            let resource = self.resource(&self.locate(url)?, Access::USER)?;
+            let earlier = queries.insert(resource.address.location.clone(), resource.secrets.query.clone());
+            if earlier.is_some_and(|earlier| earlier != resource.secrets.query) {
                 let cause = "two URLs differ only in parameters that may be credentials, which an index never stores; name those that are no secret in the storage option public_parameters";
-                return Err(Error::usage(cause).in_file(target.address.location));
+                return Err(Error::usage(cause).in_file(resource.address.location));
             }
-            targets.push(target);
+            resources.push(resource);
         }
         block_on(
-            stream::iter(&targets).map(|target| self.list_one(target)).buffered(MAX_REQUESTS).try_collect(),
+            stream::iter(&resources)
+                .map(|resource| self.list_one(resource))
+                .buffered(MAX_REQUESTS)
+                .try_collect(),
         )
     }
 
-    async fn list_one(&self, target: &Target) -> Result<Vec<Entry>> {
-        let error = |failure| target.error_in("find the files", failure);
-        let listed = if let Some(bucket) = target.bucket().map_err(error)? {
-            listing::list(&bucket, &target.address).await
+    async fn list_one(&self, resource: &Resource) -> Result<Vec<Entry>> {
+        let error = |failure| resource.error_in("find the files", failure);
+        let listed = if let Some(bucket) = resource.bucket().map_err(error)? {
+            listing::list(&bucket, &resource.address).await
         } else {
-            let path = target.address.split_query().0;
-            if path.contains('*') || target.address.location.ends_with('/') {
+            let path = resource.address.split_query().0;
+            if path.contains('*') || resource.address.location.ends_with('/') {
                 let cause = "a web server cannot be listed; name each file, or use the store's s3://, gs:// or az:// URL";
-                return Err(Error::usage(cause).in_file(&target.address.location));
+                return Err(Error::usage(cause).in_file(&resource.address.location));
             }
-            target.stat().await.map(|(entry, page)| {
+            resource.stat().await.map(|(entry, page)| {
                 let key = Arc::new((entry.location.clone(), entry.validator.clone()));
                 let weight = page.len() as u64 + PAGE_OVERHEAD;
                 self.caches().first_pages.remove(&key);
@@ -206,37 +209,37 @@ impl Remote {
     }
 
     pub(super) fn open(self: &Arc<Self>, entry: &Entry, access: Access<'_>) -> Result<Arc<dyn Source>> {
-        let target = self.target(&entry.location, access)?;
-        Ok(Arc::new(RemoteFile::new(target, entry.size, &entry.validator, false)))
+        let resource = self.resource(&entry.location, access)?;
+        Ok(Arc::new(RemoteFile::new(resource, entry.size, &entry.validator, false)))
     }
 
     pub(super) fn stat(self: &Arc<Self>, location: &str, access: Access<'_>) -> Result<Option<Entry>> {
-        let target = self.target(location, access)?;
+        let resource = self.resource(location, access)?;
         block_on(async {
-            match target.stat().await {
+            match resource.stat().await {
                 Ok((entry, _)) => Ok(Some(entry)),
                 Err(Failure::Absent) => Ok(None),
-                Err(failure) => Err(target.error(failure)),
+                Err(failure) => Err(resource.error(failure)),
             }
         })
     }
 
     pub(super) fn folder(self: &Arc<Self>, location: &str) -> Result<Arc<dyn Folder>> {
-        Ok(Arc::new(RemoteFolder(self.target(location, Access::USER)?)))
+        Ok(Arc::new(RemoteFolder(self.resource(location, Access::USER)?)))
     }
 
     /// Whether requests for `file` are limited to so many a minute.
     pub(crate) fn is_rate_limited(self: &Arc<Self>, file: &dyn Source) -> bool {
-        self.target(file.name(), Access::USER).is_ok_and(|target| block_length(&target).is_some())
+        self.resource(file.name(), Access::USER).is_ok_and(|resource| block_length(&resource).is_some())
     }
 
     /// The contents of those sidecars of `file` that exist. Under a rate limit, of the first one only.
-    pub(crate) fn neighbours(self: &Arc<Self>, file: &dyn Source, renames: &[Rename]) -> Result<Vec<Bytes>> {
+    pub(crate) fn sidecars(self: &Arc<Self>, file: &dyn Source, renames: &[Rename]) -> Result<Vec<Bytes>> {
         // Scans open what the user listed, so their sidecars are the user's too.
-        let target = self.target(file.name(), Access::USER)?;
-        let read = |rename| self.read_sidecar(&target, file.size(), rename);
+        let resource = self.resource(file.name(), Access::USER)?;
+        let read = |rename| self.read_sidecar(&resource, file.size(), rename);
         block_on(async {
-            let Some(block) = block_length(&target) else {
+            let Some(block) = block_length(&resource) else {
                 let sidecars = futures::future::try_join_all(renames.iter().copied().map(read)).await?;
                 return Ok(sidecars.into_iter().flatten().collect());
             };
@@ -254,14 +257,14 @@ impl Remote {
     /// A server that is busy or down is an error, since scanning the file would ask far more of it.
     async fn read_sidecar(
         self: &Arc<Self>,
-        file: &Target,
+        file: &Resource,
         size: u64,
         rename: Rename,
     ) -> Result<Option<Bytes>> {
         let address = file.address.with_path(rename);
         let signed =
-            self.target(&address.location, Access::USER).ok().filter(|it| it.secrets.query.is_some());
-        let sidecar = Target { may_be_absent: true, ..signed.unwrap_or_else(|| file.at(address)) };
+            self.resource(&address.location, Access::USER).ok().filter(|it| it.secrets.query.is_some());
+        let sidecar = Resource { may_be_absent: true, ..signed.unwrap_or_else(|| file.at(address)) };
         let read = async || Transfer::new(sidecar.clone()).read_all(LIKELY_SIDECAR, LARGEST_SIDECAR).await;
         let mut outcome = read().await;
         if matches!(outcome, Err(Failure::Transient(Setback::Diverted, _))) {

@@ -13,7 +13,7 @@ use tokio::task::unconstrained;
 use tokio::time::timeout;
 
 use super::failure::{Failure, root_cause};
-use super::host::{Host, Turn};
+use super::host::{Host, RequestTurn};
 use super::options::Connections;
 use crate::source::{Cache, PerProcess, lock};
 use crate::{Error, Result, parallel};
@@ -175,7 +175,7 @@ pub(super) struct Reply {
     /// A bucket's own name for this version, which Google's conditional writes need.
     pub(super) generation: Option<String>,
     pub(super) body: BoxStream<'static, Result<Bytes, Failure>>,
-    pub(super) turn: Option<Turn>,
+    pub(super) turn: Option<RequestTurn>,
 }
 
 #[cfg(test)]

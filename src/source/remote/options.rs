@@ -106,7 +106,7 @@ impl Default for RetryOptions {
 }
 
 #[derive(Default)]
-pub(super) struct Options {
+pub(super) struct StorageOptions {
     pub(super) connections: Connections,
     pub(super) limits: Limits,
     pub(super) retries: RetryOptions,
@@ -128,7 +128,7 @@ pub(super) struct Options {
 /// All the options, by their names in lower case and without their groups.
 type Given<'a> = BTreeMap<String, &'a str>;
 
-impl Options {
+impl StorageOptions {
     /// Errors name keys only, since values may be credentials.
     pub(super) fn new(given: &BTreeMap<String, String>) -> Result<Self> {
         let all: Given<'_> = given.iter().map(|(key, value)| (plain_name(key), value.as_str())).collect();

@@ -13,7 +13,7 @@ use object_store::{ObjectStore, RetryConfig, StaticCredentialProvider};
 use super::address::{Address, Service};
 use super::aws::{AwsCredentials, AwsProfile};
 use super::failure::Failure;
-use super::options::{Connections, Options, connection_parts, flag};
+use super::options::{Connections, StorageOptions, connection_parts, flag};
 use crate::source::location::split_root;
 
 /// Keys that say where a store is and how it behaves, and grant nothing.
@@ -66,23 +66,23 @@ pub(super) type Values = BTreeMap<String, String>;
 
 /// Who a request says that it is from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Identity {
+pub(super) enum Requester {
     Anonymous,
     Signed,
 }
 
-pub(super) trait Store: ObjectStore + PaginatedListStore {}
-impl<T: ObjectStore + PaginatedListStore> Store for T {}
+pub(super) trait ListableStore: ObjectStore + PaginatedListStore {}
+impl<T: ObjectStore + PaginatedListStore> ListableStore for T {}
 
 /// An `object_store` client.
-pub(super) enum Client {
+pub(super) enum StoreClient {
     S3(AmazonS3),
     Google(GoogleCloudStorage),
     Azure(MicrosoftAzure),
 }
 
-impl Client {
-    pub(super) fn store(&self) -> &dyn Store {
+impl StoreClient {
+    pub(super) fn store(&self) -> &dyn ListableStore {
         match self {
             Self::S3(store) => store,
             Self::Google(store) => store,
@@ -100,18 +100,18 @@ impl Client {
     }
 }
 
-pub(super) struct Settings {
+pub(super) struct BucketSettings {
     pub(super) address: Address,
     pub(super) values: Values,
     pub(super) connections: Connections,
     /// Those that requests may use, with the likelier first. There is at least one.
-    pub(super) identities: &'static [Identity],
+    pub(super) requesters: &'static [Requester],
     aws: Option<Arc<AwsCredentials>>,
 }
 
-impl Settings {
+impl BucketSettings {
     /// Without `trusted`, no credentials are used.
-    pub(super) fn new(address: &Address, options: &Options, trusted: bool) -> Result<Self, Failure> {
+    pub(super) fn new(address: &Address, options: &StorageOptions, trusted: bool) -> Result<Self, Failure> {
         let variables = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
         Self::with_environment(
@@ -124,7 +124,7 @@ impl Settings {
 
     fn with_environment(
         address: &Address,
-        options: &Options,
+        options: &StorageOptions,
         trusted: bool,
         environment: &BTreeMap<String, String>,
     ) -> Result<Self, Failure> {
@@ -160,15 +160,15 @@ impl Settings {
                 aws = Some(Arc::new(profile.credentials(&values, &connections, are_given, is_guess)?));
             }
         }
-        let identities: &[Identity] = match anonymous {
-            _ if !trusted => &[Identity::Anonymous],
-            Some(false) => &[Identity::Signed],
+        let requesters: &[Requester] = match anonymous {
+            _ if !trusted => &[Requester::Anonymous],
+            Some(false) => &[Requester::Signed],
             // A public bucket may refuse credentials that are meant for another.
-            None if are_configured => &[Identity::Signed, Identity::Anonymous],
-            None if aws.is_some() => &[Identity::Anonymous, Identity::Signed],
-            Some(true) | None => &[Identity::Anonymous],
+            None if are_configured => &[Requester::Signed, Requester::Anonymous],
+            None if aws.is_some() => &[Requester::Anonymous, Requester::Signed],
+            Some(true) | None => &[Requester::Anonymous],
         };
-        Ok(Self { address: address.clone(), values, connections, identities, aws })
+        Ok(Self { address: address.clone(), values, connections, requesters, aws })
     }
 
     /// The store's address, unless it is the cloud's own.
@@ -194,17 +194,17 @@ impl Settings {
         self.values.iter().filter(is_secret).fold(text.to_owned(), |text, (_, it)| text.replace(it, "***"))
     }
 
-    /// Adds the settings that `identity` needs to a builder.
+    /// Adds the settings that `requester` needs to a builder.
     fn configure<B, K: std::str::FromStr>(
         &self,
-        identity: Identity,
+        requester: Requester,
         builder: B,
         set: fn(B, K, String) -> B,
     ) -> B {
         let needed = self
             .values
             .iter()
-            .filter(|(key, _)| identity == Identity::Signed || PUBLIC.contains(&key.as_str()));
+            .filter(|(key, _)| requester == Requester::Signed || PUBLIC.contains(&key.as_str()));
         let parsed = needed.filter_map(|(key, value)| Some((key.parse().ok()?, value.clone())));
         parsed.fold(builder, |builder, (key, value)| set(builder, key, value))
     }
@@ -212,50 +212,52 @@ impl Settings {
     /// `region` is the one that S3 has said the bucket is in.
     pub(super) fn client(
         &self,
-        identity: Identity,
+        requester: Requester,
         region: Option<&str>,
         connector: impl HttpConnector,
-    ) -> object_store::Result<Client> {
+    ) -> object_store::Result<StoreClient> {
         // Requests are retried by `Retries`, which waits longer and resumes downloads.
         let retry = RetryConfig { max_retries: 0, ..RetryConfig::default() };
-        let (url, is_anonymous) = (self.address.root(), identity == Identity::Anonymous);
+        let (url, is_anonymous) = (self.address.root(), requester == Requester::Anonymous);
         Ok(match self.address.service {
             Service::Google => {
                 let builder = GoogleCloudStorageBuilder::new().with_url(url).with_retry(retry);
-                let mut builder = self.configure(identity, builder, GoogleCloudStorageBuilder::with_config);
+                let mut builder = self.configure(requester, builder, GoogleCloudStorageBuilder::with_config);
                 if is_anonymous {
                     // Given credentials, the builder reads no file of them.
                     let none = StaticCredentialProvider::new(GcpCredential { bearer: String::new() });
                     builder = builder.with_credentials(Arc::new(none));
                 }
-                Client::Google(
+                StoreClient::Google(
                     builder.with_http_connector(connector).with_skip_signature(is_anonymous).build()?,
                 )
             }
             Service::Azure => {
                 let builder = MicrosoftAzureBuilder::new().with_url(url).with_retry(retry);
-                let builder = self.configure(identity, builder, MicrosoftAzureBuilder::with_config);
-                Client::Azure(
+                let builder = self.configure(requester, builder, MicrosoftAzureBuilder::with_config);
+                StoreClient::Azure(
                     builder.with_http_connector(connector).with_skip_signature(is_anonymous).build()?,
                 )
             }
             Service::S3 | Service::Web => {
                 let builder = AmazonS3Builder::new().with_url(url).with_retry(retry);
-                let mut builder = self.configure(identity, builder, AmazonS3Builder::with_config);
+                let mut builder = self.configure(requester, builder, AmazonS3Builder::with_config);
                 if let Some(region) = region.or(self.region()) {
                     builder = builder.with_region(region);
                 }
                 if let Some(credentials) = self.aws.clone().filter(|_| !is_anonymous) {
                     builder = builder.with_credentials(credentials);
                 }
-                Client::S3(builder.with_http_connector(connector).with_skip_signature(is_anonymous).build()?)
+                StoreClient::S3(
+                    builder.with_http_connector(connector).with_skip_signature(is_anonymous).build()?,
+                )
             }
         })
     }
 }
 
 /// Carries out boto3's `addressing_style="virtual"`. `object_store` wants the bucket in the endpoint.
-fn place_bucket(address: &Address, options: &Options, values: &mut Values) {
+fn place_bucket(address: &Address, options: &StorageOptions, values: &mut Values) {
     if options.bucket_in_host {
         values.insert("aws_virtual_hosted_style_request".into(), "true".into());
         for (_, endpoint) in values.iter_mut().filter(|(key, _)| ENDPOINTS.contains(&key.as_str())) {
@@ -307,29 +309,30 @@ fn has_gcloud_login() -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::Identity::{Anonymous, Signed};
+    use super::Requester::{Anonymous, Signed};
     use super::*;
 
-    fn settings(url: &str, given: &[(&str, &str)], environment: &[(&str, &str)]) -> Settings {
+    fn settings(url: &str, given: &[(&str, &str)], environment: &[(&str, &str)]) -> BucketSettings {
         let owned = |&(key, value): &(&str, &str)| (key.to_owned(), value.to_owned());
-        let options = Options::new(&given.iter().map(owned).collect()).unwrap();
+        let options = StorageOptions::new(&given.iter().map(owned).collect()).unwrap();
         let no_files = [("AWS_CONFIG_FILE", "absent"), ("AWS_SHARED_CREDENTIALS_FILE", "absent")];
         let environment = environment.iter().chain(&no_files).map(owned).collect();
-        Settings::with_environment(&Address::stored(url).unwrap(), &options, true, &environment).unwrap()
+        BucketSettings::with_environment(&Address::stored(url).unwrap(), &options, true, &environment)
+            .unwrap()
     }
 
     /// A signed request without keys asks a metadata service, which must not delay a public bucket.
     #[test]
     fn requests_start_anonymous_unless_credentials_are_configured() {
-        let identities = |url, given: &[_], environment: &[_]| settings(url, given, environment).identities;
+        let requesters = |url, given: &[_], environment: &[_]| settings(url, given, environment).requesters;
         let keys = [("AWS_ACCESS_KEY_ID", "a"), ("AWS_SECRET_ACCESS_KEY", "b")];
-        assert_eq!(identities("s3://a", &[("region", "eu-west-1")], &[]), [Anonymous, Signed]);
-        assert_eq!(identities("s3://a", &[("endpoint_url", "https://example.org")], &[]), [Anonymous]);
-        assert_eq!(identities("az://a", &[("account_name", "public")], &keys), [Anonymous]);
-        assert_eq!(identities("gs://a", &[], &keys) == [Anonymous], !has_gcloud_login());
-        assert_eq!(identities("s3://a", &[("anon", "true")], &keys), [Anonymous]);
-        assert_eq!(identities("s3://a", &[], &keys), [Signed, Anonymous]);
-        assert_eq!(identities("s3://a", &[("anon", "false")], &[]), [Signed]);
+        assert_eq!(requesters("s3://a", &[("region", "eu-west-1")], &[]), [Anonymous, Signed]);
+        assert_eq!(requesters("s3://a", &[("endpoint_url", "https://example.org")], &[]), [Anonymous]);
+        assert_eq!(requesters("az://a", &[("account_name", "public")], &keys), [Anonymous]);
+        assert_eq!(requesters("gs://a", &[], &keys) == [Anonymous], !has_gcloud_login());
+        assert_eq!(requesters("s3://a", &[("anon", "true")], &keys), [Anonymous]);
+        assert_eq!(requesters("s3://a", &[], &keys), [Signed, Anonymous]);
+        assert_eq!(requesters("s3://a", &[("anon", "false")], &[]), [Signed]);
     }
 
     #[test]

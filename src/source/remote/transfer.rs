@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use futures::TryStreamExt;
 
-use super::Target;
+use super::Resource;
 use super::address::Service;
 use super::failure::{Failure, Retries, Setback};
 use super::network::Reply;
@@ -72,16 +72,16 @@ type CopyGuard = tokio::sync::OwnedMutexGuard<Option<Arc<LocalCopy>>>;
 
 /// The requests for one version of one file.
 pub(super) struct Transfer {
-    pub(super) target: Target,
+    pub(super) resource: Resource,
     pub(super) version: Version,
     pub(super) retries: RetryOptions,
     copy: Lock<Option<Arc<LocalCopy>>>,
 }
 
 impl Transfer {
-    pub(super) fn new(target: Target) -> Self {
-        let retries = target.remote.options.retries;
-        Self { target, version: Version::default(), retries, copy: Lock::default() }
+    pub(super) fn new(resource: Resource) -> Self {
+        let retries = resource.remote.options.retries;
+        Self { resource, version: Version::default(), retries, copy: Lock::default() }
     }
 
     fn copy(&self) -> Option<Arc<LocalCopy>> {
@@ -111,7 +111,7 @@ impl Transfer {
                 Err(Failure::PastEnd(_)) => Failure::Changed,
                 // A connection that broke after some bytes is resumed at once, and costs no retry.
                 Err(Failure::Transient(Setback::Dropped, _)) if filled > before => continue,
-                Err(failure @ Failure::Transient(Setback::Diverted, _)) if self.target.may_be_absent => {
+                Err(failure @ Failure::Transient(Setback::Diverted, _)) if self.resource.may_be_absent => {
                     return Err(failure);
                 }
                 Err(failure) => failure,
@@ -138,10 +138,10 @@ impl Transfer {
     /// One request for the rest of `buffer`, or none if there is a local copy.
     async fn attempt(&self, offset: u64, buffer: &mut [u8], filled: &mut usize) -> Result<(), Failure> {
         let range = offset + *filled as u64..offset + buffer.len() as u64;
-        let host = self.target.host()?;
+        let host = self.resource.host()?;
         let mut guard = self.lock_copy_if_needed(&host.honours_ranges).await;
         if self.copy().is_none() {
-            let mut reply = self.target.get(&range, self.version.validator()).await?;
+            let mut reply = self.resource.get(&range, self.version.validator()).await?;
             self.version.check(reply.size, &reply.validator)?;
             self.version.generation.with(|generation| *generation = reply.generation.take());
             host.honours_ranges.store(reply.start.is_some(), Relaxed);
@@ -172,7 +172,7 @@ impl Transfer {
     /// Until a server is known to honour ranges, a file has one request at a time: each might bring all of it.
     async fn lock_copy_if_needed(&self, honours_ranges: &AtomicBool) -> Option<CopyGuard> {
         let is_needed = || self.copy().is_none() && !honours_ranges.load(Relaxed);
-        if self.target.address.service != Service::Web || !is_needed() {
+        if self.resource.address.service != Service::Web || !is_needed() {
             return None;
         }
         Some(self.lock_copy().await).filter(|_| is_needed())
@@ -180,7 +180,7 @@ impl Transfer {
 
     /// Waits for the lock on the file's copy, and adopts the copy if it is of this version.
     async fn lock_copy(&self) -> CopyGuard {
-        let Target { remote, address, .. } = &self.target;
+        let Resource { remote, address, .. } = &self.resource;
         let shared = remote.caches().copies.get_or_insert(address.location.clone(), SharedCopy::default(), 1);
         let guard = shared.lock_owned().await;
         if let Some(copy) =
@@ -231,7 +231,7 @@ impl Transfer {
     }
 
     fn pace(&self) -> Pace {
-        Pace { started: Instant::now(), grace: self.target.remote.options.connections.timeout, received: 0 }
+        Pace { started: Instant::now(), grace: self.resource.remote.options.connections.timeout, received: 0 }
     }
 
     /// The file's size. Where replies leave it out, it is the first offset that is refused.

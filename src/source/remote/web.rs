@@ -13,7 +13,7 @@ use url::Url;
 
 use super::failure::{Failure, Setback, retry_after};
 use super::network::{self, Reply};
-use super::options::Options;
+use super::options::StorageOptions;
 
 const MAX_REDIRECTS: usize = 10;
 /// In a validator, what separates a weak or absent entity tag from the time of last change.
@@ -27,7 +27,7 @@ const LOGIN_WORDS: [&str; 6] = ["login", "logon", "signin", "sign_in", "oauth", 
 pub(super) struct WebRequest<'a> {
     pub(super) url: Url,
     pub(super) headers: HeaderMap,
-    pub(super) options: &'a Options,
+    pub(super) options: &'a StorageOptions,
     pub(super) range: &'a Range<u64>,
     pub(super) validator: &'a str,
     /// Whether the file may well be absent, so that a redirect to a page need not be throttling.

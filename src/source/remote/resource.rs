@@ -19,7 +19,7 @@ use crate::source::{Entry, changed, gone};
 use crate::{Error, ErrorKind};
 
 #[derive(Clone)]
-pub(super) struct Target {
+pub(super) struct Resource {
     pub(super) remote: Arc<Remote>,
     pub(super) address: Address,
     /// What the user typed into URLs for this file or its server.
@@ -30,7 +30,7 @@ pub(super) struct Target {
     pub(super) may_be_absent: bool,
 }
 
-impl Target {
+impl Resource {
     /// A neighbour, with the same credentials.
     pub(super) fn at(&self, address: Address) -> Self {
         Self { address, ..self.clone() }
