@@ -10,7 +10,7 @@ use super::damaged;
 use super::file::{self, FileRecord};
 use super::row::{self, Row, SLOT_COLUMN, TIME_COLUMN};
 use super::store::{FileKind, Writes, open_file};
-use super::table::{Table, TableRef};
+use super::table::{OpenTable, TableRef};
 use crate::Result;
 use crate::source::{Cache, Folder, Lock, Medium, Source};
 
@@ -161,7 +161,7 @@ pub(super) fn load_once<T>(cell: &OnceLock<T>, load: impl FnOnce() -> Result<T>)
 /// Reads parts from a folder, through bounded caches.
 pub(super) struct PartReader {
     pub(super) folder: Arc<dyn Folder>,
-    tables: Cache<String, Arc<Table>>,
+    tables: Cache<String, Arc<OpenTable>>,
     files: Cache<String, Arc<Vec<Arc<FileRecord>>>>,
     groups: Cache<(String, usize), Arc<Vec<Row>>>,
     seek_files: Cache<String, Arc<dyn Source>>,
@@ -192,7 +192,7 @@ impl PartReader {
     }
 
     fn read_files(&self, part: &PartInfo) -> Result<Vec<FileRecord>> {
-        let table = Table::open(&*self.folder, &part.files_table)?;
+        let table = OpenTable::open(&*self.folder, &part.files_table)?;
         let mut files = Vec::new();
         for group in 0..table.groups() {
             files.append(&mut file::from_columns(&table.read(group)?)?);
@@ -214,8 +214,8 @@ impl PartReader {
         if self.folder.medium() == Medium::Disk { self.fields_table(part).map(drop) } else { Ok(()) }
     }
 
-    fn fields_table(&self, part: &PartInfo) -> Result<Arc<Table>> {
-        let load = || Ok((Arc::new(Table::open(&*self.folder, &part.fields_table)?), 1));
+    fn fields_table(&self, part: &PartInfo) -> Result<Arc<OpenTable>> {
+        let load = || Ok((Arc::new(OpenTable::open(&*self.folder, &part.fields_table)?), 1));
         self.tables.get_or_load(part.fields_table.id(), load)
     }
 

@@ -213,12 +213,12 @@ fn write_column<D: DataType>(
 }
 
 /// A table that is ready to read.
-pub(super) enum Table {
+pub(super) enum OpenTable {
     File(Box<ParquetTable>),
     Inline(Arc<InlineTable>),
 }
 
-impl Table {
+impl OpenTable {
     pub(super) fn open(folder: &dyn Folder, table: &TableRef) -> Result<Self> {
         Ok(match table {
             TableRef::File(file) => Self::File(Box::new(ParquetTable::open(folder, file)?)),

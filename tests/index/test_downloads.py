@@ -179,3 +179,20 @@ def test_seek_points_can_be_added_though_a_file_has_gone():
     gribzarr.index(write("grib/1", field(1)).parent, "index")
     os.unlink("grib/1")
     assert names(gribzarr.index([], "index", seek_points=True).gone) == ["1"]
+
+
+@pytest.mark.parametrize("output", ["index", "s3://rolling/index", "s3://rolling/grib/index"])
+def test_objects_that_have_gone_from_a_bucket(output):
+    pytest.importorskip("moto")
+    with s3_server() as (client, options):
+        client.create_bucket(Bucket="rolling")
+        for key in client.list_objects(Bucket="rolling").get("Contents", []):
+            client.delete_object(Bucket="rolling", Key=key["Key"])
+        for hour in range(3):
+            client.put_object(Bucket="rolling", Key=f"grib/{hour}", Body=field(hour))
+        gribzarr.index("s3://rolling/grib/", output, storage_options=options)
+        client.delete_object(Bucket="rolling", Key="grib/1")
+        for source in ("s3://rolling/grib", "s3://rolling/grib/", "s3://rolling/gr*/?"):
+            assert gribzarr.index(source, output, storage_options=options).gone == ["s3://rolling/grib/1"]
+        changes = update([], output, prune=True, rescan=True, storage_options=options)
+        assert changes == {"changed": 2, "removed": 1}

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use lock::Turn;
+use lock::WriterLock;
 
 use super::path::{to_location, to_path};
 use super::{file, is_absent};
@@ -87,7 +87,7 @@ impl Folder for LocalFolder {
         let failure = self.failure("write the index");
         let mut draft = Draft::with_bytes(&to_path(&self.locate(name)?), &bytes).map_err(&failure)?;
         draft.sync().map_err(&failure)?;
-        let _turn = self.lock()?;
+        let _lock = self.lock()?;
         let is_as_expected = self.get(name)?.map(|(_, version)| version).as_deref() == expected;
         if is_as_expected {
             draft.publish().map_err(failure)?;
@@ -96,7 +96,7 @@ impl Folder for LocalFolder {
     }
 
     fn lock(&self) -> Result<Box<dyn Any>> {
-        Ok(Box::new(Turn::take(&to_path(&join(&self.location, LOCK)))?))
+        Ok(Box::new(WriterLock::take(&to_path(&join(&self.location, LOCK)))?))
     }
 
     /// A subfolder is listed by its name and a slash, and is not entered.

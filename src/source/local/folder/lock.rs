@@ -17,14 +17,14 @@ thread_local! {
 }
 
 /// A held lock.
-pub(super) struct Turn {
+pub(super) struct WriterLock {
     /// Before `file`, so that it is dropped while the descriptor is still ours.
     #[cfg(unix)]
     _kept_from_children: Option<fork::Registration>,
     file: File,
 }
 
-impl Turn {
+impl WriterLock {
     /// Waits for the lock on the file at `path`. Gives `None` if this thread has it already.
     pub(super) fn take(path: &Path) -> Result<Option<Self>> {
         let holder = Some((std::process::id(), path.to_owned()));
@@ -40,13 +40,13 @@ impl Turn {
             .truncate(false)
             .open(path)
             .map_err(failure)?;
-        let turn = Self {
+        let lock = Self {
             #[cfg(unix)]
             _kept_from_children: fork::Registration::of(&file),
             file,
         };
         loop {
-            match turn.file.try_lock() {
+            match lock.file.try_lock() {
                 Err(TryLockError::WouldBlock) => parallel::check_stop()?,
                 // Some cluster file systems are mounted without locks.
                 Err(TryLockError::Error(error)) if error.kind() != io::ErrorKind::Unsupported => {
@@ -57,11 +57,11 @@ impl Turn {
             std::thread::sleep(POLL);
         }
         HELD.set(holder);
-        Ok(Some(turn))
+        Ok(Some(lock))
     }
 }
 
-impl Drop for Turn {
+impl Drop for WriterLock {
     fn drop(&mut self) {
         HELD.set(None);
         self.file.unlock().ok();
@@ -107,7 +107,7 @@ mod fork {
         for descriptor in
             DESCRIPTORS.iter().map(|entry| entry.swap(UNUSED, SeqCst)).filter(|&it| it != UNUSED)
         {
-            // SAFETY: a registered descriptor belongs to a `Turn`, which only locks it. It is pointed
+            // SAFETY: a registered descriptor belongs to a `WriterLock`, which only locks it. It is pointed
             // elsewhere and not closed, so the `File` that owns it stays valid.
             unsafe {
                 let null = libc::open(c"/dev/null".as_ptr(), libc::O_RDONLY);
