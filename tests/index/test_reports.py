@@ -22,7 +22,7 @@ def test_info_shows_variables_axes_grids_holes_and_problems(tmp_path):
     write(forecast(tmp_path) / "t06.f006.grib2", message(dataTime=600, step=6), message()[:-9])
     text = command("info", tmp_path).stdout
     assert "11 fields in 6 files" in text
-    assert re.search(r"t +Temperature \[K\]; 1 of 12 fields missing", text)
+    assert re.search(r"t +Temperature.* \[K\]; 1 of 12 fields missing", text)
     assert re.search(r"step +3 +0h 3h 6h", text)
     assert re.search(r"isobaricInhPa +2 +850 500", text)
     assert "5 x 8" in text

@@ -86,6 +86,19 @@ def test_a_rescan_may_change_the_filters():
     assert values("index") == {"t": [1]}
 
 
+@pytest.mark.parametrize("winner", ["feed", "rescan"])
+def test_a_feed_takes_the_filters_of_a_rescan_beside_it(winner):
+    def feed(**options):
+        gribzarr.index(write("live", field(2), field(2, level=850)), "index", **options)
+
+    def rescan(**options):
+        gribzarr.index([], "index", rescan=True, levels=500, **options)
+
+    first, second = (feed, rescan) if winner == "feed" else (rescan, feed)
+    second(executor=Meanwhile(once(first)))
+    assert values("index") == {"t": [1, 1, 1]}
+
+
 @pytest.mark.parametrize("option", ["--rescan", "--prune"])
 def test_opening_never_writes(option):
     assert command("info", "index", option, check=False).returncode == 2

@@ -190,14 +190,7 @@ impl<'a> Update<'a> {
         let has_checkpoints = self.job.output.is_some() && self.replaced.is_none();
         let mut waves = Waves::new(&difference.outdated);
         while !waves.is_finished() {
-            let index = &self.revision.index;
-            for mut scanned in waves.scan(&self.job, &index.snapshot, &index.storage)? {
-                scanned.batch.rows.iter_mut().for_each(|row| row.version = NO_VERSION);
-                if let Some(replaced) = &self.replaced {
-                    replaced.restore_versions(&mut scanned.batch, &difference.changed);
-                }
-                self.revision.add(scanned, self.job.monitor)?;
-            }
+            self.scan_wave(&mut waves, &difference.changed)?;
             let interval =
                 (start.elapsed() / 2).clamp(SHORTEST_CHECKPOINT_INTERVAL, LONGEST_CHECKPOINT_INTERVAL);
             if has_checkpoints
@@ -208,6 +201,19 @@ impl<'a> Update<'a> {
                 self.publish::<P, _>(|_| Ok(()))?;
                 last_checkpoint = Instant::now();
             }
+        }
+        Ok(())
+    }
+
+    /// `known` are the files that the index had before the update.
+    fn scan_wave(&mut self, waves: &mut Waves<'_>, known: &HashSet<String>) -> Result<()> {
+        let index = &self.revision.index;
+        for mut scanned in waves.scan(&self.job, &index.snapshot, &index.storage)? {
+            scanned.batch.rows.iter_mut().for_each(|row| row.version = NO_VERSION);
+            if let Some(replaced) = &self.replaced {
+                replaced.restore_versions(&mut scanned.batch, known);
+            }
+            self.revision.add(scanned, self.job.monitor)?;
         }
         Ok(())
     }
@@ -225,7 +231,11 @@ impl<'a> Update<'a> {
             if turn.is_none() {
                 turn = Some(self.revision.index.parts.folder.lock()?);
             }
-            self.catch_up()?;
+            let to_scan = self.catch_up()?;
+            let mut waves = Waves::new(&to_scan);
+            while !waves.is_finished() {
+                self.scan_wave(&mut waves, &HashSet::default())?;
+            }
         }
         let cause =
             "other writers keep updating the index; run this again, and it goes on from where it stopped";
@@ -246,24 +256,20 @@ impl<'a> Update<'a> {
         P::check(&self.revision.index, &times)
     }
 
-    /// Joins this writer's unpublished work with the version that is current now. No file is scanned again.
-    fn catch_up(&mut self) -> Result<()> {
+    /// Joins this writer's unpublished work with the version that is current now, and gives the
+    /// files whose rows could not be carried over.
+    fn catch_up(&mut self) -> Result<Vec<Entry>> {
         let ours = &self.revision.index;
-        let retry = |what: &str| {
-            ours.blame(Error::new(ErrorKind::Index, format!("{what} meanwhile; run this again")))
-        };
-        let root = Root::read(&*ours.parts.folder)?.ok_or_else(|| retry("the index was deleted"))?;
+        let deleted =
+            || ours.blame(Error::new(ErrorKind::Index, "the index was deleted meanwhile; run this again"));
+        let root = Root::read(&*ours.parts.folder)?.ok_or_else(deleted)?;
         let current = ours.at_root(&root)?;
         if let Some(replaced) = &mut self.replaced {
             self.revision.root_tag = Some(root.tag);
             return replaced.catch_up(current, &mut self.revision, self.job.monitor);
         }
         let mut revision = Revision::new(current, Some(root.tag))?;
-        let settings = self.settings(&revision)?;
-        if settings.filters != ours.snapshot.settings.filters {
-            return Err(retry("another writer gave the index other filters"));
-        }
-        revision.configure(settings)?;
+        revision.configure(self.settings(&revision)?)?;
         revision.follow_move()?;
         revision.deferred = std::mem::take(&mut self.revision.deferred);
         revision.digests = std::mem::take(&mut self.revision.digests);
@@ -273,9 +279,9 @@ impl<'a> Update<'a> {
         } else {
             ours.again()?
         };
-        transfer::replay(&published, ours, &mut revision, self.job.monitor)?;
+        let to_scan = transfer::replay(&published, ours, &mut revision, self.job.monitor)?;
         self.revision = revision;
-        Ok(())
+        Ok(to_scan)
     }
 
     fn changes(&mut self, difference: Difference) -> Changes {

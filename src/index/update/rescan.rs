@@ -7,6 +7,7 @@ use super::transfer::{as_scanned, replay};
 use crate::index::revision::Revision;
 use crate::index::{Batch, Index};
 use crate::parallel::Monitor;
+use crate::source::Entry;
 use crate::{ErrorKind, Result};
 
 /// The version that a rescan replaces.
@@ -101,16 +102,16 @@ impl Replaced {
         Ok(())
     }
 
-    /// Takes into `revision` what other writers have done since the rescan began.
+    /// Takes into `revision` what other writers have done since the rescan began, as [`replay`] does.
     pub(super) fn catch_up(
         &mut self,
         current: Index,
         revision: &mut Revision,
         monitor: &dyn Monitor,
-    ) -> Result<()> {
-        replay(&self.index, &current, revision, monitor)?;
+    ) -> Result<Vec<Entry>> {
+        let to_scan = replay(&self.index, &current, revision, monitor)?;
         revision.index.snapshot.succeed(&current.snapshot);
         self.index = current;
-        Ok(())
+        Ok(to_scan)
     }
 }

@@ -9,6 +9,7 @@ use crate::fetch::FileState;
 use crate::index::revision::Revision;
 use crate::index::{FileRecord, Index, PartInfo, Scanned, damaged};
 use crate::parallel::Monitor;
+use crate::source::Entry;
 
 /// The files of one part whose locations are `wanted`, as a scan would give them. Rows keep their versions.
 pub(super) fn as_scanned(
@@ -51,12 +52,14 @@ fn files_by_location(index: &Index, parts: &[usize]) -> Result<HashMap<String, A
 /// Makes in `revision` the changes of files that led from `before` to `after`.
 ///
 /// This is how a writer that lost the race for the root keeps both its own work and the other's.
+/// If one of the two was a rescan, `after` may have other filters or an older reading of headers.
+/// Its rows are then of no use, and the files that must be scanned again are returned.
 pub(super) fn replay(
     before: &Index,
     after: &Index,
     revision: &mut Revision,
     monitor: &dyn Monitor,
-) -> Result<()> {
+) -> Result<Vec<Entry>> {
     let new_parts = own_parts(after, before);
     let old_files = files_by_location(before, &own_parts(before, after))?;
     let new_files = files_by_location(after, &new_parts)?;
@@ -67,10 +70,17 @@ pub(super) fn replay(
         (Some(old), Some(new)) => FileState::of(old, new.size, &new.validator) != FileState::Unchanged,
         _ => true,
     };
+    let (theirs, ours) = (&after.snapshot, &revision.index.snapshot);
+    if theirs.settings.filters != ours.settings.filters || theirs.names.reading() != ours.names.reading() {
+        let scanned = new_files.iter().filter(|(location, _)| is_scanned(location));
+        let mut entries: Vec<_> = scanned.map(|(_, file)| after.places_of(file).0).collect();
+        entries.sort_by(|a, b| a.location.cmp(&b.location));
+        return Ok(entries);
+    }
     for part in new_parts {
         if let Some(scanned) = as_scanned(after, part, &is_scanned)? {
             revision.add(scanned, monitor)?;
         }
     }
-    Ok(())
+    Ok(Vec::new())
 }
