@@ -11,6 +11,8 @@ use super::Variable;
 pub const NOT_A_TIME: i64 = i64::MIN;
 /// Computed coordinates are cut into chunks of about this many elements.
 const COORDINATE_CHUNK: usize = 1 << 23;
+/// Those that need the index's rows have small chunks, since xarray reads the first and the last on opening.
+const FACTS_CHUNK: usize = 1 << 10;
 
 /// The type of an array's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,8 +56,27 @@ pub enum Content {
     SparseTimes(BTreeMap<usize, i64>),
     /// A coordinate of a grid, by the grid's number and the coordinate's own name.
     Grid(u32, &'static str),
-    /// The start of the window of the field that a variable takes at each valid time.
-    WindowStarts(Arc<Variable>),
+    /// A fact about the field at each position of a variable, looked up in the index when it is read.
+    ///
+    /// The array has the variable's time dimensions, and its label dimensions if the fact may vary along them.
+    Facts(Arc<Variable>, Fact),
+}
+
+/// Something that the index knows of each field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fact {
+    /// Its reference time, never rounded.
+    ReferenceTime,
+    /// Its step.
+    Step,
+    /// The time at which its window starts.
+    WindowStart,
+    /// That and the time at which it ends, along one more dimension.
+    WindowBounds,
+    /// 1 if final data will replace it, and else 0.
+    IsPreliminary,
+    /// The number of its list of keys; 0 if it has none.
+    KeyList,
 }
 
 /// A dimension's name and length.
@@ -90,7 +111,8 @@ impl Array {
         let (dimensions, shape): (Vec<_>, Vec<_>) = dimensions.iter().cloned().unzip();
         let mut chunks = shape.clone();
         if let Some((first, rest)) = chunks.split_first_mut() {
-            *first = (COORDINATE_CHUNK / rest.iter().product::<usize>().max(1)).min(*first).max(1);
+            let elements = if matches!(content, Content::Facts(..)) { FACTS_CHUNK } else { COORDINATE_CHUNK };
+            *first = (elements / rest.iter().product::<usize>().max(1)).min(*first).max(1);
         }
         let is_real = matches!(content, Content::Reals(_) | Content::Grid(..));
         let data_type = if is_real { DataType::Float64 } else { DataType::Int64 };

@@ -1,18 +1,26 @@
-//! The time, step, valid-time and window coordinates.
+//! The time, step and valid-time coordinates.
+
+mod describe;
+mod origins;
+mod vectors;
+mod windows;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::array::{Content, Dimension, NOT_A_TIME};
+use self::describe::with_gaps;
+pub(super) use self::describe::{describe, group_attributes};
+use super::array::{Content, Dimension};
 use super::coordinates::{Coordinates, Frame};
 use super::family::{Calendar, Family};
-use super::variable::{TimeAxes, Variable, round};
+use super::variable::{TimeAxes, round};
 use crate::index::{MAX_AXIS_LENGTH, Summary, step_and_span};
 use crate::options::{TimeAxis, View};
 use crate::{Error, Result};
 
+/// Attributes whose values are text.
 type Text<'a> = &'a [(&'a str, &'a str)];
 
 const REFERENCE_TIME: Text<'_> =
@@ -20,14 +28,14 @@ const REFERENCE_TIME: Text<'_> =
 const VALID_TIME: Text<'_> = &[("standard_name", "time"), ("long_name", "valid time")];
 const STEP: Text<'_> =
     &[("standard_name", "forecast_period"), ("long_name", "time since the reference time")];
-const WINDOW_START: Text<'_> = &[("long_name", "start of the window of a statistic")];
 
 fn attributes(texts: &[Text<'_>]) -> Map<String, Value> {
     texts.iter().copied().flatten().map(|&(key, value)| (key.to_owned(), value.into())).collect()
 }
 
 pub(super) fn time_attributes(names: Text<'_>) -> Map<String, Value> {
-    attributes(&[names, &[("units", "seconds since 1970-01-01"), ("calendar", "proleptic_gregorian")]])
+    let units = [("units", "seconds since 1970-01-01"), ("calendar", "proleptic_gregorian")];
+    attributes(&[names, &units, &[("units_metadata", "leap_seconds: none")]])
 }
 
 fn step_attributes(names: Text<'_>) -> Map<String, Value> {
@@ -187,46 +195,9 @@ fn lead_months(
             "valid_time",
             &[times.0.clone(), leads.0.clone()],
             valid,
-            time_attributes(VALID_TIME),
+            with_gaps(time_attributes(VALID_TIME)),
         );
         by_family.extend(members.into_iter().map(|at| (at, (leads.clone(), valid.clone()))));
     }
     by_family
-}
-
-/// The coordinates that give where windows start. Variables with equal windows share one.
-#[derive(Default)]
-pub(super) struct WindowStarts(BTreeMap<Arc<[i64]>, String>);
-
-impl WindowStarts {
-    /// The name of the variable's coordinate, if it has windows and a dimension to give them on.
-    pub(super) fn of(
-        &mut self,
-        name: &str,
-        variable: &Arc<Variable>,
-        time: &Frame,
-        coordinates: &mut Coordinates,
-    ) -> Option<String> {
-        let over = &time.dimensions[time.dimensions.len().checked_sub(1)?..];
-        if variable.windows.values().all(|&span| span == 0) {
-            return None;
-        }
-        if variable.time.by_valid_time {
-            let (name, starts) =
-                (format!("{name}_window_start"), Content::WindowStarts(Arc::clone(variable)));
-            return Some(coordinates.auxiliary(&name, over, starts, time_attributes(WINDOW_START)));
-        }
-        let steps = variable.time.steps.as_ref().filter(|_| variable.calendar != Calendar::Monthly)?;
-        let starts =
-            steps.iter().map(|step| variable.windows.get(step).map_or(NOT_A_TIME, |span| step - span));
-        let name = self.0.entry(starts.collect()).or_insert_with_key(|starts| {
-            coordinates.auxiliary(
-                "window_start",
-                over,
-                Content::Integers(Arc::clone(starts)),
-                step_attributes(WINDOW_START),
-            )
-        });
-        Some(name.clone())
-    }
 }

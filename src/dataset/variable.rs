@@ -1,12 +1,12 @@
 //! A data variable's layout: which fields it takes, and where each goes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::codec::CodecConfig;
 use super::family::Calendar;
-use crate::index::{ABSENT, Row, step_and_span};
+use crate::index::{ABSENT, Row, Snapshot, Stamp, step_and_span};
 use crate::product::Timing;
 
 /// A variable's time dimensions. Each is absent or a sorted list of labels.
@@ -26,8 +26,17 @@ pub struct TimeAxes {
 
 impl TimeAxes {
     /// The reference time as the dataset has it.
-    pub fn rounded_reference(&self, timing: &Timing) -> i64 {
+    fn rounded_reference(&self, timing: &Timing) -> i64 {
         round(timing.reference.unwrap_or(0), self.rounding)
+    }
+
+    /// The times at which a window starts and ends.
+    pub fn window(&self, timing: &Timing) -> [i64; 2] {
+        // Rounding moves a window with its run, but never a calendar month.
+        let is_monthly = timing.lead_month.is_some();
+        let reference =
+            if is_monthly { timing.reference.unwrap_or(0) } else { self.rounded_reference(timing) };
+        timing.bounds().map(|bound| reference + bound)
     }
 
     /// The positions of some times along the time and step dimensions; 0 where there is no such dimension.
@@ -53,9 +62,6 @@ pub struct Rank {
     lead: u64,
     looks_back: bool,
 }
-
-/// The former name of [`VariableSlot`].
-pub type Member = VariableSlot;
 
 /// One slot of a variable: its fields at one level, member and so on, through time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -101,8 +107,13 @@ impl Variable {
         self.time_rank() + self.label_lengths.len()
     }
 
+    /// Whether all its fields are valid at their reference times, as analyses are.
+    pub fn has_only_step_0(&self) -> bool {
+        self.steps == (0..=0)
+    }
+
     /// The slots at one position along the label dimensions: those of final and of preliminary data.
-    pub fn members_at(&self, labels: usize) -> &[VariableSlot] {
+    pub fn own_slots_at(&self, labels: usize) -> &[VariableSlot] {
         slots_at(&self.members, labels)
     }
 
@@ -156,6 +167,17 @@ impl Variable {
         };
         Some((self.time.positions(timing)?, rank))
     }
+}
+
+/// The steps and windows that any of some slots has. Slots that have the same ones give them once.
+pub(super) fn stamps_of<'a>(
+    snapshot: &'a Snapshot,
+    slots: &[VariableSlot],
+) -> impl Iterator<Item = &'a Stamp> + use<'a> {
+    let summary = &snapshot.summary;
+    let schedule = |slot: &VariableSlot| Some(summary.holdings[slot.slot as usize]?.schedule as usize);
+    let schedules: BTreeSet<_> = slots.iter().filter_map(schedule).collect();
+    schedules.into_iter().flat_map(|schedule| &summary.schedules[schedule])
 }
 
 fn slots_at(slots: &[VariableSlot], labels: usize) -> &[VariableSlot] {

@@ -44,7 +44,8 @@ pub struct Row {
     pub seek: Range<u64>,
 }
 
-/// Fields of equal key compete for one place.
+/// A slot, a reference time, whether the product is monthly, and its step and span. Fields with equal keys are
+/// repeats or clashes.
 pub(crate) type Key = (u32, i64, bool, (i64, i64));
 
 impl Row {
@@ -86,7 +87,9 @@ pub(crate) fn is_plausible(timing: &Timing) -> bool {
     seconds.iter().all(|seconds| (-MAX_SECONDS..MAX_SECONDS).contains(seconds))
 }
 
-/// Tells a copy of a file from a change: it covers identity, grid, scaling and length.
+/// A short hash of a field's identity, grid, scaling and length.
+///
+/// A read compares it with the index's, and so accepts a copy of the file but refuses another field in its place.
 pub(crate) fn fingerprint(headers: &Headers<'_>) -> u32 {
     let sections =
         [headers.identification, headers.local, headers.grid, headers.product, headers.representation];

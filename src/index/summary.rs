@@ -33,9 +33,6 @@ impl Stamp {
     }
 }
 
-/// The former name of [`SlotTimes`].
-pub type Holding = SlotTimes;
-
 /// The times at which one slot has fields.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SlotTimes {
@@ -155,4 +152,40 @@ fn merge(axis: &mut Vec<i64>, times: HashSet<i64>) -> Result<()> {
     axis.sort();
     axis.dedup();
     if axis.len() > MAX_AXIS_LENGTH { Err(axis_too_long("the time axis")) } else { Ok(()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn row(slot: u32, reference: i64, step: i64) -> Row {
+        Row {
+            slot,
+            timing: Timing { reference: Some(reference), step, ..Timing::default() },
+            ..Row::default()
+        }
+    }
+
+    #[test]
+    fn digests_agree_only_where_runs_and_steps_do() {
+        let mut summary = Summary::default();
+        summary
+            .add(&[row(0, 0, 3), row(0, 6, 0), row(1, 6, 0), row(1, 6, 0), row(2, 0, 0), row(2, 6, 3)])
+            .unwrap();
+        summary.add(&[row(1, 0, 3)]).unwrap();
+        let [first, second, third] = [0, 1, 2].map(|slot| summary.holdings[slot].unwrap());
+        assert_eq!(first, second);
+        assert_eq!(first.schedule, third.schedule);
+        assert_ne!(first.digest, third.digest);
+        assert_eq!((&summary.times[..], &summary.valid_times[..]), (&[0, 6][..], &[0, 3, 6, 9][..]));
+    }
+
+    #[test]
+    fn a_slot_of_format_1_never_gains_a_digest() {
+        let mut summary = Summary::default();
+        summary.add(&[row(0, 0, 0)]).unwrap();
+        summary.holdings[0] = serde_json::from_str(r#"{"schedule": 0, "first": 0, "last": 0}"#).unwrap();
+        summary.add(&[row(0, 6, 0)]).unwrap();
+        assert_eq!(summary.holdings[0], Some(SlotTimes { schedule: 0, first: 0, last: 6, digest: None }));
+    }
 }

@@ -22,20 +22,30 @@ pub struct Listed<'a> {
     pub position: Option<&'a [usize]>,
 }
 
+/// The first place in the dataset that a field has.
+struct Placed<'a> {
+    array: &'a Array,
+    position: Box<[usize]>,
+    /// Whether it is the copy that is read there.
+    is_read: bool,
+}
+
 impl Reader {
-    /// Visits each field that passes a filter, repeats included.
+    /// Visits each field that passes a filter. Repeats are included, except under the old name of a renamed file.
     pub fn list(&self, filter: &Filter, visit: &mut dyn FnMut(Listed<'_>) -> Result<()>) -> Result<()> {
-        let mut places = HashMap::<_, (&Array, Box<[usize]>)>::default();
+        let mut places = HashMap::<_, Placed<'_>>::default();
         let mut plainest = HashMap::default();
         for (array, variable) in self.dataset.variables() {
             for member in &variable.members {
                 plainest.entry(member.slot).or_insert(array);
             }
             self.visit_placed(variable, &mut |position, copies| {
-                for (part, row) in copies {
-                    places
-                        .entry((*part, row.file, row.extent.own.start))
-                        .or_insert_with(|| (array, position.into()));
+                for (number, (part, row)) in copies.iter().enumerate() {
+                    places.entry((*part, row.file, row.extent.own.start)).or_insert_with(|| Placed {
+                        array,
+                        position: position.into(),
+                        is_read: number == 0,
+                    });
                 }
                 Ok(())
             })?;
@@ -47,18 +57,22 @@ impl Reader {
                 batch.files.into_iter().map(|file| (self.index.location_of(&file), Arc::new(file))).collect();
             for row in batch.rows {
                 let place = places.get(&(part, row.file, row.extent.own.start));
-                let array = place.map(|(array, _)| array).or_else(|| plainest.get(&row.slot));
-                let listing =
-                    Listing { variable: array.map(|array| array.name.as_str()), ..self.index.listing(&row)? };
+                // A scan may keep fields of variables that its filter turns out not to name.
+                let Some(array) = place.map(|place| &place.array).or_else(|| plainest.get(&row.slot)) else {
+                    continue;
+                };
+                let listing = Listing { variable: Some(&array.name), ..self.index.listing(&row)? };
                 if filter.accepts(&listing) {
                     let (source, file) = &files[row.file as usize];
-                    let position = place.map(|(_, position)| &**position);
-                    visit(Listed {
-                        field: FieldRef { file: Arc::clone(file), row },
-                        source,
-                        listing,
-                        position,
-                    })?;
+                    let field = FieldRef { file: Arc::clone(file), row };
+                    if place.is_some_and(|place| place.is_read) || !self.index.is_superseded(&field)? {
+                        visit(Listed {
+                            field,
+                            source,
+                            listing,
+                            position: place.map(|place| &*place.position),
+                        })?;
+                    }
                 }
             }
         }

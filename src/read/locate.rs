@@ -10,8 +10,8 @@ use std::ops::RangeInclusive;
 use foldhash::HashMap;
 
 use super::Reader;
-use super::pick::{Pick, flat_positions};
 use crate::dataset::{Rank, Variable, duration, round, unravel};
+use crate::decode::{Pick, flat_positions};
 use crate::index::{FieldRef, Index, Row, step_and_span};
 use crate::{Error, Result};
 
@@ -145,7 +145,7 @@ impl Reader {
         is_wanted: impl Fn(Cell) -> bool,
         mut visit: impl FnMut(Cell, &[PartRow]) -> Result<()>,
     ) -> Result<()> {
-        let own = variable.members_at(labels).iter().map(|slot| (slot, false));
+        let own = variable.own_slots_at(labels).iter().map(|slot| (slot, false));
         let partners = variable.partners_at(labels).iter().map(|slot| (slot, true));
         let mut candidates = Vec::new();
         for (slot, is_partner) in own.chain(partners) {
@@ -227,4 +227,24 @@ pub(crate) fn check_rounding(index: &Index, rounding: i64, near: &RangeInclusive
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{MAX_TIME_RANGES, covering_ranges};
+
+    #[test]
+    fn neighbours_and_repeats_make_one_range() {
+        assert_eq!(covering_ranges(vec![900, 0, 2, 1, 1]), [0..=2, 900..=900]);
+        assert!(covering_ranges(Vec::new()).is_empty());
+    }
+
+    #[test]
+    fn many_scattered_times_keep_their_widest_gaps() {
+        let positions: Vec<_> = (0..1000).map(|at| at * at).collect();
+        let ranges = covering_ranges(positions.clone());
+        assert_eq!(ranges.len(), MAX_TIME_RANGES);
+        assert_eq!(ranges.last(), Some(&(998_001..=998_001)));
+        assert!(positions.iter().all(|position| ranges.iter().any(|range| range.contains(position))));
+    }
 }

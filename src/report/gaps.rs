@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
@@ -10,7 +11,7 @@ use super::{count, date};
 use crate::Result;
 use crate::dataset::{Array, Content, Variable, duration};
 use crate::parallel::Monitor;
-use crate::product::calendar::{self, DAY, Stamp};
+use crate::product::calendar::{self, CodedDate, DAY};
 use crate::read::Reader;
 
 /// A collection with more empty places than this has no pattern to speak of.
@@ -58,6 +59,10 @@ pub struct Gaps<'a> {
     reader: &'a Reader,
     lacking: BTreeMap<Place, Vec<String>>,
     findings: usize,
+    /// The runs of the variables that are analyses, and those of the others. ERA5 has the two at different hours.
+    runs: [BTreeSet<i64>; 2],
+    /// The last valid time of any analysis.
+    last_analysis: Option<i64>,
 }
 
 /// The fields of one variable, counted by their positions along time, step and member.
@@ -69,6 +74,31 @@ struct Tally {
     members: BTreeSet<usize>,
     /// The last step of each run.
     reach: BTreeMap<usize, usize>,
+}
+
+impl Tally {
+    /// The valid times at which the variable can be expected to have fields.
+    ///
+    /// ERA5's short forecasts are one series in valid time, and are downloaded by whole days. So its first run lacks
+    /// its early steps, and its last run its late ones. Other forecasts are expected whole.
+    fn valid_times(&self, times: &[i64], steps: &[i64], last_analysis: Option<i64>) -> RangeInclusive<i64> {
+        let valid = |&[time, step, _]: &[usize; 3]| times[time] + steps[step];
+        let cells: HashSet<_> = self.found.keys().map(|&[time, step, _]| [time, step, 0]).collect();
+        let valid_times: BTreeSet<_> = cells.iter().map(valid).collect();
+        let (Some(&first), Some(&last)) = (valid_times.first(), valid_times.last()) else {
+            return i64::MIN..=i64::MAX;
+        };
+        let first_cell =
+            self.reach.keys().zip(self.expected.keys()).map(|(&time, &step)| [time, step, 0]).next();
+        let starts_part_way = first_cell.is_some_and(|cell| !cells.contains(&cell));
+        let has_step_0 = self.expected.keys().any(|&step| steps[step] <= 0);
+        let is_one_series = valid_times.len() == cells.len() && !has_step_0;
+        if is_one_series && (starts_part_way || last_analysis == Some(last)) {
+            first..=last
+        } else {
+            i64::MIN..=i64::MAX
+        }
+    }
 }
 
 fn labels<'a>(reader: &'a Reader, axis: &str) -> &'a [i64] {
@@ -85,9 +115,17 @@ fn member_axis(array: &Array) -> Option<usize> {
 impl<'a> Gaps<'a> {
     /// The gaps: first what no run has, and then by run.
     pub fn find(reader: &'a Reader, monitor: &dyn Monitor) -> Result<Vec<Gap>> {
-        let mut finder = Self { reader, lacking: BTreeMap::new(), findings: 0 };
-        let variables: Vec<_> =
+        let mut finder = Self {
+            reader,
+            lacking: BTreeMap::new(),
+            findings: 0,
+            runs: Default::default(),
+            last_analysis: None,
+        };
+        let mut variables: Vec<_> =
             reader.dataset().variables().filter(|(_, variable)| !variable.is_overflow).collect();
+        // Analyses come first, since they show where the collection ends.
+        variables.sort_by_key(|(_, variable)| !variable.has_only_step_0());
         for (done, (array, variable)) in (0..).zip(&variables) {
             monitor.tick("Looking for gaps", done, variables.len() as u64)?;
             finder.within(array, variable)?;
@@ -98,7 +136,7 @@ impl<'a> Gaps<'a> {
         gaps.extend(steps.map(|step| Gap { step: Some(duration(step)), ..nothing.clone() }));
         let members = labels(reader, "number").windows(2).flat_map(|pair| pair[0] + 1..pair[1]);
         gaps.extend(members.take(MAX_FINDINGS).map(|member| Gap { member: Some(member), ..nothing.clone() }));
-        gaps.extend(skipped_runs(labels(reader, "time")).into_iter().map(|(first, last)| Gap {
+        gaps.extend(finder.missing_runs().into_iter().map(|(first, last)| Gap {
             time: Some(date(first)),
             last_time: (last > first).then(|| date(last)),
             ..nothing.clone()
@@ -109,6 +147,18 @@ impl<'a> Gaps<'a> {
             Gap { time: Some(date(time)), last_time: None, step, member, variables }
         }));
         Ok(gaps)
+    }
+
+    /// The first and last of each row of runs of which the collection has nothing.
+    fn missing_runs(&self) -> BTreeSet<(i64, i64)> {
+        let times = labels(self.reader, "time");
+        let own = self.runs.iter().flat_map(|runs| skipped_runs(&runs.iter().copied().collect::<Vec<_>>()));
+        let own: BTreeSet<_> = own.collect();
+        let is_skipped =
+            |&(first, last): &(i64, i64)| own.iter().any(|&(start, end)| start <= last && first <= end);
+        // A hole in the time axis is none if each kind of variable keeps its own pace across it.
+        let is_one_kind = self.runs.iter().any(|runs| runs.is_empty() || runs.len() == times.len());
+        skipped_runs(times).into_iter().filter(|hole| is_one_kind || is_skipped(hole)).collect()
     }
 
     fn tally(&self, array: &Array, variable: &Variable) -> Result<Tally> {
@@ -137,6 +187,11 @@ impl<'a> Gaps<'a> {
     fn within(&mut self, array: &Array, variable: &Variable) -> Result<()> {
         let (Some(times), Some(steps)) = (&variable.time.times, &variable.time.steps) else { return Ok(()) };
         let tally = self.tally(array, variable)?;
+        let is_analysis = variable.has_only_step_0();
+        self.runs[usize::from(!is_analysis)].extend(tally.reach.keys().map(|&time| times[time]));
+        if is_analysis {
+            self.last_analysis = self.last_analysis.max(tally.reach.keys().last().map(|&time| times[time]));
+        }
         let mut by_hour = HashMap::<_, Vec<_>>::default();
         tally
             .reach
@@ -148,15 +203,29 @@ impl<'a> Gaps<'a> {
             by_hour.iter().map(|(hour, reaches)| (*hour, usual_reach(reaches))).collect();
         let (numbers, is_monthly) =
             (labels(self.reader, "number"), array.dimensions[1].starts_with("lead_month"));
+        let mut valid_times = if is_monthly {
+            i64::MIN..=i64::MAX
+        } else {
+            tally.valid_times(times, steps, self.last_analysis)
+        };
+        if is_analysis && let Some(&first) = self.reader.index().snapshot().summary.valid_times.first() {
+            // Earlier times are on the axis only as the runs of forecasts.
+            valid_times = first..=i64::MAX;
+        }
+        let is_due = |label: i64, step: usize| is_monthly || valid_times.contains(&(label + steps[step]));
+        let runs_at_its_hours =
+            times.iter().filter(|&label| reach_by_hour.contains_key(&(label % DAY))).count();
+        let is_regular = tally.reach.len() * 2 > runs_at_its_hours;
         for (time, &label) in times.iter().enumerate() {
             let reach = reach_by_hour.get(&(label % DAY));
             if !tally.reach.contains_key(&time) {
-                if reach.is_some() && tally.reach.len() * 2 > times.len() {
+                if reach.is_some() && is_regular && tally.expected.keys().any(|&step| is_due(label, step)) {
                     self.note((label, None, None), array);
                 }
                 continue;
             }
-            for (&step, expected) in tally.expected.range(..=reach.copied().flatten().unwrap_or(usize::MAX)) {
+            let usual = tally.expected.range(..=reach.copied().flatten().unwrap_or(usize::MAX));
+            for (&step, expected) in usual.filter(|(step, _)| is_due(label, **step)) {
                 let is_short =
                     |member: &&usize| tally.found.get(&[time, step, **member]) != Some(&expected.len());
                 let short: Vec<_> = tally.members.iter().filter(is_short).collect();
@@ -195,11 +264,15 @@ fn skipped_steps(steps: &[i64]) -> impl Iterator<Item = i64> {
 fn skipped_runs(times: &[i64]) -> Vec<(i64, i64)> {
     let month = |&time: &i64| {
         let date = calendar::datetime(time);
-        (date.day() == 1 && time % DAY == 0)
-            .then(|| i64::from(date.year()) * 12 + i64::from(date.month()) - 1)
+        (date.day() == 1).then(|| i64::from(date.year()) * 12 + i64::from(date.month()) - 1)
     };
-    let Some(months) = times.iter().map(month).collect::<Option<Vec<_>>>() else { return skipped(times) };
-    let start = |month: i64| Stamp::from_digits(101).plus_months(month).seconds();
+    // Monthly means are dated by the first of the month, at midnight or at each hour of the day.
+    let mut months = times.iter().map(month).collect::<Option<Vec<_>>>().unwrap_or_default();
+    months.dedup();
+    if months.len() < 2 {
+        return skipped(times);
+    }
+    let start = |month: i64| CodedDate::from_digits(101).plus_months(month).seconds();
     skipped(&months).into_iter().filter_map(|(first, last)| start(first).zip(start(last))).collect()
 }
 
@@ -215,4 +288,20 @@ fn skipped(labels: &[i64]) -> Vec<(i64, i64)> {
         .map(|pair| (pair[0], (pair[1] - pair[0] + usual / 4) / usual))
         .filter(|(_, runs)| *runs > 1);
     wide.map(|(before, runs)| (before + usual, before + (runs - 1) * usual)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{skipped, skipped_steps};
+
+    #[test]
+    fn steps_may_draw_apart_but_not_together() {
+        assert_eq!(skipped_steps(&[0, 1, 2, 3, 6, 9]).count(), 0);
+        assert_eq!(skipped_steps(&[0, 3, 12, 15]).collect::<Vec<_>>(), [6, 9]);
+    }
+
+    #[test]
+    fn runs_that_are_seconds_late_are_not_missing() {
+        assert_eq!(skipped(&[0, 120, 243, 360, 480, 840]), [(600, 720)]);
+    }
 }

@@ -171,8 +171,8 @@ def test_members_and_their_statistics(dataset):
     )
     assert ds.t.number.values.tolist() == [0, 1, 2]
     assert ds.t_percentile.percentile.values.tolist() == [10, 90]
-    assert ds.t_isobaricInhPa_clustermean_cluster.cluster.values.tolist() == [1, 2]
-    assert {"t_spread", "t_isobaricInhPa_mean"} < set(ds)
+    assert ds.t_clustermean_cluster.cluster.values.tolist() == [1, 2]
+    assert {"t_spread", "t_mean"} < set(ds)
     assert "standard_name" not in ds.t_spread.attrs
 
 
@@ -195,7 +195,7 @@ def test_nested_statistics_take_the_outer_window(dataset):
         return with_section_4(encoded, lambda piece: piece[:41] + b"\2" + piece[42:58] + inner)
 
     ds = dataset(mean_of_daily(0, 2), mean_of_daily(1, 3))
-    assert {ds[name].cell_methods for name in ds} == {"time: maximum time: mean", "time: minimum time: mean"}
+    assert {ds[name].cell_methods for name in ds} == {"step: maximum step: mean", "step: minimum step: mean"}
     assert ds.step.values == 120 * HOUR
 
 
@@ -288,8 +288,8 @@ def test_ecmwf_members_means_and_experiments(dataset):
         edition=1,
         paramId=130,
     )
-    assert ds.t_isobaricInhPa_ens.number.values.tolist() == [0, 7]
-    assert set(ds) == {"t", "t_expverabcd", "t_isobaricInhPa_ens", "t_isobaricInhPa_mean", "t_spread"}
+    assert ds.t_ens.number.values.tolist() == [0, 7]
+    assert set(ds) == {"t", "t_expverabcd", "t_ens", "t_mean", "t_spread"}
 
 
 def test_ncep_ensemble_extension(dataset):
@@ -303,7 +303,7 @@ def test_ncep_ensemble_extension(dataset):
         extended(0, 1, 1), extended(1, 3, 1), extended(2, 2, 1), extended(3, 5, 0), extended(4, 5, 0, 11)
     )
     assert ds.t.member.values.tolist() == [0, 1]
-    assert set(ds) == {"t", "t_isobaricInhPa_negative", "t_isobaricInhPa_mean", "t_stddev"}
+    assert set(ds) == {"t", "t_negative", "t_mean", "t_stddev"}
 
 
 def test_seasonal_means_share_a_lead_axis_whatever_the_months_length(dataset):

@@ -17,9 +17,6 @@ const EPOCH: Date = Date::constant(1970, 1, 1);
 const FIRST_REAL_YEAR: i64 = 1000;
 const LAST_REAL_YEAR: i64 = 9999;
 
-/// The former name of [`CodedDate`].
-pub type Stamp = CodedDate;
-
 /// A date and time as coded, which may be no real one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct CodedDate {
@@ -151,6 +148,8 @@ pub(crate) struct Unit {
 }
 
 impl Unit {
+    pub(crate) const HOURS: Self = Self { seconds: HOUR, months: 0 };
+
     pub(crate) fn from_grib2(code: u8) -> Option<Self> {
         let (seconds, months) = match code {
             0 => (MINUTE, 0),

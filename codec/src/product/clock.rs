@@ -1,6 +1,6 @@
 //! The times in a GRIB2 product template.
 
-use super::calendar::{self, CodedDate, Unit, YEAR};
+use super::calendar::{self, CodedDate, HOUR, Unit, YEAR};
 use super::layout::{Item, Role};
 use super::runs::CodedRuns;
 use super::{Runs, Series, Timing};
@@ -9,6 +9,8 @@ use crate::Result;
 const ACCUMULATION: i64 = 1;
 /// The windows, in hours, that ecCodes has names for, such as `mx2t6`.
 const NAMED_WINDOWS: [i64; 4] = [1, 3, 6, 24];
+/// Code table 4.11: a statistic over one step of successive runs.
+const RUNS_DIFFER: u8 = 1;
 
 /// The times in a template. Of nested time ranges, the outermost is the window.
 #[derive(Default)]
@@ -88,6 +90,7 @@ impl Clock {
     pub(super) fn mend_end(&mut self, date: CodedDate, looks_ahead: bool) {
         /// Code table 4.11: statistics over forecasts that all have one valid time.
         const ONE_VALID_TIME: [u8; 2] = [3, 4];
+        const CENTURY: i64 = 100 * YEAR;
         let (Some(end), Some(range), Some(reference)) = (self.end, self.ranges[0], date.seconds()) else {
             return;
         };
@@ -96,49 +99,49 @@ impl Clock {
             _ => unit?.later(time, calendar::span(count, unit).ok()?),
         };
         let Some(start) = later(reference, self.forecast, self.unit) else { return };
-        let Some(reckoned) = later(start, range.length, range.unit).filter(|&end| end >= start) else {
+        // Producers code negative times in two's complement, and those are no better than the end.
+        let is_likely = |end: &i64| *end >= start && (end - reference).abs() < CENTURY;
+        let Some(reckoned) = later(start, range.length, range.unit).filter(is_likely) else {
             return;
         };
         let is_possible = |coded: i64| {
             let was_never_set = looks_ahead && coded == reference && start == reference;
             let is_early = (coded < start || was_never_set) && !ONE_VALID_TIME.contains(&range.kind);
-            coded == reckoned || (!is_early && coded < reckoned + 100 * YEAR && end.exists())
+            // Over successive runs, the end may be that of their reference times.
+            let ends_runs =
+                range.kind == RUNS_DIFFER && later(reference, range.length, range.unit) == Some(coded);
+            coded == reckoned || ends_runs || (!is_early && coded < reckoned + CENTURY && end.exists())
         };
         if !end.seconds().is_some_and(is_possible) {
             self.end = Some(CodedDate::at(reckoned));
         }
     }
 
-    /// Gives a statistic over many runs its whole window.
+    /// Gives a statistic over many runs its whole window. `None` means that the field is no such thing.
     pub(super) fn take_runs(&self, series: &mut Series, timing: &mut Timing) -> Option<()> {
-        const RUNS_DIFFER: u8 = 1;
-        let ([outer, inner], unit) = (self.ranges, self.unit?);
-        let outer = outer.filter(|_| timing.lead_month.is_none())?;
+        let [outer, inner] = self.ranges;
+        let outer = outer.filter(|outer| outer.increment > 0 && timing.lead_month.is_none())?;
+        let span = |count, unit| calendar::span(count, unit).ok();
+        let start = span(self.forecast, self.unit)?;
         if let Some(indicator) =
             CodedRuns::indicator_of_ncep(outer.statistic).filter(|_| series.follows_ncep())
         {
             // As CFSR has them: the outer length is the number of runs, its increment is P2, and the inner
-            // length is P2 less P1.
-            let has_windows = CodedRuns::has_windows(indicator, series);
-            let p1 = match inner {
-                Some(inner) if inner.length > 0 && (has_windows || indicator == 113) => {
-                    outer.increment - inner.length
-                }
-                _ => self.forecast,
-            };
-            let coded =
-                CodedRuns { indicator, p1: p1.max(0), p2: outer.increment, unit, count: outer.length.max(0) };
-            coded.apply(series, timing);
-        } else if outer.kind == RUNS_DIFFER && outer.increment > 0 {
-            // The length reaches from the first run to the last, and so falls one interval short of the month.
-            let span = |count, unit| calendar::span(count, unit).ok();
-            let start = span(self.forecast, self.unit)?;
-            let end = start + inner.map_or(Some(0), |inner| span(inner.length, inner.unit))?;
-            let runs = Runs { start, end, interval: span(outer.increment, outer.increment_unit)? };
-            let count = span(outer.length, outer.unit)? / runs.interval + 1;
-            *timing = runs.month(series, timing.reference?, count)?;
-            series.runs = Some(runs);
+            // length is P2 less P1. They are hours, whatever their units say.
+            let has_p1 = indicator != 123;
+            let length = inner.map(|inner| inner.length).filter(|&length| length > 0 && has_p1);
+            let p1 = length.map_or(start / HOUR, |length| outer.increment - length).max(0);
+            let (p2, count) = (outer.increment, outer.length.max(0));
+            return CodedRuns { indicator, p1, p2, unit: Unit::HOURS, count }
+                .apply(series, timing)
+                .then_some(());
         }
+        // In the standard's coding the length reaches from the first run to the last, so a month's is a little short.
+        let interval = span(outer.increment, outer.increment_unit).filter(|_| outer.kind == RUNS_DIFFER)?;
+        let end = start + inner.map_or(Some(0), |inner| span(inner.length, inner.unit))?;
+        let runs = Runs { start, end, interval };
+        *timing = runs.month(series, timing.reference?, span(outer.length, outer.unit)? / interval + 1)?;
+        series.runs = Some(runs);
         Some(())
     }
 

@@ -18,13 +18,16 @@ const COSMO_CENTRES: [u16; 4] = [80, 200, 215, 250];
 
 /// Whether a parameter of one of ECMWF's GRIB1 tables is summed from the start of the forecast.
 fn is_ecmwf_sum(table: u8, number: u8) -> bool {
-    matches!(
-        (table, number),
-        (128, 8 | 9 | 20 | 44 | 45 | 47 | 48 | 50 | 57 | 58 | 142..=147 | 149 | 150 | 169 | 175..=182 | 189)
-            | (128, 195..=197 | 205 | 208..=213 | 228 | 239 | 240)
-            | (162, 100..=113)
-            | (228, 21 | 22 | 80..=82 | 129 | 130 | 144 | 216 | 228 | 251)
-    )
+    match table {
+        128 => {
+            let is_water = matches!(number, 8 | 9 | 44 | 45 | 142..=144 | 182 | 205 | 213 | 228 | 239 | 240);
+            let is_radiation = matches!(number, 20 | 47 | 57 | 58 | 149 | 150 | 169 | 175..=179 | 208..=212);
+            is_water || is_radiation || matches!(number, 48 | 50 | 145..=147 | 180 | 181 | 189 | 195..=197)
+        }
+        162 => matches!(number, 100..=113),
+        228 => matches!(number, 21 | 22 | 80..=82 | 129 | 130 | 144 | 216 | 228 | 251),
+        _ => false,
+    }
 }
 
 /// The hours over which one of ECMWF's extremes is taken; 0 if that is "since the previous output".

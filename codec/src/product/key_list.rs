@@ -1,6 +1,24 @@
 //! The lists of keys in NDFD's coded weather and hazards, whose values are positions in such a list.
 
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Series;
 use crate::message::Octets;
+
+/// The attribute that holds a list of keys is named by this and the list's number.
+pub const KEY_LIST_PREFIX: &str = "keys_";
+
+impl Series {
+    /// A number for its list of keys that follows from the list alone. It is above 0, and exact as a float.
+    pub fn key_list_number(&self) -> Option<i64> {
+        self.key_list.as_ref().map(|list| (xxh3_64(list.as_bytes()) >> 16).cast_signed() + 1)
+    }
+
+    /// The name and text of the attribute that holds its list of keys.
+    pub fn key_list_attribute(&self) -> Option<(String, &str)> {
+        Some((format!("{KEY_LIST_PREFIX}{}", self.key_list_number()?), self.key_list.as_deref()?))
+    }
+}
 
 /// The keys in a local section, one on each line, if it holds a list of them.
 ///

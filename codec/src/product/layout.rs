@@ -20,16 +20,23 @@ pub(crate) enum Role {
     Kept,
     /// It changes from run to run and says nothing of the field.
     Varying,
+    /// The unit of the forecast time.
     ForecastUnit,
+    /// The step, or the start of a window.
     ForecastTime,
     /// The start of the date that ends the window.
     End,
     /// The start of the date of a run that a local-time product draws on.
     Run,
+    /// The statistic over a time range, which is that range's first octet.
     Statistic,
+    /// The unit of a time range's length.
     RangeUnit,
+    /// The length of a time range.
     RangeLength,
+    /// The month that one of ECMWF's seasonal products describes, as `YYYYMM`.
     VerifyingMonth,
+    /// That month's lead.
     ForecastMonth,
     /// ECMWF's date of the model version, in a hindcast.
     ReferenceDate,
@@ -118,9 +125,6 @@ struct Block {
     items: Vec<Item>,
     counter: Option<usize>,
 }
-
-/// The former name of [`Template`].
-pub type Layout = Template;
 
 /// The keys of one template or local definition, in octet order.
 #[derive(Debug)]

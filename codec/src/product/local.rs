@@ -30,7 +30,7 @@ pub(super) fn layout(series: &Series, octets: &[u8]) -> Option<&'static Template
     (number != 0).then(|| Template::get(family, number).or_else(|| Template::get(family, 0)))?
 }
 
-/// Keeps the lasting part of a local definition in `series`.
+/// Puts a local definition in `series`, with zeros for the keys that change from run to run.
 pub(super) fn parse(series: &mut Series, octets: &[u8], reference: CodedDate) -> Option<Season> {
     let (mut month, mut lead) = (0, 0);
     layout(series, octets)?.walk(octets, |item, at| {

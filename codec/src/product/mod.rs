@@ -18,8 +18,11 @@ mod local;
 pub mod rows;
 mod runs;
 mod series;
+#[cfg(test)]
+mod tests;
 mod translate;
 
+pub use key_list::KEY_LIST_PREFIX;
 pub use keys::SURFACE_KEYS;
 pub use keys::{Key, Keys, Level, Surface};
 pub use runs::Runs;

@@ -83,11 +83,6 @@ impl CodedRuns {
         }
     }
 
-    /// Whether P1 and P2 are the ends of a window. Otherwise they are a step and the time between runs.
-    pub(super) fn has_windows(indicator: u8, series: &Series) -> bool {
-        indicator >= 128 && (indicator != 132 || series.follows_ncep())
-    }
-
     /// Indicators from 128 are local. ECMWF and JMA share theirs, and NCEP's differ.
     fn runs(self, series: &Series) -> Option<Runs> {
         let span = |count| calendar::span(count, Some(self.unit)).ok();
