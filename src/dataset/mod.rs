@@ -15,7 +15,7 @@ mod zarr;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub use array::{Array, Content, DataType, NOT_A_TIME, unravel};
+pub use array::{Array, Content, DataType, Fact, NOT_A_TIME, unravel};
 pub use codec::{CODEC_NAME, CodecConfig, ScanningMode};
 use coordinates::{Coordinates, Frame, SharedAxis};
 pub use family::duration;
@@ -62,7 +62,7 @@ impl Dataset {
             grids.insert(number, grid);
         }
 
-        let (mut arrays, mut window_starts) = (Vec::new(), time::WindowStarts::default());
+        let mut arrays = Vec::new();
         for ((family, branches), time) in families.iter().zip(branches).zip(&time_axes) {
             let dimensions = coordinates::dimensions_of(catalogue, &names, family);
             let axes = dimensions.iter().map(|dimension| &label_axes[dimension]).collect();
@@ -72,11 +72,11 @@ impl Dataset {
                 let both = &names.variables[&naming::key(family, &branch)];
                 let name = &both[usize::from(view.full_names == Some(true))];
                 let variable = Arc::new(layout.variable(&branch)?);
-                let window_start = window_starts.of(name, &variable, &time.1, &mut coordinates);
-                arrays.push(layout.array(name, &branch, variable, window_start)?);
+                arrays.push(layout.array(name, &branch, variable)?);
             }
         }
         arrays.append(&mut coordinates.arrays);
+        time::describe(snapshot, view, &mut arrays);
         let positions = arrays.iter().map(|array| array.name.clone()).zip(0..).collect();
         Ok(Self { arrays, positions, grids, names, view: view.clone() })
     }
@@ -113,7 +113,7 @@ impl Dataset {
 
     /// The group's attributes.
     pub fn attributes(&self) -> Map<String, Value> {
-        [("Conventions".to_owned(), "CF-1.11".into())].into_iter().collect()
+        time::group_attributes(&self.arrays)
     }
 }
 
@@ -195,13 +195,7 @@ impl FamilyLayout<'_> {
         })
     }
 
-    fn array(
-        &self,
-        name: &str,
-        branch: &Branch,
-        variable: Arc<Variable>,
-        window_start: Option<String>,
-    ) -> Result<Array> {
+    fn array(&self, name: &str, branch: &Branch, variable: Arc<Variable>) -> Result<Array> {
         let mut frame = self.time.1.clone();
         self.axes.iter().for_each(|axis| frame.extend(&axis.frame));
         frame.extend(self.grid.1);
@@ -215,10 +209,6 @@ impl FamilyLayout<'_> {
         attributes.extend(
             frame.auxiliary.last().map(|mapping| ("grid_mapping".to_owned(), mapping.as_str().into())),
         );
-        if let Some(window_start) = window_start {
-            attributes.insert("window_start".into(), window_start.as_str().into());
-            frame.auxiliary.push(window_start);
-        }
         if branch.windows_overlap() {
             attributes.insert(OVERLAP_ATTRIBUTE.into(), OVERLAP_NOTE.into());
         }

@@ -199,6 +199,9 @@ impl Interner {
         };
         let quantity = number_of(quantity);
         let profile = profile.map(|it| ProfileLevel { quantity: number_of(it.quantity), labels: it.labels });
+        if let Some((name, keys)) = identity.series.key_list_attribute() {
+            catalogue.quantities[quantity as usize].attributes.insert(name, keys.into());
+        }
         let slot = Slot { quantity, grid: identity.grid, labels, preliminary, profile };
         let slot = intern(&mut self.slot_numbers, &mut catalogue.slots, slot_key(&slot), slot);
         let number = self.identities.len() as u32;

@@ -2,7 +2,7 @@
 
 use super::draft::{Draft, Suffix};
 use super::{Axis, Label, code, code_word};
-use crate::product::calendar::Stamp;
+use crate::product::calendar::CodedDate;
 
 pub(super) fn add(draft: &mut Draft<'_>) {
     add_process(draft);
@@ -53,7 +53,7 @@ fn add_process(draft: &mut Draft<'_>) {
 fn add_model_version(draft: &mut Draft<'_>) {
     let [year, month, day, hour, minute, second] = ["Year", "Month", "Day", "Hour", "Minute", "Second"]
         .map(|part| draft.take(&format!("{part}OfModelVersion")).unwrap_or(0));
-    let coded = Stamp {
+    let coded = CodedDate {
         year,
         month: month as u8,
         day: day as u8,
@@ -61,7 +61,7 @@ fn add_model_version(draft: &mut Draft<'_>) {
         minute: minute as u8,
         second: second as u8,
     };
-    let local = draft.take("referenceDate").map(Stamp::from_digits);
+    let local = draft.take("referenceDate").map(CodedDate::from_digits);
     if let Some(version) = coded.seconds().or_else(|| local?.seconds()) {
         draft.outer_axis(Axis::new("model_version", "date of the model version"), Label::Time(version));
         draft.qualify("hindcast", "hindcast", Suffix::Always);

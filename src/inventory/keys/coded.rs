@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Sheet;
 use crate::message::{Headers, Octets};
 use crate::product::Series;
-use crate::product::layout::{Form, Item, Layout};
+use crate::product::layout::{Form, Item, Template};
 
 pub(super) fn add(keys: &mut Sheet, headers: &Headers<'_>, series: &Series) {
     keys.set("edition", headers.edition);
@@ -20,17 +20,17 @@ pub(super) fn add(keys: &mut Sheet, headers: &Headers<'_>, series: &Series) {
 fn add_grib2(keys: &mut Sheet, headers: &Headers<'_>, series: &Series) {
     let [product, local] = series.layouts();
     keys.set("discipline", headers.discipline);
-    read(keys, Layout::get("grib2", 1), headers.identification.bytes);
+    read(keys, Template::get("grib2", 1), headers.identification.bytes);
     read(keys, local, headers.local.bytes.get(5..).unwrap_or_default());
 
-    let template = read(keys, Layout::get("grib2", 3), headers.grid.bytes);
+    let template = read(keys, Template::get("grib2", 3), headers.grid.bytes);
     let layout = numbered(keys, "3", "gridDefinitionTemplateNumber");
     let rest = read(keys, layout, template);
     if let (Some(_), Some(width @ 1..=4)) = (layout, keys.number("numberOfOctectsForNumberOfPoints")) {
         add_list(keys, "pl", rest, width as usize, Form::Unsigned);
     }
 
-    let template = read(keys, Layout::get("grib2", 4), headers.product.bytes);
+    let template = read(keys, Template::get("grib2", 4), headers.product.bytes);
     read(keys, product, template);
     let coordinates = keys.number("NV").unwrap_or(0) as usize * 4;
     if keys.number("typeOfFirstFixedSurface") != Some(150) {
@@ -38,17 +38,17 @@ fn add_grib2(keys: &mut Sheet, headers: &Headers<'_>, series: &Series) {
         add_list(keys, "pv", &template[start..], 4, Form::Ieee);
     }
 
-    let template = read(keys, Layout::get("grib2", 5), headers.representation.bytes);
+    let template = read(keys, Template::get("grib2", 5), headers.representation.bytes);
     let layout = numbered(keys, "5", "dataRepresentationTemplateNumber");
     read(keys, layout, template);
 }
 
 fn add_grib1(keys: &mut Sheet, headers: &Headers<'_>, series: &Series) {
     let [_, local] = series.layouts();
-    read(keys, Layout::get("grib1", 1), headers.product.bytes);
+    read(keys, Template::get("grib1", 1), headers.product.bytes);
     read(keys, local, headers.product.bytes.get(40..).unwrap_or_default());
 
-    let template = read(keys, Layout::get("grib1", 2), headers.grid.bytes);
+    let template = read(keys, Template::get("grib1", 2), headers.grid.bytes);
     let layout = numbered(keys, "gds", "dataRepresentationType");
     read(keys, layout, template);
     keys.alias("NV", "numberOfVerticalCoordinateValues");
@@ -66,15 +66,15 @@ fn add_grib1(keys: &mut Sheet, headers: &Headers<'_>, series: &Series) {
             );
         }
     }
-    read(keys, Layout::get("grib1", 4), headers.representation.bytes);
+    read(keys, Template::get("grib1", 4), headers.representation.bytes);
 }
 
-fn numbered(keys: &Sheet, family: &'static str, key: &str) -> Option<&'static Layout> {
-    Layout::get(family, keys.number(key)?.try_into().ok()?)
+fn numbered(keys: &Sheet, family: &'static str, key: &str) -> Option<&'static Template> {
+    Template::get(family, keys.number(key)?.try_into().ok()?)
 }
 
 /// Adds the keys of a layout, those that repeat as lists, and gives the octets that follow them.
-fn read<'a>(keys: &mut Sheet, layout: Option<&Layout>, octets: &'a [u8]) -> &'a [u8] {
+fn read<'a>(keys: &mut Sheet, layout: Option<&Template>, octets: &'a [u8]) -> &'a [u8] {
     let Some(layout) = layout else { return octets };
     let mut found: Vec<(&str, Vec<Value>)> = Vec::new();
     let walked = layout.walk(octets, |item, at| {
