@@ -190,25 +190,25 @@ extern "C" __global__ void __launch_bounds__(WARP) predict(Batch batch) {
     if (task.kind != CCSDS || !task.ccsds.preprocessed || task.doubt) return;
     const Interval interval(task, thread_number());
     if (interval.blocks == 0) return;
-    const Span<Share> shares = batch.working<Share>(task.integers);
-    const u32 per_block = task.ccsds.block_size / SHARE, highest = ones(task.width),
+    const Span<ThreadItems> all_items = batch.working<ThreadItems>(task.integers);
+    const u32 per_block = task.ccsds.block_size / PER_THREAD, highest = ones(task.width),
               flip = task.ccsds.sign_bit;
     const u32 first = interval.first_block * per_block, last = first + interval.blocks * per_block - 1;
     // Two loads run ahead, so that the serial chain does not wait for memory.
-    Share next = shares[first], after = shares[min(first + 1, last)];
+    ThreadItems next = all_items[first], after = all_items[min(first + 1, last)];
     // Flipping the sign bit maps two's complement to unsigned numbers in the same order. From a value of
     // zero a number stands for itself, so the reference needs no case of its own.
     next.numbers[0] ^= flip;
     u32 value = 0;
     for (u32 at = first; at <= last; at++) {
-        Share share = next;
+        ThreadItems own = next;
         next = after;
-        after = shares[min(at + 2, last)];
+        after = all_items[min(at + 2, last)];
 #pragma unroll
-        for (u32 index = 0; index < SHARE; index++) {
-            value = unmap(value, share.numbers[index], highest);
-            share.numbers[index] = value ^ flip;
+        for (u32 index = 0; index < PER_THREAD; index++) {
+            value = unmap(value, own.numbers[index], highest);
+            own.numbers[index] = value ^ flip;
         }
-        shares[at] = share;
+        all_items[at] = own;
     }
 }

@@ -23,11 +23,11 @@ __device__ inline u32 read_column(const Bits& data, Column column, u32 group) {
     return number >> 32 ? ~0u : u32(number);
 }
 
-__device__ inline Sums read_extents(const Bits& data, const Complex& code, Extent (&extents)[SHARE]) {
+__device__ inline Sums read_extents(const Bits& data, const Complex& code, Extent (&extents)[PER_THREAD]) {
     Sums sums = {};
 #pragma unroll
-    for (u32 index = 0; index < SHARE; index++) {
-        const u32 group = thread_number() * SHARE + index;
+    for (u32 index = 0; index < PER_THREAD; index++) {
+        const u32 group = thread_number() * PER_THREAD + index;
         extents[index] = {};
         if (group < code.groups) {
             const u32 length =
@@ -42,7 +42,7 @@ __device__ inline Sums read_extents(const Bits& data, const Complex& code, Exten
 extern "C" __global__ void __launch_bounds__(THREADS) sum_groups(Batch batch) {
     const Task task = batch.task();
     if (task.kind != COMPLEX || blockIdx.x * TILE >= task.complex.groups) return;
-    Extent extents[SHARE];
+    Extent extents[PER_THREAD];
     const Sums total =
         scan_block(read_extents({batch.uploaded<u32>(task.data)}, task.complex, extents)).total;
     if (threadIdx.x == 0) batch.working<Tile>(task.complex.group_tiles)[blockIdx.x].sums = total;
@@ -61,14 +61,14 @@ extern "C" __global__ void __launch_bounds__(THREADS) locate_groups(Batch batch)
     if (task.kind != COMPLEX || blockIdx.x * TILE >= code.groups) return;
     const Bits data = {batch.uploaded<u32>(task.data)};
     const Span<Group> groups = batch.working<Group>(code.group_table);
-    Extent extents[SHARE];
+    Extent extents[PER_THREAD];
     const Sums in_tile = scan_block(read_extents(data, code, extents)).before;
     Sums before = batch.working<Tile>(code.group_tiles)[blockIdx.x].sums.then(in_tile);
     // Wider values could be mistaken for the mark of a missing one.
     const u32 max_width = code.missing_codes > 0 ? 30 : 32;
 #pragma unroll
-    for (u32 index = 0; index < SHARE; index++) {
-        const u32 group = thread_number() * SHARE + index;
+    for (u32 index = 0; index < PER_THREAD; index++) {
+        const u32 group = thread_number() * PER_THREAD + index;
         if (group >= code.groups) break;
         const Extent extent = extents[index];
         const u32 bit = task.first_bit + before.sum, reference = read_column(data, code.references, group);
@@ -102,30 +102,30 @@ __device__ inline u32 find_group(Span<Group> groups, u32 low, u32 high, u32 valu
 
 // Whether a number takes part in the differencing.
 __device__ inline bool is_present(const Task& task, u32 index, u32 number) {
-    return thread_number() * SHARE + index < task.count &&
+    return thread_number() * PER_THREAD + index < task.count &&
            (task.complex.missing_codes == 0 || number != MISSING);
 }
 
-__device__ inline Sums sum_share(const Task& task, const Share& share) {
+__device__ inline Sums sum_own(const Task& task, const ThreadItems& own) {
     Sums sums = {};
 #pragma unroll
-    for (u32 index = 0; index < SHARE; index++) {
-        if (is_present(task, index, share.numbers[index])) sums = sums.then(share.numbers[index]);
+    for (u32 index = 0; index < PER_THREAD; index++) {
+        if (is_present(task, index, own.numbers[index])) sums = sums.then(own.numbers[index]);
     }
     return sums;
 }
 
-__device__ inline Share unpack_share(const Batch& batch, const Task& task) {
+__device__ inline ThreadItems unpack_own(const Batch& batch, const Task& task) {
     const Complex& code = task.complex;
     const Bits data = {batch.uploaded<u32>(task.data)};
     const Span<Group> groups = batch.working<Group>(code.group_table);
-    const u32 first = thread_number() * SHARE;
-    Share share = {};
-    if (first >= task.count) return share;
+    const u32 first = thread_number() * PER_THREAD;
+    ThreadItems own = {};
+    if (first >= task.count) return own;
     u32 at = find_group(groups, 0, code.groups, first);
     Group group = groups[at], next = groups[at + 1];
 #pragma unroll
-    for (u32 index = 0; index < SHARE; index++) {
+    for (u32 index = 0; index < PER_THREAD; index++) {
         const u32 value = first + index;
         if (value >= task.count) break;
         if (value >= next.first_value) {
@@ -136,26 +136,26 @@ __device__ inline Share unpack_share(const Batch& batch, const Task& task) {
         }
         const u32 packed = data.read(group.bit + (value - group.first_value) * group.width, group.width);
         const bool is_missing = group.width > 0 && ones(group.width) - packed < code.missing_codes;
-        share.numbers[index] = is_missing ? MISSING : group.reference + packed;
+        own.numbers[index] = is_missing ? MISSING : group.reference + packed;
     }
-    return share;
+    return own;
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) unpack_groups(Batch batch) {
     const Task task = batch.task();
     if (task.kind != COMPLEX || blockIdx.x * TILE >= task.count || task.doubt) return;
-    const Share share = unpack_share(batch, task);
-    batch.working<Share>(task.integers)[thread_number()] = share;
+    const ThreadItems own = unpack_own(batch, task);
+    batch.working<ThreadItems>(task.integers)[thread_number()] = own;
     if (task.complex.order == 0) return;
 
-    const Scanned scanned = scan_block(sum_share(task, share));
+    const Scanned scanned = scan_block(sum_own(task, own));
     Tile& tile = batch.working<Tile>(task.complex.value_tiles)[blockIdx.x];
     if (threadIdx.x == 0) tile.sums = scanned.total;
     u32 rank = scanned.before.count;
 #pragma unroll
-    for (u32 index = 0; index < SHARE; index++) {
-        if (rank < 2 && is_present(task, index, share.numbers[index]))
-            tile.heads[rank++] = share.numbers[index];
+    for (u32 index = 0; index < PER_THREAD; index++) {
+        if (rank < 2 && is_present(task, index, own.numbers[index]))
+            tile.heads[rank++] = own.numbers[index];
     }
 }
 
@@ -170,8 +170,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) integrate(Batch batch) {
     const Complex& code = task.complex;
     if (task.kind != COMPLEX || code.order == 0 || blockIdx.x * TILE >= task.count || task.doubt) return;
     const Span<Tile> tiles = batch.working<Tile>(code.value_tiles);
-    Share& place = batch.working<Share>(task.integers)[thread_number()];
-    Share share = place;
+    ThreadItems& place = batch.working<ThreadItems>(task.integers)[thread_number()];
+    ThreadItems own = place;
 
     // The seeds replace the first differences, wherever missing values have pushed those. Sums are
     // linear, so starting from this state has the same effect.
@@ -180,12 +180,12 @@ extern "C" __global__ void __launch_bounds__(THREADS) integrate(Batch batch) {
               second = code.order == 2 ? code.seeds[1] - field.heads[1] : 0;
     const Sums start = {0, first + second, 0 - second};
 
-    Sums sums = start.then(tiles[blockIdx.x].sums).then(scan_block(sum_share(task, share)).before);
+    Sums sums = start.then(tiles[blockIdx.x].sums).then(scan_block(sum_own(task, own)).before);
 #pragma unroll
-    for (u32 index = 0; index < SHARE; index++) {
-        if (!is_present(task, index, share.numbers[index])) continue;
-        sums = sums.then(share.numbers[index]);
-        share.numbers[index] = code.order == 1 ? sums.sum : sums.sum_of_sums;
+    for (u32 index = 0; index < PER_THREAD; index++) {
+        if (!is_present(task, index, own.numbers[index])) continue;
+        sums = sums.then(own.numbers[index]);
+        own.numbers[index] = code.order == 1 ? sums.sum : sums.sum_of_sums;
     }
-    place = share;
+    place = own;
 }

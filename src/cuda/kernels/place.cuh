@@ -75,14 +75,14 @@ template <class T>
 __device__ void place_tile(const Batch& batch, const Task& task) {
     const Span<T> out = {reinterpret_cast<T*>(task.out), task.placement.outputs};
     // All loads come before any store, so that they can be in flight together.
-    T values[SHARE];
+    T values[PER_THREAD];
 #pragma unroll
-    for (u32 index = 0; index < SHARE; index++) {
+    for (u32 index = 0; index < PER_THREAD; index++) {
         const u32 output = blockIdx.x * TILE + index * THREADS + threadIdx.x;
         if (output >= out.length || !value_at(batch, task, output, values[index])) set_missing(values[index]);
     }
 #pragma unroll
-    for (u32 index = 0; index < SHARE; index++) {
+    for (u32 index = 0; index < PER_THREAD; index++) {
         const u32 output = blockIdx.x * TILE + index * THREADS + threadIdx.x;
         if (output < out.length) out[output] = values[index];
     }

@@ -15,8 +15,8 @@ typedef unsigned long long u64;
 constexpr u32 WARP = 32;
 constexpr u32 THREADS = 256;
 // The items that one thread of a tile takes, and that the whole block does.
-constexpr u32 SHARE = 8;
-constexpr u32 TILE = THREADS * SHARE;
+constexpr u32 PER_THREAD = 8;
+constexpr u32 TILE = THREADS * PER_THREAD;
 constexpr u32 MAX_SENTINELS = 4;
 // The integer that stands for a missing value of complex packing.
 constexpr u32 MISSING = 0x80000000u;
@@ -64,8 +64,8 @@ struct Task {
 static_assert(sizeof(Task) == 304, "task.rs has another layout");
 
 // One thread's consecutive integers.
-struct alignas(16) Share {
-    u32 numbers[SHARE];
+struct alignas(16) ThreadItems {
+    u32 numbers[PER_THREAD];
 };
 
 template <class T>
