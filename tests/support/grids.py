@@ -141,7 +141,9 @@ GRIDS = PROJECTED | {
         "discipline": 0,
         "parameterCategory": 0,
         "parameterNumber": 0,
-        "typeOfFirstFixedSurface": 1,
+        "typeOfFirstFixedSurface": 100,
+        "scaleFactorOfFirstFixedSurface": 0,
+        "scaledValueOfFirstFixedSurface": 50_000,
         "Nj": 31,
         "pl": np.r_[0, 0, 30:58:2, 54:28:-2, 0, 0],
     }
@@ -161,6 +163,9 @@ def message(keys, values=None):
     keys = dict(keys)
     handle = eccodes.codes_grib_new_from_samples(keys.pop("sample", "GRIB2"))
     points = keys.pop("points", None)
+    if eccodes.codes_get(handle, "typeOfLevel") == "surface":
+        # On a pressure level, temperature and wind have their plain names.
+        keys = {"typeOfLevel": "isobaricInhPa", "level": 500} | keys
     for key, value in keys.items():
         (eccodes.codes_set_array if np.ndim(value) else eccodes.codes_set)(handle, key, value)
     if values is None:

@@ -150,15 +150,11 @@ pub(crate) fn cut_short() -> Error {
 }
 
 /// Sorts ranges, and joins those that touch.
-pub(crate) fn merged<T: Ord + Copy>(mut ranges: Vec<Range<T>>) -> Vec<Range<T>> {
-    ranges.sort_unstable_by_key(|range| range.start);
-    ranges.dedup_by(|next, last| {
-        let touches = next.start <= last.end;
-        if touches {
-            last.end = last.end.max(next.end);
-        }
-        touches
-    });
+pub(crate) fn merged<T: Copy + Default + Ord + std::ops::Sub<Output = T>>(
+    mut ranges: Vec<Range<T>>,
+) -> Vec<Range<T>> {
+    let count = crate::message::merge_ranges(&mut ranges, T::default()).len();
+    ranges.truncate(count);
     ranges
 }
 

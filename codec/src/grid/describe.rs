@@ -18,6 +18,8 @@ pub const COMPONENT_NAMES: [(&str, &str); 4] = [
     ("northward_sea_water_velocity", "sea_water_y_velocity"),
 ];
 
+/// The CF checker asks every variable for one.
+const LONG_NAME: &str = "coordinate reference system";
 const UNSTRUCTURED: &str = "unstructured_grid";
 
 impl Grid {
@@ -31,6 +33,7 @@ impl Grid {
             let projection = self.raster().map_or(&Projection::Geographic, |raster| &raster.projection);
             attributes = crs::attributes(projection, &self.earth);
         }
+        attributes.insert("long_name".into(), LONG_NAME.into());
         attributes.append(&mut self.variable_attributes());
         if let Ok(definition) = serde_json::to_string(&self.definition) {
             attributes.insert(DEFINITION_ATTRIBUTE.into(), definition.into());
@@ -97,7 +100,9 @@ impl Grid {
 
     /// The CF grid mapping of plain latitudes and longitudes on this grid's earth.
     pub fn geographic_attributes(&self) -> Map<String, Value> {
-        crs::attributes(&Projection::Geographic, &self.earth)
+        let mut attributes = crs::attributes(&Projection::Geographic, &self.earth);
+        attributes.insert("long_name".into(), LONG_NAME.into());
+        attributes
     }
 
     /// One line for people, such as "Lambert conformal, 1059 x 1799, 3 km".
