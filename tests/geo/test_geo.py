@@ -336,7 +336,7 @@ def test_targets_may_have_short_names_and_data_variables(grid):
 def test_several_grids_in_one_dataset(tmp_path, grid):
     names = {"t": "lambert", "q": "global", "z": "reduced"}
     fields = (
-        message(GRIDS[name] | {"shortName": variable, "dataDate": 20260101})
+        message(GRIDS[name] | {"shortName": variable, "dataDate": 20260101, "level": 500})
         for variable, name in names.items()
     )
     data = opened(tmp_path / "a.grib", *fields).assign(note=1)
