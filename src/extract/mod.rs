@@ -3,7 +3,6 @@
 mod inspection;
 mod messages;
 
-pub use inspection::{Inspected as Surveyed, Inspection as Survey};
 pub use inspection::{Inspected, Inspection, Statistics};
 pub use messages::{Destination, Extracted, extract};
 

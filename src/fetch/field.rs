@@ -19,7 +19,7 @@ const MAX_ROUNDS: usize = 32;
 
 /// One worker's means of reading fields. It keeps the last file open, so drop it when the read ends.
 #[derive(Default)]
-pub struct Fetcher {
+pub(crate) struct Fetcher {
     pieces: Pieces,
     pub(super) file: Option<OpenFile>,
 }

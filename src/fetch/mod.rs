@@ -10,6 +10,6 @@ mod query;
 #[cfg(test)]
 pub(crate) mod tests;
 
-pub use field::Fetcher;
+pub(crate) use field::Fetcher;
 pub(crate) use file::{FileState, examine, gone, resized};
-pub use query::FieldQuery;
+pub(crate) use query::FieldQuery;

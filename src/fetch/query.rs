@@ -11,7 +11,7 @@ use crate::message::Headers;
 
 /// What one read asks of each of its fields. The default is every value, as the field has them.
 #[derive(Default)]
-pub struct FieldQuery<'a> {
+pub(crate) struct FieldQuery<'a> {
     /// The picks along the grid's dimensions; `None` for the whole field.
     pub(crate) part: Option<Picks>,
     /// The direction of the output; `None` for the field's own.

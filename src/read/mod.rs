@@ -4,7 +4,6 @@ mod fields;
 mod listing;
 mod locate;
 mod message;
-mod pick;
 mod plan;
 mod store;
 #[cfg(test)]

@@ -1,3 +1,0 @@
-//! Selections from an array.
-
-pub(super) use crate::decode::{Pick, flat_positions};
