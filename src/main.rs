@@ -1,5 +1,5 @@
 //! The `gribzarr` command.
 
 fn main() -> std::process::ExitCode {
-    gribzarr::cli::run(std::env::args_os()).into()
+    gribzarr::run_command(std::env::args_os()).into()
 }

@@ -3,7 +3,6 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use gribzarr::options::{FloatType, View};
 use gribzarr::zarr::Store;
 use gribzarr::zarr::zarrs::array::{Array, ArrayBuilder, ArrayIndices, CodecOptions, data_type};
 use gribzarr::zarr::zarrs::group::Group;
@@ -12,7 +11,7 @@ use gribzarr::zarr::zarrs::storage::store::MemoryStore;
 use gribzarr::zarr::zarrs::storage::{
     ListableStorageTraits, ReadableStorageTraits, StoreKey, StorePrefix, WritableStorageTraits,
 };
-use gribzarr::{Options, zarr::GribCodec};
+use gribzarr::{FloatType, Options, zarr::GribCodec};
 
 const ROWS: u32 = 5;
 const COLUMNS: u32 = 8;
@@ -76,8 +75,9 @@ fn a_variable_reads_whole_with_nan_for_an_absent_field() {
 #[test]
 fn boxes_and_points_are_decoded_in_part() {
     let folder = tempfile::tempdir().unwrap();
-    let view = View { dtype: Some(FloatType::Float64), ..View::default() };
-    let t = Array::open(store(folder.path(), &Options { view, ..Options::default() }), "/t").unwrap();
+    let mut options = Options::default();
+    options.view.dtype = Some(FloatType::Float64);
+    let t = Array::open(store(folder.path(), &options), "/t").unwrap();
     let expected =
         |points: &[u32]| points.iter().map(|&at| f64::from(value((6, 850), at))).collect::<Vec<_>>();
     let cutout: Vec<f64> = t.retrieve_array_subset(&[0..1, 1..2, 0..2, 1..3, 6..8]).unwrap();

@@ -4,9 +4,21 @@ use std::fmt;
 use std::sync::Arc;
 
 /// A result whose error is [`Error`].
+///
+/// ```
+/// fn count(bytes: &[u8]) -> gribzarr_codec::Result<usize> {
+///     Ok(gribzarr_codec::Record::first(bytes)?.values::<f32>()?.len())
+/// }
+/// assert!(count(b"no GRIB").is_err());
+/// ```
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, in the terms that a caller can act on.
+///
+/// ```
+/// let error = gribzarr_codec::Record::first(b"no GRIB").err().unwrap();
+/// assert_eq!(error.kind(), gribzarr_codec::ErrorKind::Damaged);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -35,6 +47,15 @@ pub enum ErrorKind {
 }
 
 /// A failure, with the file and byte offset that caused it where they are known.
+///
+/// ```
+/// use std::error::Error as _;
+///
+/// let full = std::io::Error::from(std::io::ErrorKind::StorageFull);
+/// let error = gribzarr_codec::Error::io("write the index", full).in_file("gfs.gribzarr");
+/// assert_eq!(error.file(), Some("gfs.gribzarr"));
+/// assert!(error.source().is_some_and(|source| source.is::<std::io::Error>()));
+/// ```
 #[derive(Clone, Debug)]
 pub struct Error(Box<Details>);
 

@@ -78,7 +78,9 @@ def _variable(
     # xarray takes a dimension that is left out whole, and does not warn if the user divides it.
     preferred = {dimension: size for dimension, size, length in sizes if size < length}
     lazy = _private.LazilyIndexedArray(array)
-    return xr.Variable(dimensions, lazy, metadata["attributes"], {"preferred_chunks": preferred})
+    # CF forbids the `_FillValue` that xarray would give a dimension's labels when it writes them.
+    no_fill = {"_FillValue": None} if dimensions == [name] else {}
+    return xr.Variable(dimensions, lazy, metadata["attributes"], {"preferred_chunks": preferred} | no_fill)
 
 
 class GribzarrEngine(BackendEntrypoint):
@@ -110,13 +112,17 @@ class GribzarrEngine(BackendEntrypoint):
         dataset = xr.Dataset(data, xr.Coordinates(labels, indexes={}), attributes)
         # Or xarray would record the URL as typed, with any login in it.
         dataset.encoding["source"] = reader.source
+        dataset.set_close(reader.close)
         return dataset
 
     def open_groups_as_dict(self, filename_or_obj: Any, **options: Any) -> dict[str, xr.Dataset]:
         return {"/": self.open_dataset(filename_or_obj, **options)}
 
     def open_datatree(self, filename_or_obj: Any, **options: Any) -> xr.DataTree:
-        return xr.DataTree(self.open_dataset(filename_or_obj, **options))
+        dataset = self.open_dataset(filename_or_obj, **options)
+        tree = xr.DataTree(dataset)
+        tree.set_close(dataset.close)
+        return tree
 
     def guess_can_open(self, filename_or_obj: Any) -> bool:
         """Whether it is an index. GRIB files are left to `engine=`, since other readers claim them too."""

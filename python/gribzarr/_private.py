@@ -77,11 +77,9 @@ def behind_dask(array: Any) -> Any:
 
 
 def through_dask(array: Any, chunks: Any, name: str, inline: bool = False) -> Any:
-    """A Dask array that reads a lazy or backend array."""
+    """A Dask array that reads a lazy array."""
     import dask.array as da
 
-    if not isinstance(array, indexing.ExplicitlyIndexed):
-        array = LazilyIndexedArray(array)
     adapter = indexing.ImplicitToExplicitIndexingAdapter(array, OuterIndexer)
     meta = np.empty((0,) * len(chunks), array.dtype)
     return da.from_array(adapter, chunks, name=name, meta=meta, inline_array=inline)

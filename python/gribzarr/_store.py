@@ -68,6 +68,11 @@ class GribzarrStore(Store, Opened):
     def __repr__(self) -> str:
         return f"GribzarrStore({self._reader.location or 'in memory'})"
 
+    def close(self) -> None:
+        """Let go of open files and connections. A later read opens them again."""
+        self._reader.close()
+        super().close()
+
     def with_read_only(self, read_only: bool = False) -> GribzarrStore:
         return GribzarrStore(self._reader, self._device) if read_only else _refuse()
 

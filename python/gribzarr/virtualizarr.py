@@ -101,20 +101,6 @@ def _shared(chunk: bytes) -> bytes:
     return chunk
 
 
-def _own_window_starts(arrays: dict[str, _Array]) -> dict[str, _Array]:
-    """Names the start of each window after its variable, since which variables share one varies by file."""
-    starts, shared = {}, set()
-    for name, array in arrays.items():
-        attributes = array.metadata["attributes"]
-        if (old := attributes.get("window_start")) is not None:
-            new = attributes["window_start"] = f"{name}_window_start"
-            coordinates = attributes["coordinates"].split()
-            attributes["coordinates"] = " ".join(new if known == old else known for known in coordinates)
-            starts[new] = arrays[old]
-            shared.add(old)
-    return {name: array for name, array in arrays.items() if name not in shared} | starts
-
-
 def _storage_options(store: object) -> dict[str, Any] | None:
     """The settings with which gribzarr reads just as `store` does, if there are any."""
     if isinstance(store, LocalStore):
@@ -175,9 +161,8 @@ class GribParser:
 def _parse(source: str | Path, url: str, options: dict[str, Any]) -> ManifestGroup:
     reader, collector = open_reader(source, options), _Collector()
     attributes = _core.feed_file(reader, str(source), collector)
-    arrays = _own_window_starts(collector.arrays)
     return ManifestGroup(
-        {name: array.split_times().to_manifest_array(url) for name, array in arrays.items()},
+        {name: array.split_times().to_manifest_array(url) for name, array in collector.arrays.items()},
         attributes=json.loads(attributes),
     )
 
@@ -197,7 +182,7 @@ def fill_missing(datasets: Iterable[xr.Dataset]) -> list[xr.Dataset]:
                 continue
             if name in other.data_vars:
                 variables[name] = _blank(other.variables[name], dataset)
-            elif str(name).endswith("_window_start"):
+            elif str(name).endswith(("_window_start", "_window_bounds")):
                 coordinates[name] = _blank(other.variables[name], dataset)
             else:
                 coordinates[name] = other.variables[name]

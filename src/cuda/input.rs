@@ -8,7 +8,7 @@ use super::task::{
 use crate::decode::packing::{ccsds::Ccsds, complex::Complex, simple::Simple};
 use crate::decode::sink::{Coding, Job};
 use crate::decode::{Field, Picks, Request, Sample};
-use crate::message::Held;
+use crate::message::FetchedBytes;
 
 /// The most points, and bytes of data, for which the kernels' 32-bit positions cannot overflow.
 const MAX_SIZE: usize = (1 << 28) - (1 << 16);
@@ -49,7 +49,7 @@ impl<'a> TaskInput<'a> {
     /// Decodes a field that is held whole. `None` leaves it to the CPU, which also reports any damage.
     pub(super) fn packed<T: Sample>(
         field: &Field,
-        held: &'a dyn Held,
+        held: &'a dyn FetchedBytes,
         request: &Request<'a>,
         part: Option<&Picks>,
     ) -> Option<Self> {

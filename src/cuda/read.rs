@@ -6,7 +6,7 @@ use super::session::Session;
 use crate::dataset::{Array, DataType};
 use crate::decode::{Field, Request, Sample};
 use crate::fetch::Fetcher;
-use crate::message::Held;
+use crate::message::FetchedBytes;
 use crate::parallel::{self, Monitor, Unmonitored, Workers};
 use crate::read::{Message, Pick, Picks, Reader};
 use crate::{Error, Result};
@@ -16,7 +16,7 @@ use crate::{Error, Result};
 const LEAST_FRACTION: usize = 8;
 
 /// What is done with a field once its bytes are held.
-type Work<'a> = &'a mut dyn FnMut(&Field, &dyn Held, &Request<'_>) -> Result<()>;
+type Work<'a> = &'a mut dyn FnMut(&Field, &dyn FetchedBytes, &Request<'_>) -> Result<()>;
 
 /// Fields that each fill an equal part of an output.
 struct Fields<'a> {

@@ -163,7 +163,7 @@ impl FamilyLayout<'_> {
         let label_lengths: Vec<_> = self.axes.iter().map(|axis| axis.len()).collect();
         check_size(label_lengths.iter().copied())?;
         let catalogue = &self.snapshot.catalogue;
-        let member = |(slot, labels): (u32, &[Label])| {
+        let variable_slot = |(slot, labels): (u32, &[Label])| {
             let places = self.axes.iter().zip(labels);
             let labels = places.fold(0, |flat, (axis, label)| flat * axis.len() + axis.position(label));
             let is_preliminary = catalogue.slots[slot as usize].preliminary;
@@ -173,8 +173,8 @@ impl FamilyLayout<'_> {
                 is_preliminary,
             })
         };
-        let mut members: Vec<_> = self.family.labelled_slots(catalogue).filter_map(member).collect();
-        members.sort_unstable();
+        let mut slots: Vec<_> = self.family.labelled_slots(catalogue).filter_map(variable_slot).collect();
+        slots.sort_unstable();
         let steps = || self.family.stamps.iter().map(|stamp| stamp.timing.step);
         let sentinels = if self.view.mask_sentinels == Some(false) {
             Vec::new()
@@ -185,7 +185,7 @@ impl FamilyLayout<'_> {
             grid: self.family.grid,
             time: self.time.0.clone(),
             label_lengths,
-            members,
+            slots,
             codec: CodecConfig { direction: self.grid.0.direction(), sentinels, ..CodecConfig::default() },
             is_overflow: branch.version > 0 || branch.preliminary_only,
             calendar: self.family.calendar,

@@ -83,7 +83,7 @@ pub struct Variable {
     /// The lengths of its label dimensions.
     pub label_lengths: Vec<usize>,
     /// Its slots, sorted.
-    pub members: Vec<VariableSlot>,
+    pub slots: Vec<VariableSlot>,
     /// How its fields are decoded.
     pub codec: CodecConfig,
     /// Whether it holds only fields that lost their place in another variable: clashes, or preliminary data.
@@ -114,7 +114,7 @@ impl Variable {
 
     /// The slots at one position along the label dimensions: those of final and of preliminary data.
     pub fn own_slots_at(&self, labels: usize) -> &[VariableSlot] {
-        slots_at(&self.members, labels)
+        slots_at(&self.slots, labels)
     }
 
     /// The slots of the vector's other component at one position along the label dimensions.

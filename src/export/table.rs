@@ -48,7 +48,7 @@ impl ChunkTable {
 
     /// The order of the points of the variable's chunks that have no grid section.
     pub(super) fn mode_of(&self, index: &Index, variable: &Variable) -> Option<ScanningMode> {
-        self.modes.get(&kind_of(index, variable.members.first()?.slot)).copied()
+        self.modes.get(&kind_of(index, variable.slots.first()?.slot)).copied()
     }
 }
 

@@ -10,7 +10,7 @@ use crate::decode::{Field, Request, Sample};
 use crate::grid::Grid;
 use crate::index::SeekRecord;
 use crate::index::{FieldRef, Index, Row, fingerprint};
-use crate::message::{Headers, Held, Parsed};
+use crate::message::{FetchedBytes, Headers, Parsed};
 use crate::source::{Medium, Pieces};
 use crate::{Result, parallel};
 
@@ -31,7 +31,7 @@ impl Fetcher {
         index: &Index,
         field: &FieldRef,
         whole: bool,
-        work: impl FnOnce(&Headers<'_>, &dyn Held) -> Result<T>,
+        work: impl FnOnce(&Headers<'_>, &dyn FetchedBytes) -> Result<T>,
     ) -> Result<T> {
         self.with_open_field(index, field, |mut open| {
             if whole { open.fetch_whole() } else { open.fetch_headers(Vec::new()) }?;
@@ -68,7 +68,7 @@ impl Fetcher {
         index: &Index,
         field: &FieldRef,
         query: &FieldQuery<'_>,
-        work: impl FnOnce(&Field, &dyn Held, &Request<'_>) -> Result<T>,
+        work: impl FnOnce(&Field, &dyn FetchedBytes, &Request<'_>) -> Result<T>,
     ) -> Result<T> {
         let uses_seek_points = query.part.is_some() || query.fetch_whole;
         let stored = if uses_seek_points { index.seek_bytes(field)? } else { None };

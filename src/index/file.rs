@@ -38,7 +38,17 @@ impl FileRecord {
 }
 
 /// Something that was skipped or is in doubt.
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// # let cut = folder.path().join("cut.grib").display().to_string();
+/// # std::fs::write(&cut, &std::fs::read("tests/released/format-1/grib/a.grib")?[..300])?;
+/// let problems = gribzarr::Collection::open(&[cut], &Default::default())?.problems()?;
+/// assert_eq!(problems[0].offset, 188);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Problem {
     /// The file's path or URL. It is empty within a [`FileRecord`].
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -52,8 +62,18 @@ pub struct Problem {
 }
 
 /// What became of a message with a [`Problem`].
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// # let cut = folder.path().join("cut.grib").display().to_string();
+/// # std::fs::write(&cut, &std::fs::read("tests/released/format-1/grib/a.grib")?[..300])?;
+/// let problems = gribzarr::Collection::open(&[cut], &Default::default())?.problems()?;
+/// assert_eq!(problems[0].kind, gribzarr::ProblemKind::Skipped);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum ProblemKind {
     /// It is damaged or past a limit, and was left out.
     Skipped,

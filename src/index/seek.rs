@@ -10,7 +10,7 @@ use super::{Batch, FieldRef, Index, Row, damaged};
 use crate::decode::{Field, SEEK_SHARE};
 use crate::fetch::Fetcher;
 use crate::grid::Grid;
-use crate::message::{Headers, Held, Octets};
+use crate::message::{FetchedBytes, Headers, Octets};
 use crate::parallel::{self, Monitor};
 use crate::{ErrorKind, Result};
 
@@ -62,7 +62,7 @@ pub(super) fn add(index: &Index, batch: &mut Batch, monitor: &dyn Monitor) -> Re
 }
 
 /// Empty if the field gains nothing from seek points, or is too small to afford them.
-fn record(headers: &Headers<'_>, held: &dyn Held, row: &Row) -> Result<Vec<u8>> {
+fn record(headers: &Headers<'_>, held: &dyn FetchedBytes, row: &Row) -> Result<Vec<u8>> {
     let order = Grid::of(headers)?.point_order(None);
     let points = match Field::new(headers, order).and_then(|field| field.seek_points(held)) {
         // Such a field raises when it is read; it should not stop the others from being indexed.

@@ -12,6 +12,15 @@ use crate::tables::Label;
 use crate::{Error, Result};
 
 /// Which fields to keep, as the user typed it. Its serialised form is a file format.
+///
+/// ```
+/// let mut options = gribzarr::Options::default();
+/// options.filters.variables = vec!["t".into()];
+/// options.filters.levels = vec!["500hPa".into()];
+/// let collection = gribzarr::Collection::open(&["tests/released/format-1/grib/a.grib"], &options)?;
+/// assert_eq!(collection.variables().count(), 1);
+/// # Ok::<(), gribzarr::Error>(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]

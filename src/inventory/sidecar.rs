@@ -1,7 +1,7 @@
 //! What a filter can tell from a line of a published inventory. In any doubt, the field may be wanted.
 
 use std::ops::RangeInclusive;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::HashMap;
 use regex::Regex;
@@ -17,6 +17,7 @@ use crate::product::{Level, Series, Surface};
 use crate::tables::level::{ISOBARIC, Kind};
 use crate::tables::shifted;
 use crate::tables::synonyms::{self, Vocabulary};
+use gribzarr_codec::fork_safe::Lazy;
 
 const HYBRID: i64 = 105;
 /// Surfaces whose wording gives their value as it is coded, or in hPa.
@@ -165,7 +166,7 @@ fn plain_level(code: i64, text: &str) -> Option<Level> {
 
 /// Whether our own line for the field is the same, as far as `pattern` could tell.
 fn is_as_ours(line: &str, pattern: &Regex) -> bool {
-    static FORMS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+    static FORMS: Lazy<[Regex; 2]> = Lazy::new(|| {
         let line = concat!(
             r"(?-u)^[\d.]+:\d+:d=\d{10}:(?<parameter>[\w-]+):(?<level>[ -9;-~]+):",
             r"(?:anl|\d+ (?:hour|min) fcst|(?<window>\d+-\d+) (?:day|hour|min) (?:acc|ave|max|min) fcst):",

@@ -1,7 +1,6 @@
 //! The terms of the filters on steps and reference times.
 
 use std::ops::RangeInclusive;
-use std::sync::LazyLock;
 
 use jiff::ToSpan;
 use jiff::civil::DateTime;
@@ -10,6 +9,7 @@ use regex::Regex;
 use super::typed::{RangeText, StridedRange, duration, number_and_unit};
 use crate::product::Timing;
 use crate::product::calendar::{self, DAY, HOUR, MINUTE};
+use gribzarr_codec::fork_safe::Lazy;
 
 /// Some steps.
 #[derive(Clone, Copy, Debug)]
@@ -79,7 +79,7 @@ impl Times {
 
 /// The seconds that a date covers, as far as it is written: a year, a month, a day, an hour or less.
 pub(super) fn period(text: &str) -> Option<RangeInclusive<i64>> {
-    static FORMS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+    static FORMS: Lazy<[Regex; 2]> = Lazy::new(|| {
         let zone = r" ?(?:z|utc|(?<sign>[-+])(?<hours>[01]\d):?(?<minutes>[0-5]\d))?";
         let divided =
             r"(\d{4})(?:[-/.](\d\d?)(?:[-/.](\d\d?)(?:[t _](\d\d?)(?::?(\d\d)(?::?(\d\d)(?:\.0+)?)?)?)?)?)?";

@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::fmt::Write;
-use std::sync::LazyLock;
 
 use foldhash::HashMap;
 
@@ -12,6 +11,7 @@ use crate::product::{Keys, Level, Series, Surface, Timing};
 use crate::tables::level::{ISOBARIC, Kind, type_of_level};
 use crate::tables::parameter::{Code, Parameter};
 use crate::tables::{Label, code, statistic};
+use gribzarr_codec::fork_safe::Lazy;
 
 const PRESSURE_FROM_GROUND: i64 = 108;
 /// What follows the two values of a layer between surfaces of one kind.
@@ -177,7 +177,7 @@ pub(super) fn level(series: &Series, Level { first, second }: Level) -> String {
 
 /// Whether [`level`] could have worded it, in any case.
 pub(super) fn is_level(text: &str) -> bool {
-    static FORMS: LazyLock<Vec<String>> = LazyLock::new(|| {
+    static FORMS: Lazy<Vec<String>> = Lazy::new(|| {
         let layers = LAYERS.iter().map(|(_, layer)| format!("{{}} {layer}"));
         layers.chain(Kind::wordings().map(str::to_owned)).map(|form| form.to_lowercase()).collect()
     });

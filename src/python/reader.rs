@@ -125,8 +125,11 @@ impl Reader {
         let options = options.0;
         let credentials = Credentials::new(&options, sources.iter().chain(&output))?;
         let (inner, changes) = Watch::run(py, true, |watch| {
-            let elsewhere =
-                executor.as_ref().map(|executor| ExecutorScanner { executor, credentials: &credentials, watch });
+            let elsewhere = executor.as_ref().map(|executor| ExecutorScanner {
+                executor,
+                credentials: &credentials,
+                watch,
+            });
             let scanner = elsewhere.as_ref().map_or(&LocalScanner as &dyn Scanner, |scanner| scanner);
             let (sources, remove, output) = (&sources, &remove, output.as_deref());
             Indexing { sources, remove, output, options: &options, scanner, monitor: watch }.run()
@@ -206,6 +209,11 @@ impl Reader {
             py.import("gribzarr._open")?.getattr("reopen")?,
             (reader.handle()?, contents, lent).into_pyobject(py)?,
         ))
+    }
+
+    /// Lets go of its open files and connections. A later read opens them again.
+    fn close(&self, py: Python<'_>) {
+        py.detach(|| self.inner.close());
     }
 
     /// The stored index's path or URL.

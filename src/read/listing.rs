@@ -36,8 +36,8 @@ impl Reader {
         let mut places = HashMap::<_, Placed<'_>>::default();
         let mut plainest = HashMap::default();
         for (array, variable) in self.dataset.variables() {
-            for member in &variable.members {
-                plainest.entry(member.slot).or_insert(array);
+            for variable_slot in &variable.slots {
+                plainest.entry(variable_slot.slot).or_insert(array);
             }
             self.visit_placed(variable, &mut |position, copies| {
                 for (number, (part, row)) in copies.iter().enumerate() {

@@ -117,7 +117,7 @@ impl Reader {
     /// Positions are along the dimensions before the grid's, and come by label first and then by time.
     pub fn visit_placed(&self, variable: &Variable, visit: &mut VisitPlaced<'_>) -> Result<()> {
         let mut position = Vec::new();
-        for slots in variable.members.chunk_by(|a, b| a.labels == b.labels) {
+        for slots in variable.slots.chunk_by(|a, b| a.labels == b.labels) {
             let labels = unravel(slots[0].labels, &variable.label_lengths);
             self.choose(
                 variable,

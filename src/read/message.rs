@@ -11,8 +11,8 @@ use super::fields::decode_alone;
 use crate::dataset::CodecConfig;
 use crate::decode::{Cutout, Field, Request, Sample};
 use crate::grid::{Grid, GridDefinition, MAX_POINTS, PointOrder};
+use crate::message::FetchedBytes;
 use crate::message::Headers;
-use crate::message::Held;
 use crate::source::{self, Compression};
 use crate::{Error, Result, message};
 
@@ -101,7 +101,7 @@ impl<'a> Message<'a> {
     pub(crate) fn with_field<T>(
         &self,
         picks: &Picks,
-        work: impl FnOnce(&Field, &dyn Held, &Request<'_>) -> Result<T>,
+        work: impl FnOnce(&Field, &dyn FetchedBytes, &Request<'_>) -> Result<T>,
     ) -> Result<T> {
         let cutout = (!picks.is_all(&self.shape)).then(|| Cutout::of(picks, &self.order)).transpose()?;
         let sentinels = &self.config.sentinels;

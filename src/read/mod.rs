@@ -27,6 +27,14 @@ use crate::{Error, Result};
 const POINTS_BETWEEN_STOPS: usize = 1 << 19;
 
 /// A type that values can be read as: `f32`, `f64` or `i64`.
+///
+/// ```
+/// # let collection = gribzarr::Collection::open(&["tests/released/format-1/grib/a.grib"], &Default::default())?;
+/// let narrow = collection.variable("t")?.read_all::<f32>()?;
+/// let wide = collection.variable("t")?.read_all::<f64>()?;
+/// assert_eq!(narrow[0], wide[0] as f32);
+/// # Ok::<(), gribzarr::Error>(())
+/// ```
 pub trait Element: bytemuck::Pod {
     #[doc(hidden)]
     const DATA_TYPE: DataType;

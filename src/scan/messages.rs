@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::other::{describe_other_file, is_bystander, is_sidecar, promises_grib};
 use super::window::Window;
 use super::{Extent, Found};
-use crate::message::Held;
+use crate::message::FetchedBytes;
 use crate::message::sections::{END_MARKER, FieldSections, MAGIC, Walk, big_endian, cut_before, find_start};
 use crate::source::{MAX_PREAMBLE_BYTES, Method, Pieces, Source, is_padding};
 use crate::{Error, ErrorKind, Result};

@@ -11,7 +11,7 @@ use super::messages::{Reader, scan_with_hints};
 use super::window::{SHORT_ON_NETWORK, Window, look_ahead};
 use super::{Found, Headers, scan};
 use crate::Result;
-use crate::message::Held;
+use crate::message::FetchedBytes;
 use crate::message::sections::{END_MARKER, Halt, MAGIC, Walk, find_start};
 use crate::source::{Medium, Pieces, Source, Storage};
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::message::Held;
+use crate::message::FetchedBytes;
 use crate::message::sections::{Halt, INDICATOR_1, find_start, find_starts};
 use crate::source::{Medium, Pieces, Source};
 use crate::{Error, Result};

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::{Medium, Source, check_range, span, too_large};
 use crate::Result;
-use crate::message::Held;
+use crate::message::FetchedBytes;
 
 /// A list of ranges. Most reads have few, which then need no allocation.
 pub(super) type Ranges = SmallVec<[Range<u64>; 4]>;
@@ -106,7 +106,7 @@ impl Pieces {
     }
 }
 
-impl Held for Pieces {
+impl FetchedBytes for Pieces {
     #[inline]
     fn tail(&self, offset: u64) -> &[u8] {
         let after = self.runs.partition_point(|run| run.range.start <= offset);

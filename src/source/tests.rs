@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use super::*;
-use crate::message::Held;
+use crate::message::FetchedBytes;
 
 #[test]
 fn pieces_hold_every_fetched_range_as_one_run() {

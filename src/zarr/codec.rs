@@ -61,7 +61,7 @@ fn codec_error(error: Error) -> CodecError {
 
 impl GribCodec {
     /// A codec with this configuration.
-    pub fn new(config: CodecConfig) -> Self {
+    pub(crate) fn new(config: CodecConfig) -> Self {
         Self(config)
     }
 

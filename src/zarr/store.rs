@@ -9,9 +9,8 @@ use zarrs::storage::{
 };
 
 use crate::dataset::METADATA;
-use crate::parallel::Unmonitored;
 use crate::read::Reader;
-use crate::{Error, Options, Result, collection};
+use crate::{Collection, Error, Options, Result};
 
 /// A GRIB collection as a read-only, listable Zarr v3 store.
 ///
@@ -33,18 +32,18 @@ pub struct Store(Arc<Reader>);
 impl Store {
     /// Opens a stored index, or else indexes GRIB files, folders, globs and URLs in memory.
     pub fn open(sources: &[impl AsRef<str>], options: &Options) -> Result<Self> {
-        let sources: Vec<_> = sources.iter().map(|source| source.as_ref().to_owned()).collect();
-        Ok(Self::new(collection::open(&sources, options, &Unmonitored)?))
+        Collection::open(sources, options).map(Self::from)
     }
 
-    /// The store of a collection that is already open.
-    pub fn new(reader: impl Into<Arc<Reader>>) -> Self {
-        Self(reader.into())
+    /// The collection, whose own reads fetch only the bytes that a selection needs.
+    pub fn collection(&self) -> Collection {
+        Collection(Arc::clone(&self.0))
     }
+}
 
-    /// The collection, whose [`Reader::read`] fetches only the bytes that a selection needs.
-    pub fn reader(&self) -> &Reader {
-        &self.0
+impl From<Collection> for Store {
+    fn from(collection: Collection) -> Self {
+        Self(collection.0)
     }
 }
 

@@ -1,5 +1,6 @@
 """GRIB and indexes on a web server: opening, traffic, credentials, and indexes from strangers."""
 
+import time
 import base64
 import gzip
 import multiprocessing
@@ -279,3 +280,13 @@ def test_the_first_of_equal_copies_is_read(site):
     index = gribzarr.index([f"{site.url}/dated", f"{site.url}/latest"])
     (site.folder / "latest").unlink()
     np.testing.assert_array_equal(load(index).t.squeeze(), ramp(1))
+
+
+def test_closing_a_dataset_closes_its_connections(site):
+    with xr.open_dataset(site.urls, engine="gribzarr", cache=False) as dataset:
+        dataset.t[0].load()
+    deadline = time.monotonic() + 5
+    while site.open_connections and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert not site.open_connections
+    xr.testing.assert_equal(dataset.load(), site.expected)

@@ -11,8 +11,8 @@ use super::sink::{Job, Packing, merged};
 use super::writer::{Span, Target, Writer};
 use super::{Cutout, Request, Sample, instruction_set, packing};
 use crate::grid::PointOrder;
+use crate::message::FetchedBytes;
 use crate::message::Headers;
-use crate::message::Held;
 use crate::{Error, Result, threads};
 
 /// Seek points take at most one part in this many of a field's bitmap and data.
@@ -80,7 +80,7 @@ impl Field {
     }
 
     /// The ranges to hold next, each as one run. Call it until it gives none.
-    pub fn missing_ranges(&self, held: &dyn Held, request: &Request<'_>) -> Result<Vec<Range<u64>>> {
+    pub fn missing_ranges(&self, held: &dyn FetchedBytes, request: &Request<'_>) -> Result<Vec<Range<u64>>> {
         let whole = 0..self.lines.points;
         let stored = self.cutout(request)?.map_or(std::slice::from_ref(&whole), |cutout| &cutout.spans);
         let tables = self.shares(request);
@@ -110,13 +110,18 @@ impl Field {
     }
 
     /// Writes every element of `out`, which has one for each requested point.
-    pub fn decode<T: Sample>(&self, held: &dyn Held, request: &Request<'_>, out: &mut [T]) -> Result<()> {
+    pub fn decode<T: Sample>(
+        &self,
+        held: &dyn FetchedBytes,
+        request: &Request<'_>,
+        out: &mut [T],
+    ) -> Result<()> {
         T::decode(self, held, request, out)
     }
 
     pub(super) fn decode_as<T: Sample>(
         &self,
-        held: &dyn Held,
+        held: &dyn FetchedBytes,
         request: &Request<'_>,
         out: &mut [T],
     ) -> Result<()> {
@@ -149,7 +154,7 @@ impl Field {
     /// Places to start mid-stream, from the whole field; empty where they would not help.
     ///
     /// The bytes are a file format.
-    pub fn seek_points(&self, held: &dyn Held) -> Result<Vec<u8>> {
+    pub fn seek_points(&self, held: &dyn FetchedBytes) -> Result<Vec<u8>> {
         let count = self.coded_count(held)?;
         let length = |range: &Range<u64>| range.end.saturating_sub(range.start);
         let (bitmap_length, data_length) = (self.bitmap.as_ref().map_or(0, length), length(&self.data));
@@ -176,7 +181,7 @@ impl Field {
     }
 
     /// The number of coded values, checked against the bitmap, all of which must be held.
-    pub fn coded_count(&self, held: &dyn Held) -> Result<usize> {
+    pub fn coded_count(&self, held: &dyn FetchedBytes) -> Result<usize> {
         let whole = 0..self.lines.points;
         Ok(self.locate(held, std::slice::from_ref(&whole), &Ranks::open(&[]))?.count)
     }
@@ -196,7 +201,7 @@ impl Field {
     /// What the packing needs in order to unpack the `wanted` ones of `count` coded values.
     pub fn job<'a>(
         &self,
-        held: &'a dyn Held,
+        held: &'a dyn FetchedBytes,
         count: usize,
         wanted: &'a [Range<usize>],
         seek_points: &'a [u8],
@@ -263,7 +268,7 @@ impl Field {
     /// Finds the coded values of `stored` points.
     fn locate<'a>(
         &self,
-        held: &'a dyn Held,
+        held: &'a dyn FetchedBytes,
         stored: &[Range<usize>],
         ranks: &Ranks<'_>,
     ) -> Result<Located<'a>> {
@@ -311,7 +316,7 @@ impl Field {
     }
 
     /// The bitmap's table of the seek points.
-    fn ranks(&self, held: &dyn Held, budget: usize) -> Vec<u8> {
+    fn ranks(&self, held: &dyn FetchedBytes, budget: usize) -> Vec<u8> {
         let Some(bytes) = self.bitmap.clone().and_then(|bitmap| held.range(bitmap)) else {
             return Vec::new();
         };

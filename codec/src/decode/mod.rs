@@ -24,7 +24,7 @@ pub use field::{Field, SEEK_SHARE};
 pub use pick::{Pick, Picks, flat_positions};
 pub use simd::instruction_set;
 
-use crate::message::Held;
+use crate::message::FetchedBytes;
 use crate::{Error, Result};
 
 /// An output type: `f32` or `f64`.
@@ -41,7 +41,7 @@ pub trait Sample: bytemuck::Pod + Send + Sync {
     /// [`Field::decode`] for this type. It is not generic, so that the kernels are compiled once, in this
     /// crate, and not again in each crate that calls them.
     #[doc(hidden)]
-    fn decode(field: &Field, held: &dyn Held, request: &Request<'_>, out: &mut [Self]) -> Result<()>;
+    fn decode(field: &Field, held: &dyn FetchedBytes, request: &Request<'_>, out: &mut [Self]) -> Result<()>;
 }
 
 impl Sample for f32 {
@@ -57,7 +57,7 @@ impl Sample for f32 {
         self
     }
 
-    fn decode(field: &Field, held: &dyn Held, request: &Request<'_>, out: &mut [Self]) -> Result<()> {
+    fn decode(field: &Field, held: &dyn FetchedBytes, request: &Request<'_>, out: &mut [Self]) -> Result<()> {
         field.decode_as(held, request, out)
     }
 }
@@ -75,7 +75,7 @@ impl Sample for f64 {
         self as f32
     }
 
-    fn decode(field: &Field, held: &dyn Held, request: &Request<'_>, out: &mut [Self]) -> Result<()> {
+    fn decode(field: &Field, held: &dyn FetchedBytes, request: &Request<'_>, out: &mut [Self]) -> Result<()> {
         field.decode_as(held, request, out)
     }
 }

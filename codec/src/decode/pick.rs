@@ -3,6 +3,14 @@
 use crate::{Error, Result};
 
 /// The indices wanted along one dimension.
+///
+/// ```
+/// use gribzarr_codec::decode::Pick;
+///
+/// let every_third = Pick::Stride { start: 1, step: 3, count: 2 };
+/// assert!(every_third.indices().eq(Pick::from(vec![1, 4]).indices()));
+/// assert_eq!(Pick::from(5), Pick::from(5..6));
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Pick {
     /// `count` indices from `start`, `step` apart.
@@ -16,6 +24,24 @@ pub enum Pick {
     },
     /// These, in any order and with any repeats.
     List(Vec<usize>),
+}
+
+impl From<usize> for Pick {
+    fn from(index: usize) -> Self {
+        Self::Stride { start: index, step: 1, count: 1 }
+    }
+}
+
+impl From<std::ops::Range<usize>> for Pick {
+    fn from(range: std::ops::Range<usize>) -> Self {
+        Self::range(range)
+    }
+}
+
+impl From<Vec<usize>> for Pick {
+    fn from(indices: Vec<usize>) -> Self {
+        Self::List(indices)
+    }
 }
 
 impl Pick {

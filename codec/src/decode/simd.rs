@@ -1,11 +1,10 @@
 //! The choice of instruction set, and the vector that kernels are written in.
 
-use std::sync::LazyLock;
-
 pub use fearless_simd::Simd;
 use fearless_simd::prelude::*;
 use fearless_simd::u32x16;
 
+use crate::fork_safe::Lazy;
 use crate::{Error, Result};
 
 /// The lanes in one [`Vector`].
@@ -87,7 +86,7 @@ impl Level {
     }
 }
 
-static CHOSEN: LazyLock<Result<(&str, Level)>> = LazyLock::new(|| {
+static CHOSEN: Lazy<Result<(&str, Level)>> = Lazy::new(|| {
     let ceiling = std::env::var("GRIBZARR_SIMD").unwrap_or_default();
     Level::at_most(&ceiling).ok_or_else(|| {
         Error::usage(format!("GRIBZARR_SIMD must be one of {}, not {ceiling:?}", NAMES.join(", ")))

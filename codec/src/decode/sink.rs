@@ -94,7 +94,7 @@ pub trait Sink {
 #[derive(Clone)]
 pub struct Job<'a> {
     /// The file's held bytes.
-    pub(crate) held: &'a dyn crate::message::Held,
+    pub(crate) held: &'a dyn crate::message::FetchedBytes,
     /// As `Headers::data`.
     pub(crate) data: Range<u64>,
     /// The number of coded values in the field.

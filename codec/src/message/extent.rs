@@ -8,7 +8,7 @@ use super::sections::{
     BITMAP_HEADER, END_MARKER, FieldSections, Halt, INDICATOR_2, Walk, cut_before, find_starts,
 };
 use super::{Headers, shifted};
-use crate::message::Held;
+use crate::message::FetchedBytes;
 use crate::{Error, Result};
 
 /// How much to ask for at a section of unknown length: enough for the usual headers.
@@ -89,7 +89,7 @@ impl Extent {
     }
 
     /// Parses the field's headers, or says what to fetch: no bulk, in as few rounds as can be.
-    pub fn headers<'a>(&self, held: &'a dyn Held) -> Result<Parsed<'a>> {
+    pub fn headers<'a>(&self, held: &'a dyn FetchedBytes) -> Result<Parsed<'a>> {
         match self.sections(held).and_then(|sections| sections.headers(|range| held.range(range))) {
             Ok(headers) => Ok(Parsed::Headers(headers)),
             Err(Halt::Fault(error)) => Err(error.at(self.message_offset())),
@@ -98,7 +98,7 @@ impl Extent {
     }
 
     /// `first` and what follows it, with whichever shared headers are still absent.
-    fn needs(&self, mut first: Range<u64>, held: &dyn Held) -> Vec<Range<u64>> {
+    fn needs(&self, mut first: Range<u64>, held: &dyn FetchedBytes) -> Vec<Range<u64>> {
         if self.own.contains(&first.start) {
             first.end = first.end.saturating_add(LOOK_AHEAD).min(self.own.end).max(first.end);
         }
@@ -107,7 +107,7 @@ impl Extent {
         absent.chain([first]).collect()
     }
 
-    fn sections(&self, held: &dyn Held) -> Result<FieldSections, Halt> {
+    fn sections(&self, held: &dyn FetchedBytes) -> Result<FieldSections, Halt> {
         let bitmap = self.shared.as_ref().map(|shared| shared.bitmap.clone());
         let bitmap = bitmap.filter(|section| section.end.saturating_sub(section.start) >= BITMAP_HEADER);
         let walk = match self.as_part() {
@@ -121,7 +121,7 @@ impl Extent {
     ///
     /// Its framing is then sound, and only a search of its bytes shows the fault. A scan does not read
     /// those of a long field, so a read that holds them all should call this. It passes if they are not held.
-    pub fn check_uncut(&self, held: &dyn Held) -> Result<()> {
+    pub fn check_uncut(&self, held: &dyn FetchedBytes) -> Result<()> {
         let Some(bytes) = held.range(self.own.clone()) else { return Ok(()) };
         // Only a whole message's own bytes take in its end marker.
         let end = (bytes.len() + if self.as_part().is_some() { END_MARKER.len() } else { 0 }) as u64;
@@ -136,11 +136,11 @@ impl Extent {
     }
 
     /// The field as a message that stands alone, from held [`Self::ranges`].
-    pub fn assemble(&self, held: &dyn Held) -> Result<Vec<u8>> {
+    pub fn assemble(&self, held: &dyn FetchedBytes) -> Result<Vec<u8>> {
         self.join_sections(held).map_err(|halt| halt.into_error().at(self.message_offset()))
     }
 
-    fn join_sections(&self, held: &dyn Held) -> Result<Vec<u8>, Halt> {
+    fn join_sections(&self, held: &dyn FetchedBytes) -> Result<Vec<u8>, Halt> {
         let bytes = |range: Range<u64>| held.range(range.clone()).ok_or(Halt::Needs(range));
         if self.shared.is_none() {
             return Ok(bytes(self.own.clone())?.to_vec());

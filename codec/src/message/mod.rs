@@ -1,7 +1,7 @@
 //! Messages of both editions as located, checked sections. Headers only.
 
 mod extent;
-mod held;
+mod fetched;
 mod octets;
 mod ranges;
 #[doc(hidden)]
@@ -10,7 +10,7 @@ pub mod sections;
 use std::ops::Range;
 
 pub use extent::{Extent, Parsed, SharedSections};
-pub use held::Held;
+pub use fetched::FetchedBytes;
 pub use octets::Octets;
 pub use ranges::merge_ranges;
 use sections::{END_MARKER, Halt, MAGIC, Walk};
@@ -56,6 +56,11 @@ fn shifted(range: &Range<u64>, distance: u64) -> Range<u64> {
 pub fn fields_of_message(bytes: &[u8]) -> Result<Vec<Headers<'_>>> {
     let start = sections::find_start(bytes).or(bytes.starts_with(MAGIC).then_some(0));
     let start = start.ok_or_else(|| Error::damaged("these bytes hold no GRIB message"))? as u64;
+    fields_at(bytes, start)
+}
+
+/// The fields of the message that begins at `start`.
+pub(crate) fn fields_at(bytes: &[u8], start: u64) -> Result<Vec<Headers<'_>>> {
     let fields = || {
         let mut walk = Walk::begin(&bytes, start, bytes.len() as u64, None)?;
         let mut fields = Vec::with_capacity(1);

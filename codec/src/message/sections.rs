@@ -9,7 +9,7 @@ use memchr::memmem::Finder;
 use super::{Headers, Octets, SharedSections};
 use crate::Error;
 use crate::fork_safe::Lazy;
-use crate::message::Held;
+use crate::message::FetchedBytes;
 
 pub const MAGIC: &[u8] = b"GRIB";
 pub const END_MARKER: &[u8] = b"7777";
@@ -101,7 +101,7 @@ pub fn big_endian(bytes: &[u8]) -> u64 {
 }
 
 #[inline]
-fn peek<const N: usize>(held: &(impl Held + ?Sized), offset: u64) -> Result<&[u8; N], Halt> {
+fn peek<const N: usize>(held: &(impl FetchedBytes + ?Sized), offset: u64) -> Result<&[u8; N], Halt> {
     held.tail(offset).first_chunk().ok_or(Halt::Needs(offset..offset.saturating_add(N as u64)))
 }
 
@@ -167,7 +167,7 @@ impl Walk {
     /// Starts on the message at `start`, which cannot reach past `limit`.
     #[inline]
     pub fn begin(
-        held: &(impl Held + ?Sized),
+        held: &(impl FetchedBytes + ?Sized),
         start: u64,
         limit: u64,
         reusable_bitmap: Option<Range<u64>>,
@@ -221,7 +221,7 @@ impl Walk {
 
     /// The next field, or `None` once the end marker has been seen.
     #[inline]
-    pub fn next_field(&mut self, held: &(impl Held + ?Sized)) -> Result<Option<FieldSections>, Halt> {
+    pub fn next_field(&mut self, held: &(impl FetchedBytes + ?Sized)) -> Result<Option<FieldSections>, Halt> {
         if self.passed == 7 && self.position == self.end {
             if peek::<4>(held, self.end)? == END_MARKER {
                 return Ok(None);
@@ -237,7 +237,7 @@ impl Walk {
     }
 
     /// The field that fills the walk's range, with no need for anything that lies behind its bulk.
-    pub fn only_field(mut self, held: &dyn Held) -> Result<FieldSections, Halt> {
+    pub fn only_field(mut self, held: &dyn FetchedBytes) -> Result<FieldSections, Halt> {
         while self.sections.edition == 2 && self.passed != 7 {
             match self.pass_section(held) {
                 Err(Halt::Needs(_)) if self.passed == 6 => {
@@ -255,7 +255,7 @@ impl Walk {
 
     /// Passes one GRIB2 section, and gives its number.
     #[inline]
-    fn pass_section(&mut self, held: &(impl Held + ?Sized)) -> Result<u8, Halt> {
+    fn pass_section(&mut self, held: &(impl FetchedBytes + ?Sized)) -> Result<u8, Halt> {
         let room = self.end.saturating_sub(self.position);
         if room < SECTION_HEADER {
             return Err(fault(format!(
@@ -322,7 +322,7 @@ fn cut_short(length: u64, room: u64) -> Halt {
 
 /// The sections and length of the GRIB1 message that starts `room`.
 fn first_edition(
-    held: &(impl Held + ?Sized),
+    held: &(impl FetchedBytes + ?Sized),
     room: Range<u64>,
     indicator: &[u8; INDICATOR_2 as usize],
 ) -> Result<(FieldSections, u64), Halt> {

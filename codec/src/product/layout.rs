@@ -3,11 +3,10 @@
 //! A row lists `key:width` (`key:s4` is signed; `key:ieee` and `key:ibm` are real), `@row` for
 //! another row's keys, and `count( keys )` for keys that repeat as often as an earlier key says.
 
-use std::sync::{LazyLock, OnceLock};
-
 use foldhash::HashMap;
 
 use super::{Key, rows};
+use crate::fork_safe::{Lazy, Once};
 use crate::message::Octets;
 
 const TABLES: [&str; 2] =
@@ -147,12 +146,12 @@ pub struct Walked {
 impl Template {
     /// The layout in row `family.number`, read on first use.
     pub fn get(family: &'static str, number: u16) -> Option<&'static Self> {
-        type Numbered = HashMap<(&'static str, u16), (&'static str, OnceLock<Template>)>;
-        static NUMBERED: LazyLock<Numbered> = LazyLock::new(|| {
+        type Numbered = HashMap<(&'static str, u16), (&'static str, Once<Template>)>;
+        static NUMBERED: Lazy<Numbered> = Lazy::new(|| {
             let numbered = |row: &'static str| {
                 let (name, text) = row.split_once('\t')?;
                 let (family, number) = name.split_once('.')?;
-                Some(((family, number.parse().ok()?), (text, OnceLock::new())))
+                Some(((family, number.parse().ok()?), (text, Once::new())))
             };
             TABLES.iter().flat_map(|table| table.lines()).filter_map(numbered).collect()
         });

@@ -1,12 +1,11 @@
 //! From the word that a sidecar has for a parameter to every name that its fields could be given.
 
-use std::sync::LazyLock;
-
 use foldhash::{HashMap, HashSet};
 
 use super::concept::{CONCEPTS, VARIABLE_NAME};
 use super::parameter::producer::ProducerRow;
 use super::parameter::{PARAMETERS, identifier};
+use crate::fork_safe::Lazy;
 use crate::product::rows;
 
 /// Whose word it is.
@@ -22,20 +21,20 @@ pub enum Vocabulary {
 type Codes = HashMap<&'static str, Vec<&'static str>>;
 
 /// Only GRIB2's, since the sidecars of GRIB1 files are not used to filter.
-static BY_ABBREVIATION: LazyLock<Codes> = LazyLock::new(|| {
+static BY_ABBREVIATION: Lazy<Codes> = Lazy::new(|| {
     let abbreviated =
         ProducerRow::all().filter(|(code, row)| code.starts_with("2.") && !row.abbreviation.is_empty());
     grouped(abbreviated.map(|(code, row)| (row.abbreviation, code)))
 });
 
 /// Words that some inventories have for a code where ours have another.
-static OTHER_SPELLINGS: LazyLock<HashSet<&str>> = LazyLock::new(|| {
+static OTHER_SPELLINGS: Lazy<HashSet<&str>> = Lazy::new(|| {
     let mut seen = HashSet::default();
     let repeats = ProducerRow::all().filter(|(code, row)| !seen.insert((*code, row.owner)));
     repeats.map(|(_, row)| row.abbreviation).collect()
 });
 
-static BY_SHORT_NAME: LazyLock<Codes> = LazyLock::new(|| {
+static BY_SHORT_NAME: Lazy<Codes> = Lazy::new(|| {
     let names: HashMap<_, _> = PARAMETERS.lines().map(rows::cells).map(|[id, name]| (id, name)).collect();
     grouped(CONCEPTS.lines().map(rows::cells).filter_map(|[code, _, _, id]| Some((*names.get(id)?, code))))
 });

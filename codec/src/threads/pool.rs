@@ -16,6 +16,12 @@ static THREADS: AtomicUsize = AtomicUsize::new(0);
 static POOL: PerProcess<RwLock<Option<Arc<ThreadPool>>>> = PerProcess::new();
 
 /// Sets the size of the pool. Work already running finishes on the old one.
+///
+/// ```
+/// gribzarr_codec::threads::set_threads(3)?;
+/// assert_eq!(gribzarr_codec::threads::threads()?, 3);
+/// # Ok::<(), gribzarr_codec::Error>(())
+/// ```
 pub fn set_threads(threads: usize) -> Result<()> {
     if !(1..=MAX_THREADS).contains(&threads) {
         return Err(Error::usage(format!("the number of threads must be 1 to {MAX_THREADS}, not {threads}")));

@@ -34,7 +34,7 @@ impl Sources {
         let digest = |slot: &VariableSlot| {
             Some((snapshot.summary.holdings[slot.slot as usize]?.digest?, slot.is_preliminary))
         };
-        let mut by_labels = (variable.members.chunk_by(|a, b| a.labels == b.labels))
+        let mut by_labels = (variable.slots.chunk_by(|a, b| a.labels == b.labels))
             .map(|slots| slots.iter().map(digest).collect::<Option<Vec<_>>>());
         match by_labels.next().flatten() {
             Some(digests)
@@ -122,7 +122,7 @@ fn add_preliminary(snapshot: &Snapshot, arrays: &mut [Array], additions: &mut Ad
     const ROLE: &str = "is_preliminary";
     let groups = additions.groups(arrays, |array, variable| {
         variable
-            .members
+            .slots
             .iter()
             .any(|slot| slot.is_preliminary)
             .then(|| Sources::of(snapshot, array, variable))

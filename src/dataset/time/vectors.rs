@@ -55,7 +55,7 @@ pub(super) fn pair(snapshot: &Snapshot, arrays: &mut [Array]) {
             continue;
         }
         let mut partners = Vec::new();
-        for slots in variable.members.chunk_by(|a, b| a.labels == b.labels) {
+        for slots in variable.slots.chunk_by(|a, b| a.labels == b.labels) {
             let Some((key, side)) = key_of(slots[0].slot) else { continue };
             let (own, other) = (&components[&key][side], &components[&key][1 - side]);
             if digests(own).is_none() || digests(own) != digests(other) {

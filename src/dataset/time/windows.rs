@@ -58,7 +58,7 @@ impl Windows {
 
 fn months(snapshot: &Snapshot, variable: &Variable, leads: usize) -> BTreeMap<usize, [i64; 2]> {
     let stamps =
-        stamps_of(snapshot, &variable.members).filter(|stamp| variable.takes(&stamp.timing, stamp.version));
+        stamps_of(snapshot, &variable.slots).filter(|stamp| variable.takes(&stamp.timing, stamp.version));
     let cells = stamps.filter_map(|stamp| {
         let [time, lead] = variable.time.positions(&stamp.timing)?;
         Some((time * leads + lead, variable.time.window(&stamp.timing)))

@@ -52,6 +52,15 @@ pub struct Indexing<'a> {
 }
 
 /// What an update did to the files of an index.
+///
+/// ```
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let index = folder.path().join("index").display().to_string();
+/// let builder = gribzarr::IndexBuilder::new(index).sources(&["tests/released/format-1/grib/a.grib"]);
+/// assert_eq!(builder.build()?.1.added, 1);
+/// assert_eq!(builder.build()?.1.unchanged, 1);
+/// # Ok::<(), gribzarr::Error>(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Changes {

@@ -30,7 +30,7 @@ impl Reader {
             _ => (picks, &start),
         };
         let mut leading = picks.to_vec();
-        if let Some(first) = variable.members.first().filter(|_| leading.len() < variable.leading_rank()) {
+        if let Some(first) = variable.slots.first().filter(|_| leading.len() < variable.leading_rank()) {
             // The fact is the same at all labels, so any that has fields will do.
             leading.extend(
                 unravel(first.labels, &variable.label_lengths).into_iter().map(|at| Pick::List(vec![at])),

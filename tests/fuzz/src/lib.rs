@@ -13,10 +13,8 @@
 //! | a bit for each point | the bitmap, if flagged |
 //! | the rest | the data, or GRIB1's BDS |
 
-use bytes::Bytes;
 use fastrand::Rng;
 use gribzarr::Result;
-use gribzarr::source::{Pieces, in_memory};
 use gribzarr_codec::decode::{Cutout, Field, Pick, Picks, Request, Sample};
 use gribzarr_codec::grid::PointOrder;
 use gribzarr_codec::message::{Headers, Octets};
@@ -24,8 +22,6 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// Keeps a run short.
 const MAX_POINTS: usize = 1 << 16;
-/// A field that asks for bytes this often will never stop.
-const MAX_ROUNDS: usize = 16;
 
 /// The packings of one target.
 pub struct Family {
@@ -142,18 +138,8 @@ impl<'a> Case<'a> {
         self.decode::<f64>(&field, &request(&forged), positions.len()).map(drop)
     }
 
-    /// Decodes from no more bytes than the field asks for.
     fn decode<T: Sample>(&self, field: &Field, request: &Request<'_>, length: usize) -> Result<Vec<T>> {
-        let (source, mut held) = (in_memory("input", Bytes::copy_from_slice(self.file)), Pieces::default());
-        for _ in 0..MAX_ROUNDS {
-            let ranges = field.missing_ranges(&held, request)?;
-            if ranges.is_empty() {
-                let mut out = vec![T::NAN; length];
-                return field.decode(&held, request, &mut out).map(|()| out);
-            }
-            held.fetch(&*source, &ranges, 0)?;
-        }
-        panic!("the field asks for bytes without end");
+        gribzarr::fuzzing::decode_in_pieces(self.file, field, request, length)
     }
 
     /// A box or a few points, and their positions in the whole field.

@@ -4,24 +4,14 @@
 //! table of files, and the GRIB that the fields lie in. No path in the index is ever opened.
 #![no_main]
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use bytes::Bytes;
-use gribzarr::Result;
-use gribzarr::index::Index;
-use gribzarr::inventory::{Filter, Filters};
-use gribzarr::read::Reader;
-use gribzarr::source::{Storage, folder_in_memory};
-use gribzarr_codec::message::Extent;
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 const SEPARATOR: &[u8] = b"=piece=";
 /// Parquet's magic number, which opens and closes a file.
 const MAGIC: usize = 4;
-/// Longer coordinates are not computed.
-const MAX_CHUNK: usize = 1 << 16;
 
 libfuzzer_sys::fuzz_target!(
     // The reader catches the Parquet library's panics, so only those that escape it may abort.
@@ -30,7 +20,7 @@ libfuzzer_sys::fuzz_target!(
         let mut rest = input;
         let [snapshot, fields, files, grib] = std::array::from_fn(|_| next_piece(&mut rest));
         if let Some(files) = seal(snapshot, fields, files) {
-            _ = read(&files, grib);
+            _ = gribzarr::fuzzing::read_index(&files, grib);
         }
     }
 );
@@ -68,31 +58,4 @@ fn table_reference((name, bytes): &(String, Bytes)) -> Option<Value> {
         "footer_checksum": xxh3_64(footer) as u32,
         "group_checksums": [xxh3_64(groups.get(MAGIC..)?) as u32],
     }))
-}
-
-fn read(files: &[(String, Bytes)], grib: &[u8]) -> Result<()> {
-    let (folder, storage) = (folder_in_memory(), Arc::new(Storage::new(&BTreeMap::new(), &[])?));
-    folder.put(files)?;
-    let index = Index::open_version(folder, &files[0].0, None, &storage)?;
-    _ = index.problems();
-    let reader = Reader::new(index, &Default::default())?;
-    for array in reader.dataset().arrays() {
-        _ = reader.get(&format!("{}/zarr.json", array.name));
-        let last: Vec<_> = array.chunk_counts().iter().map(|count| count.saturating_sub(1)).collect();
-        if array.variable().is_some() {
-            _ = reader.chunk_field(array, &last);
-        } else if array.shape.iter().fold(1, |size: usize, &length| size.saturating_mul(length)) <= MAX_CHUNK
-        {
-            _ = reader.plain_chunk(array, &last);
-        }
-    }
-    reader.list(&Filter::new(&Filters::default())?, &mut |listed| {
-        _ = listed.listing.line();
-        follow(&listed.field.row.extent, grib);
-        Ok(())
-    })
-}
-
-fn follow(extent: &Extent, grib: &[u8]) {
-    _ = (extent.ranges(), extent.headers(&grib), extent.assemble(&grib));
 }

@@ -13,7 +13,7 @@ use super::simd::at_every_level;
 use super::sink::Offsets;
 use super::{Cutout, Field, Pick, Picks, Request, Sample};
 use crate::grid::PointOrder;
-use crate::message::Held;
+use crate::message::FetchedBytes;
 use crate::message::{Headers, Octets};
 use crate::{ErrorKind, Result};
 
@@ -36,7 +36,7 @@ struct Fetched<'a> {
     ranges: Vec<Range<u64>>,
 }
 
-impl Held for Fetched<'_> {
+impl FetchedBytes for Fetched<'_> {
     fn tail(&self, offset: u64) -> &[u8] {
         let end = self.ranges.iter().filter(|range| range.contains(&offset)).map(|range| range.end).max();
         end.map_or(&[], |end| &self.file[offset as usize..end as usize])

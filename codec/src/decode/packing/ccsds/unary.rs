@@ -1,7 +1,6 @@
 //! Unary codes, in which a number is that many zeros and then a one, read many at a time.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use fearless_simd::prelude::*;
 use fearless_simd::u8x16;
@@ -10,6 +9,7 @@ use crate::Result;
 use crate::decode::bits;
 use crate::decode::simd::Aligned;
 use crate::decode::sink::cut_short;
+use crate::fork_safe::Lazy;
 
 /// The most codes that [`Finder::end`] is asked for: a good coder spends at most three bits on each.
 pub(super) const MAX_CODES: usize = 32;
@@ -142,7 +142,7 @@ static ENDS: Aligned<[[u8; 16]; 256]> = {
 };
 
 /// AMD's cores before Zen 3, which is family 25, take up to hundreds of cycles to deposit bits.
-static DEPOSITS_QUICKLY: LazyLock<bool> = LazyLock::new(|| {
+static DEPOSITS_QUICKLY: Lazy<bool> = Lazy::new(|| {
     #[cfg(target_arch = "x86_64")]
     {
         use std::arch::x86_64::__cpuid;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 /// The parts of a file that are in memory, by their offsets in the file.
-pub trait Held: Sync {
+pub trait FetchedBytes: Sync {
     /// The longest run of held bytes that starts at `offset`; empty if that byte is not held.
     fn tail(&self, offset: u64) -> &[u8];
 
@@ -13,7 +13,7 @@ pub trait Held: Sync {
     }
 }
 
-impl Held for &[u8] {
+impl FetchedBytes for &[u8] {
     fn tail(&self, offset: u64) -> &[u8] {
         usize::try_from(offset).ok().and_then(|start| self.get(start..)).unwrap_or_default()
     }
