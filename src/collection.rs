@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use crate::dataset::Dataset;
-pub use crate::index::Indexing;
+pub(crate) use crate::index::Indexing;
 use crate::index::{
     Changes, Index, LocalScanner, Names, Presentation, Snapshot, Update, index_as_source, read_tables,
     refuse_problems,
@@ -31,7 +31,7 @@ impl Presentation for Dataset {
 impl Indexing<'_> {
     /// Scans what is new or changed, and writes or updates the index. With no output, a source that is
     /// itself an index is opened, or else pruned or rescanned if the options say so.
-    pub fn run(&self) -> Result<(Reader, Changes)> {
+    pub(crate) fn run(&self) -> Result<(Reader, Changes)> {
         if self.sources.is_empty() && self.output.is_none() {
             return Err(Error::usage("give at least one GRIB file, folder, glob or URL"));
         }
@@ -60,7 +60,7 @@ impl Indexing<'_> {
 }
 
 /// Opens a stored index, or else indexes GRIB sources in memory.
-pub fn open(sources: &[String], options: &Options, monitor: &dyn Monitor) -> Result<Reader> {
+pub(crate) fn open(sources: &[String], options: &Options, monitor: &dyn Monitor) -> Result<Reader> {
     refuse_upkeep(options)?;
     Ok(Indexing { sources, remove: &[], output: None, options, scanner: &LocalScanner, monitor }.run()?.0)
 }
@@ -71,7 +71,7 @@ fn refuse_upkeep(options: &Options) -> Result<()> {
 }
 
 /// Applies to a finished index those options that need no scan, and refuses the others.
-pub fn lay_out(mut index: Index, options: &Options, monitor: &dyn Monitor) -> Result<Reader> {
+pub(crate) fn lay_out(mut index: Index, options: &Options, monitor: &dyn Monitor) -> Result<Reader> {
     refuse_upkeep(options)?;
     let settings = &index.snapshot().settings;
     let texts = |tables: &[(String, String)]| tables.iter().map(|(_, text)| text.clone()).collect::<Vec<_>>();

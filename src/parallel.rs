@@ -7,21 +7,21 @@ use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::Duration;
 
 use gribzarr_codec::threads::pool;
-pub use gribzarr_codec::threads::{install, set_threads, threads};
+pub(crate) use gribzarr_codec::threads::{install, set_threads, threads};
 
 use crate::{Error, ErrorKind, Result};
 
 const TICK: Duration = Duration::from_millis(50);
 
 /// Hears of long work about twenty times a second, on the thread that started it.
-pub trait Monitor: Sync {
+pub(crate) trait Monitor: Sync {
     /// Reports progress. An error stops the work and is returned from it.
     fn tick(&self, stage: &str, done: u64, total: u64) -> Result<()>;
 }
 
 /// A [`Monitor`] that shows nothing and never stops the work.
 #[derive(Clone, Copy, Debug)]
-pub struct Unmonitored;
+pub(crate) struct Unmonitored;
 
 impl Monitor for Unmonitored {
     fn tick(&self, _: &str, _: u64, _: u64) -> Result<()> {
@@ -31,7 +31,7 @@ impl Monitor for Unmonitored {
 
 /// Where the items of [`for_each`] run.
 #[derive(Clone, Copy, Debug)]
-pub enum Workers {
+pub(crate) enum Workers {
     /// On the pool: for work that keeps a core busy.
     Pool,
     /// On this many threads of their own: for work that waits on a network.
@@ -40,17 +40,17 @@ pub enum Workers {
 
 /// Lets an item of [`for_each`] that takes long learn that it should give up.
 #[derive(Debug, Default)]
-pub struct Stop(AtomicBool);
+pub(crate) struct Stop(AtomicBool);
 
 impl Stop {
     /// Fails once the work has been stopped.
-    pub fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         if self.0.load(Relaxed) { Err(Error::new(ErrorKind::Interrupted, "interrupted")) } else { Ok(()) }
     }
 }
 
 /// Fails once the work that it watches over should end.
-pub type StopCheck = Rc<dyn Fn() -> Result<()>>;
+pub(crate) type StopCheck = Rc<dyn Fn() -> Result<()>>;
 
 thread_local!(static STOP_CHECK: RefCell<Option<StopCheck>> = const { RefCell::new(None) });
 
@@ -60,7 +60,7 @@ thread_local! {
 }
 
 /// Runs `work` on this thread, so that its long waits give up once `check` fails.
-pub fn stoppable<T>(check: StopCheck, work: impl FnOnce() -> T) -> T {
+pub(crate) fn stoppable<T>(check: StopCheck, work: impl FnOnce() -> T) -> T {
     let outer = STOP_CHECK.replace(Some(check));
     let result = work();
     STOP_CHECK.set(outer);
@@ -68,14 +68,14 @@ pub fn stoppable<T>(check: StopCheck, work: impl FnOnce() -> T) -> T {
 }
 
 /// Fails if this thread's work has been stopped. A long wait calls it now and then.
-pub fn check_stop() -> Result<()> {
+pub(crate) fn check_stop() -> Result<()> {
     STOP_CHECK.with_borrow(Clone::clone).map_or(Ok(()), |check| check())
 }
 
 /// Runs `work` on each item, started in order, and stops at the first error.
 ///
 /// Each worker has one `S` of scratch state.
-pub fn for_each<I, S: Default>(
+pub(crate) fn for_each<I, S: Default>(
     items: impl ExactSizeIterator<Item = I> + Send,
     workers: Workers,
     (monitor, stage): (&dyn Monitor, &str),
@@ -90,7 +90,7 @@ pub fn for_each<I, S: Default>(
     };
     let worker = || {
         let (mut scratch, own) = (S::default(), Arc::clone(&stop));
-        let was_worker = IS_WORKER.replace(true);
+        let outer = IS_WORKER.replace(true);
         stoppable(Rc::new(move || own.check()), || {
             while stop.check().is_ok() {
                 let Some(item) = queue.lock().unwrap_or_else(PoisonError::into_inner).next() else { break };
@@ -98,7 +98,7 @@ pub fn for_each<I, S: Default>(
                 done.fetch_add(1, Relaxed);
             }
         });
-        IS_WORKER.set(was_worker);
+        IS_WORKER.set(outer);
     };
     let report = || monitor.tick(stage, done.load(Relaxed), total as u64).unwrap_or_else(&fail);
     run_workers(workers, total, &worker, &report)?;
@@ -149,7 +149,7 @@ fn run_workers(workers: Workers, items: usize, worker: &(dyn Fn() + Sync), repor
 }
 
 /// [`for_each`], keeping each item's result in order.
-pub fn map<I: Sync, T: Send>(
+pub(crate) fn map<I: Sync, T: Send>(
     items: &[I],
     workers: Workers,
     progress: (&dyn Monitor, &str),
@@ -181,7 +181,7 @@ mod tests {
             Ok(!wait.timed_out())
         };
         let own = rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap();
-        let met = own.install(|| map(&[0; 3], Workers::Pool, (&Unmonitored, ""), meet)).unwrap();
-        assert_eq!(met, [true; 3]);
+        let in_time = own.install(|| map(&[0; 3], Workers::Pool, (&Unmonitored, ""), meet)).unwrap();
+        assert_eq!(in_time, [true; 3]);
     }
 }

@@ -187,7 +187,9 @@ def index(
     folder = None if output is None else locations([output])[0]
     paths = lend(sources, is_stored=output is not None)
     options = options_among(locals())
-    reader, changes = _core.Reader.index(locations(paths), folder, locations(remove), plain(options), executor)
+    reader, changes = _core.Reader.index(
+        locations(paths), folder, locations(remove), plain(options), executor
+    )
     warn_of_problems(reader if folder is None else warn_of_terms(reader, options))
     return Index(reader, json.loads(changes))
 

@@ -32,7 +32,12 @@ pub struct IndexBuilder {
 impl IndexBuilder {
     /// Starts on the index in this folder or at this URL, which need not exist yet.
     pub fn new(location: impl Into<String>) -> Self {
-        Self { location: location.into(), sources: Vec::new(), remove: Vec::new(), options: Options::default() }
+        Self {
+            location: location.into(),
+            sources: Vec::new(),
+            remove: Vec::new(),
+            options: Options::default(),
+        }
     }
 
     /// Sets the files, folders, globs and URLs to add or refresh.

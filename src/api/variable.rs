@@ -74,7 +74,11 @@ impl<'a> Variable<'a> {
     }
 
     /// As [`Self::read`], into a buffer that has room for exactly the picked values.
-    pub fn read_into<T: Element>(&self, picks: impl IntoIterator<Item: Into<Pick>>, out: &mut [T]) -> Result<()> {
+    pub fn read_into<T: Element>(
+        &self,
+        picks: impl IntoIterator<Item: Into<Pick>>,
+        out: &mut [T],
+    ) -> Result<()> {
         self.reader.read_as(self.array, &combinations(picks), out, &Unmonitored)
     }
 

@@ -15,7 +15,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 
 use clap::{Args, Parser, Subcommand};
-pub use progress::Progress;
+pub(crate) use progress::Progress;
 use serde::Serialize;
 
 use crate::read::Reader;

@@ -12,15 +12,14 @@ use crate::parallel::Monitor;
 const DELAY: Duration = Duration::from_millis(300);
 
 /// Shows a bar on standard error if that is a terminal, and clears it when dropped.
-pub struct Progress {
+pub(crate) struct Progress {
     start: Instant,
     bar: OnceLock<ProgressBar>,
 }
 
 impl Progress {
     /// Starts the clock.
-    #[expect(clippy::new_without_default, reason = "it reads the clock")]
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self { start: Instant::now(), bar: OnceLock::new() }
     }
 }

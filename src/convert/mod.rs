@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use schedule::Schedule;
 use serde::Serialize;
-pub use settings::{ChunkCompression, ConvertSettings, Lengths, Memory, Preset};
+pub(crate) use settings::{ChunkCompression, ConvertSettings, Lengths, Memory, Preset};
 use slab::{Scratch, SlabJob};
 use sources::Sources;
 use store::{Claim, OutputFile, OutputStore};
@@ -30,7 +30,7 @@ const STAGE: &str = "Converting";
 
 /// What a conversion did.
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct ConvertReport {
+pub(crate) struct ConvertReport {
     /// Whether the output already held all of this conversion, so that nothing was written.
     pub was_complete: bool,
     /// The chunks or shards that this run converted, those of coordinates included.
@@ -45,7 +45,7 @@ pub struct ConvertReport {
 
 /// How one converted variable is cut up.
 #[derive(Clone, Debug, Serialize)]
-pub struct Converted {
+pub(crate) struct Converted {
     /// Its name.
     pub name: String,
     /// The names of its dimensions.
@@ -62,7 +62,7 @@ pub struct Converted {
 ///
 /// The folder has no Zarr metadata until every chunk is written. One that holds anything but an earlier
 /// conversion is refused.
-pub fn convert(
+pub(crate) fn convert(
     reader: &Reader,
     output: &Path,
     settings: &ConvertSettings,

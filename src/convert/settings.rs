@@ -11,7 +11,7 @@ pub(super) const MIB: usize = 1 << 20;
 
 /// How a conversion lays out and compresses its output, and what it may use to do so.
 #[derive(Clone, Debug, Default)]
-pub struct ConvertSettings {
+pub(crate) struct ConvertSettings {
     /// What the chunks should suit.
     pub preset: Preset,
     /// Chunk lengths that replace the preset's.
@@ -28,7 +28,7 @@ pub struct ConvertSettings {
 
 /// The way of reading that chunks should suit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Preset {
+pub(crate) enum Preset {
     /// One whole field in each chunk.
     #[default]
     Maps,
@@ -38,7 +38,7 @@ pub enum Preset {
 
 /// Lengths by the name of their dimension. One that is past the dimension's end means all of it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Lengths(pub Vec<(String, usize)>);
+pub(crate) struct Lengths(pub Vec<(String, usize)>);
 
 impl FromStr for Lengths {
     type Err = Error;
@@ -62,7 +62,7 @@ impl FromStr for Lengths {
 
 /// How chunks are compressed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ChunkCompression {
+pub(crate) enum ChunkCompression {
     /// Not at all.
     None,
     /// With gzip, at a level from 0 to 9.
@@ -135,7 +135,7 @@ impl fmt::Display for ChunkCompression {
 
 /// An amount of memory, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Memory(pub usize);
+pub(crate) struct Memory(pub usize);
 
 impl Default for Memory {
     fn default() -> Self {

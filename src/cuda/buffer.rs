@@ -11,7 +11,7 @@ use crate::{Error, Result};
 ///
 /// When it is dropped, work that other libraries have queued on it may still be running: it is
 /// neither reused nor freed until that has finished.
-pub struct Buffer {
+pub(crate) struct Buffer {
     gpu: &'static Gpu,
     memory: Memory,
     bytes: usize,
@@ -19,33 +19,33 @@ pub struct Buffer {
 
 impl Buffer {
     /// Room for `bytes` on device `ordinal`, with unspecified contents.
-    pub fn new(ordinal: usize, bytes: usize) -> Result<Self> {
+    pub(crate) fn new(ordinal: usize, bytes: usize) -> Result<Self> {
         let gpu = Gpu::get(ordinal)?;
         Ok(Self { gpu, memory: gpu.take_memory(bytes)?, bytes })
     }
 
     /// Its device.
-    pub fn ordinal(&self) -> usize {
+    pub(crate) fn ordinal(&self) -> usize {
         self.gpu.ordinal
     }
 
     /// Its address in the device's primary context; 0 if it is empty.
-    pub fn address(&self) -> u64 {
+    pub(crate) fn address(&self) -> u64 {
         self.memory.address
     }
 
     /// Its size.
-    pub fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.bytes
     }
 
     /// All of it, as a place for results.
-    pub fn output<T: Sample>(&mut self) -> GpuOutput<'_, T> {
+    pub(crate) fn output<T: Sample>(&mut self) -> GpuOutput<'_, T> {
         GpuOutput::on_device(self.gpu, self.address(), self.bytes / size_of::<T>())
     }
 
     /// Copies the bytes from `start` to the host, as all the work queued on the device leaves them.
-    pub fn download(&self, start: usize, out: &mut [u8]) -> Result<()> {
+    pub(crate) fn download(&self, start: usize, out: &mut [u8]) -> Result<()> {
         if start.checked_add(out.len()).is_none_or(|end| end > self.bytes) {
             return Err(Error::usage("a download must stay inside its buffer"));
         }
@@ -65,7 +65,7 @@ impl Drop for Buffer {
 
 /// The work that must finish before another library's memory is written.
 #[derive(Clone, Copy, Debug)]
-pub enum Pending {
+pub(crate) enum Pending {
     /// None.
     Nothing,
     /// What is queued on this `CUstream`; 1 and 2 are the legacy and per-thread default streams.
@@ -80,7 +80,7 @@ pub(super) enum Place<'a, T> {
 }
 
 /// A place for results, and the device that decodes them.
-pub struct GpuOutput<'a, T> {
+pub(crate) struct GpuOutput<'a, T> {
     pub(super) gpu: &'static Gpu,
     pub(super) place: Place<'a, T>,
 }
@@ -91,7 +91,7 @@ impl<'a, T: Sample> GpuOutput<'a, T> {
     }
 
     /// Host memory, to which device `ordinal` downloads what it decodes.
-    pub fn host(ordinal: usize, out: &'a mut [T]) -> Result<Self> {
+    pub(crate) fn host(ordinal: usize, out: &'a mut [T]) -> Result<Self> {
         Ok(Self { gpu: Gpu::get(ordinal)?, place: Place::Host(out) })
     }
 
@@ -102,7 +102,7 @@ impl<'a, T: Sample> GpuOutput<'a, T> {
     /// There must be room for `length` values at `address`, which nothing else uses for `'a`. A pending
     /// stream must exist.
     #[allow(unsafe_code, reason = "only the caller knows the memory")]
-    pub unsafe fn foreign(address: u64, length: usize, pending: Pending) -> Result<Self> {
+    pub(crate) unsafe fn foreign(address: u64, length: usize, pending: Pending) -> Result<Self> {
         if !address.is_multiple_of(size_of::<T>() as u64) {
             return Err(Error::usage("the output buffer is not aligned for its type"));
         }
@@ -117,7 +117,7 @@ impl<'a, T: Sample> GpuOutput<'a, T> {
     }
 
     /// The device that decodes.
-    pub fn ordinal(&self) -> usize {
+    pub(crate) fn ordinal(&self) -> usize {
         self.gpu.ordinal
     }
 }

@@ -12,7 +12,7 @@ const VARIABLE: &str = "GRIBZARR_DEVICE";
 
 /// Where fields are decoded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Device {
+pub(crate) enum Device {
     /// On the thread pool.
     Cpu,
     /// On the GPU of this number, or else on the one that is current for the calling thread.
@@ -21,12 +21,12 @@ pub enum Device {
 
 impl Device {
     /// From `cpu`, `cuda` or `cuda:N`.
-    pub fn parse(name: &str) -> Result<Self> {
+    pub(crate) fn parse(name: &str) -> Result<Self> {
         Self::named(name, "device")
     }
 
     /// What `GRIBZARR_DEVICE` names, if it is set.
-    pub fn from_environment() -> Result<Option<Self>> {
+    pub(crate) fn from_environment() -> Result<Option<Self>> {
         let name = std::env::var_os(VARIABLE).unwrap_or_default();
         let name = name.to_string_lossy();
         (!name.trim().is_empty()).then(|| Self::named(&name, VARIABLE)).transpose()
@@ -46,7 +46,7 @@ impl Device {
     }
 
     /// The number of its GPU, once that is known to be usable; `None` for the CPU.
-    pub fn ordinal(self) -> Result<Option<usize>> {
+    pub(crate) fn ordinal(self) -> Result<Option<usize>> {
         let Self::Cuda(ordinal) = self else { return Ok(None) };
         let ordinal = ordinal.map_or_else(driver::current_device, Ok)?;
         Card::new(ordinal)?.check()?;
@@ -56,7 +56,7 @@ impl Device {
 
 /// What `gribzarr info --devices` reports.
 #[derive(Debug, Serialize)]
-pub struct Devices {
+pub(crate) struct Devices {
     devices: Vec<Listed>,
 }
 
@@ -76,7 +76,7 @@ impl Listed {
 
 impl Devices {
     /// Tries the CPU and each GPU, as far as loading the kernels.
-    pub fn find() -> Self {
+    pub(crate) fn find() -> Self {
         let cpu = || Ok(format!("{} threads, {}", parallel::threads()?, decode::instruction_set()?));
         let gpu = |ordinal| {
             let Card { name, memory, capability: (major, minor), .. } = &Gpu::get(ordinal)?.card;

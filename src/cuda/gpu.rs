@@ -171,7 +171,7 @@ impl Gpu {
 }
 
 /// Frees the device memory and page-locked host memory that is kept between reads. Results stay valid.
-pub fn release() {
+pub(crate) fn release() {
     if !driver::is_forked() {
         let gpus = lock(&GPUS).clone();
         gpus.into_iter().for_each(Gpu::release);

@@ -14,7 +14,7 @@ mod read;
 mod session;
 mod task;
 
-pub use buffer::{Buffer, GpuOutput, Pending};
-pub use devices::{Device, Devices};
-pub use gpu::release;
-pub use read::{decode, read};
+pub(crate) use buffer::{Buffer, GpuOutput, Pending};
+pub(crate) use devices::{Device, Devices};
+pub(crate) use gpu::release;
+pub(crate) use read::{decode, read};

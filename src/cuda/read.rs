@@ -31,7 +31,7 @@ struct Fields<'a> {
 }
 
 /// Decodes what `picks` select along the dimensions of a message's grid.
-pub fn decode<T: Sample>(message: &Message<'_>, picks: &Picks, out: GpuOutput<'_, T>) -> Result<()> {
+pub(crate) fn decode<T: Sample>(message: &Message<'_>, picks: &Picks, out: GpuOutput<'_, T>) -> Result<()> {
     picks.check(message.shape(), out.place.len())?;
     if out.place.len() == 0 || picks.paired || !suits_kernels(&picks.axes, message.shape()) {
         return on_cpu(out, |values| message.decode(picks, values));
@@ -42,7 +42,7 @@ pub fn decode<T: Sample>(message: &Message<'_>, picks: &Picks, out: GpuOutput<'_
 }
 
 /// Reads a selection of a data variable, whose type is `T`.
-pub fn read<T: Sample>(
+pub(crate) fn read<T: Sample>(
     reader: &Reader,
     array: &Array,
     picks: &Picks,

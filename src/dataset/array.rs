@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::Variable;
 
 /// What xarray reads as "not a time".
-pub const NOT_A_TIME: i64 = i64::MIN;
+pub(crate) const NOT_A_TIME: i64 = i64::MIN;
 /// Computed coordinates are cut into chunks of about this many elements.
 const COORDINATE_CHUNK: usize = 1 << 23;
 /// Those that need the index's rows have small chunks, since xarray reads the first and the last on opening.
@@ -43,7 +43,7 @@ impl DataType {
 
 /// Where an array's elements come from.
 #[derive(Clone, Debug)]
-pub enum Content {
+pub(crate) enum Content {
     /// GRIB fields.
     Fields(Arc<Variable>),
     /// These, in row-major order.
@@ -64,7 +64,7 @@ pub enum Content {
 
 /// Something that the index knows of each field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fact {
+pub(crate) enum Fact {
     /// Its reference time, never rounded.
     ReferenceTime,
     /// Its step.
@@ -84,7 +84,7 @@ pub(super) type Dimension = (String, usize);
 
 /// A data variable or a coordinate.
 #[derive(Clone, Debug)]
-pub struct Array {
+pub(crate) struct Array {
     /// Its name in the dataset.
     pub name: String,
     /// The names of its dimensions.
@@ -120,7 +120,7 @@ impl Array {
     }
 
     /// The layout of its fields, if it is a data variable.
-    pub fn variable(&self) -> Option<&Variable> {
+    pub(crate) fn variable(&self) -> Option<&Variable> {
         match &self.content {
             Content::Fields(variable) => Some(variable),
             _ => None,
@@ -128,13 +128,13 @@ impl Array {
     }
 
     /// The number of chunks along each dimension.
-    pub fn chunk_counts(&self) -> Vec<usize> {
+    pub(crate) fn chunk_counts(&self) -> Vec<usize> {
         self.shape.iter().zip(&self.chunks).map(|(length, chunk)| length.div_ceil((*chunk).max(1))).collect()
     }
 }
 
 /// The row-major position `flat` as one index for each of `lengths`.
-pub fn unravel(mut flat: usize, lengths: &[usize]) -> Vec<usize> {
+pub(crate) fn unravel(mut flat: usize, lengths: &[usize]) -> Vec<usize> {
     let mut position = vec![0; lengths.len()];
     for (index, length) in position.iter_mut().zip(lengths).rev() {
         (flat, *index) = (flat / length, flat % length);

@@ -8,7 +8,7 @@ use crate::options::FloatType;
 use crate::{Error, Result};
 
 /// The codec's name in Zarr metadata.
-pub const CODEC_NAME: &str = "gribzarr";
+pub(crate) const CODEC_NAME: &str = "gribzarr";
 
 /// GRIB2's packing templates that need nothing of the grid but the number of points.
 const GRIDLESS_PACKINGS: [u16; 11] = [0, 2, 3, 4, 40, 41, 42, 61, 200, 40_000, 40_010];
@@ -16,7 +16,7 @@ const GRIDLESS_PACKINGS: [u16; 11] = [0, 2, 3, 4, 40, 41, 42, 61, 200, 40_000, 4
 /// What a decoder needs besides a chunk's bytes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Stored", into = "Stored")]
-pub struct CodecConfig {
+pub(crate) struct CodecConfig {
     /// How the array's rows and columns run; absent keeps each message's own direction.
     pub direction: Option<Direction>,
     /// Decoded values that read as NaN.
@@ -66,7 +66,7 @@ impl From<CodecConfig> for Stored {
 /// The first four bits of GRIB2's flag table 3.4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "u8")]
-pub struct ScanningMode(u8);
+pub(crate) struct ScanningMode(u8);
 
 impl TryFrom<u8> for ScanningMode {
     type Error = &'static str;
@@ -87,13 +87,13 @@ impl ScanningMode {
     const ALTERNATING: u8 = 0x10;
 
     /// The mode of points that are stored just as an array that runs in `direction` has them.
-    pub fn along_rows(direction: Option<Direction>) -> Self {
+    pub(crate) fn along_rows(direction: Option<Direction>) -> Self {
         let Direction { westward, northward, .. } = direction.unwrap_or_default();
         Self(u8::from(westward) * Self::WESTWARD + u8::from(northward) * Self::NORTHWARD)
     }
 
     /// A field's mode, if that and a shape can stand in for its grid section in an array that runs `facing`.
-    pub fn within(headers: &Headers<'_>, facing: Option<Direction>) -> Option<Self> {
+    pub(crate) fn within(headers: &Headers<'_>, facing: Option<Direction>) -> Option<Self> {
         let grid = Grid::of(headers).ok()?;
         let PointOrder { column_major, alternating, line_lengths, roll, .. } = grid.point_order(facing);
         let is_plain =
@@ -110,7 +110,7 @@ fn needs_no_grid(headers: &Headers<'_>) -> bool {
 
 impl CodecConfig {
     /// Reads a configuration, and refuses keys that it does not know.
-    pub fn from_json(json: &str) -> Result<Self> {
+    pub(crate) fn from_json(json: &str) -> Result<Self> {
         serde_json::from_str(json).map_err(|error| {
             Error::usage(format!(
                 "the gribzarr codec's configuration is not understood ({error}); upgrade gribzarr"

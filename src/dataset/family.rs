@@ -87,7 +87,7 @@ impl Branch {
 }
 
 /// Seconds in the largest unit that is exact, up to hours.
-pub fn duration(seconds: i64) -> String {
+pub(crate) fn duration(seconds: i64) -> String {
     let (size, unit) =
         [(3600, "h"), (60, "min")].into_iter().find(|(size, _)| seconds % size == 0).unwrap_or((1, "s"));
     format!("{}{unit}", seconds / size)

@@ -15,16 +15,16 @@ mod zarr;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub use array::{Array, Content, DataType, Fact, NOT_A_TIME, unravel};
-pub use codec::{CODEC_NAME, CodecConfig, ScanningMode};
+pub(crate) use array::{Array, Content, DataType, Fact, NOT_A_TIME, unravel};
+pub(crate) use codec::{CODEC_NAME, CodecConfig, ScanningMode};
 use coordinates::{Coordinates, Frame, SharedAxis};
-pub use family::duration;
+pub(crate) use family::duration;
 use family::{Branch, Family};
 use foldhash::HashMap;
 use naming::{Namespace, Selection};
 use serde_json::{Map, Value};
-pub use variable::{Rank, TimeAxes, Variable, VariableSlot, round};
-pub use zarr::{METADATA, Node};
+pub(crate) use variable::{Rank, TimeAxes, Variable, VariableSlot, round};
+pub(crate) use zarr::{METADATA, Node};
 
 use crate::grid::Grid;
 use crate::index::{Names, Snapshot};
@@ -33,12 +33,12 @@ use crate::tables::{Label, Quantity};
 use crate::{Error, ErrorKind, Result};
 
 /// The attribute that a variable has if its windows overlap.
-pub const OVERLAP_ATTRIBUTE: &str = "windows_overlap";
+pub(crate) const OVERLAP_ATTRIBUTE: &str = "windows_overlap";
 const OVERLAP_NOTE: &str = "The windows of successive steps overlap, so do not add steps up.";
 
 /// A whole collection as one flat group of arrays.
 #[derive(Debug)]
-pub struct Dataset {
+pub(crate) struct Dataset {
     arrays: Vec<Array>,
     positions: HashMap<String, usize>,
     grids: BTreeMap<u32, Grid>,
@@ -48,7 +48,7 @@ pub struct Dataset {
 
 impl Dataset {
     /// Lays out an index.
-    pub fn new(snapshot: &Snapshot, view: &View) -> Result<Self> {
+    pub(crate) fn new(snapshot: &Snapshot, view: &View) -> Result<Self> {
         let (catalogue, mut names) = (&snapshot.catalogue, snapshot.names.clone());
         let (families, branches) = named_families(snapshot, &mut names)?;
         let mut coordinates = Coordinates { arrays: Vec::new(), namespace: Namespace::of(&names) };
@@ -82,37 +82,37 @@ impl Dataset {
     }
 
     /// The data variables, plainest of each kind first, and then the coordinates.
-    pub fn arrays(&self) -> &[Array] {
+    pub(crate) fn arrays(&self) -> &[Array] {
         &self.arrays
     }
 
     /// The data variables, each with its layout.
-    pub fn variables(&self) -> impl Iterator<Item = (&Array, &Variable)> {
+    pub(crate) fn variables(&self) -> impl Iterator<Item = (&Array, &Variable)> {
         self.arrays.iter().filter_map(|array| Some((array, array.variable()?)))
     }
 
     /// The array of this name.
-    pub fn array(&self, name: &str) -> Option<&Array> {
+    pub(crate) fn array(&self, name: &str) -> Option<&Array> {
         self.positions.get(name).map(|&at| &self.arrays[at])
     }
 
     /// The grids in use, by number.
-    pub fn grids(&self) -> &BTreeMap<u32, Grid> {
+    pub(crate) fn grids(&self) -> &BTreeMap<u32, Grid> {
         &self.grids
     }
 
     /// The names given so far, for the index to keep.
-    pub fn names(&self) -> &Names {
+    pub(crate) fn names(&self) -> &Names {
         &self.names
     }
 
     /// The choices behind this layout.
-    pub fn view(&self) -> &View {
+    pub(crate) fn view(&self) -> &View {
         &self.view
     }
 
     /// The group's attributes.
-    pub fn attributes(&self) -> Map<String, Value> {
+    pub(crate) fn attributes(&self) -> Map<String, Value> {
         time::group_attributes(&self.arrays)
     }
 }

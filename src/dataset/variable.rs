@@ -11,7 +11,7 @@ use crate::product::Timing;
 
 /// A variable's time dimensions. Each is absent or a sorted list of labels.
 #[derive(Clone, Debug)]
-pub struct TimeAxes {
+pub(crate) struct TimeAxes {
     /// Reference times or, if `by_valid_time`, valid times.
     pub times: Option<Arc<[i64]>>,
     /// Steps in seconds, or lead months.
@@ -31,7 +31,7 @@ impl TimeAxes {
     }
 
     /// The times at which a window starts and ends.
-    pub fn window(&self, timing: &Timing) -> [i64; 2] {
+    pub(crate) fn window(&self, timing: &Timing) -> [i64; 2] {
         // Rounding moves a window with its run, but never a calendar month.
         let is_monthly = timing.lead_month.is_some();
         let reference =
@@ -50,13 +50,13 @@ impl TimeAxes {
 }
 
 /// The nearest multiple of `rounding`.
-pub fn round(time: i64, rounding: i64) -> i64 {
+pub(crate) fn round(time: i64, rounding: i64) -> i64 {
     if rounding == 1 { time } else { (time + rounding / 2).div_euclid(rounding) * rounding }
 }
 
 /// The order of the fields that fit one place, best first. Fields of equal rank are copies of each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Rank {
+pub(crate) struct Rank {
     is_preliminary: bool,
     has_empty_window: bool,
     lead: u64,
@@ -65,7 +65,7 @@ pub struct Rank {
 
 /// One slot of a variable: its fields at one level, member and so on, through time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct VariableSlot {
+pub(crate) struct VariableSlot {
     /// Its row-major position along the variable's label dimensions.
     pub labels: usize,
     /// Its number in the catalogue.
@@ -75,7 +75,7 @@ pub struct VariableSlot {
 
 /// The layout of one data variable. Its dimensions are time, step, labels and grid, in that order.
 #[derive(Clone, Debug)]
-pub struct Variable {
+pub(crate) struct Variable {
     /// Its grid's number.
     pub grid: u32,
     /// Its time dimensions.
@@ -98,32 +98,32 @@ pub struct Variable {
 
 impl Variable {
     /// The number of its time dimensions.
-    pub fn time_rank(&self) -> usize {
+    pub(crate) fn time_rank(&self) -> usize {
         usize::from(self.time.times.is_some()) + usize::from(self.time.steps.is_some())
     }
 
     /// The number of its dimensions before the grid's.
-    pub fn leading_rank(&self) -> usize {
+    pub(crate) fn leading_rank(&self) -> usize {
         self.time_rank() + self.label_lengths.len()
     }
 
     /// Whether all its fields are valid at their reference times, as analyses are.
-    pub fn has_only_step_0(&self) -> bool {
+    pub(crate) fn has_only_step_0(&self) -> bool {
         self.steps == (0..=0)
     }
 
     /// The slots at one position along the label dimensions: those of final and of preliminary data.
-    pub fn own_slots_at(&self, labels: usize) -> &[VariableSlot] {
+    pub(crate) fn own_slots_at(&self, labels: usize) -> &[VariableSlot] {
         slots_at(&self.slots, labels)
     }
 
     /// The slots of the vector's other component at one position along the label dimensions.
-    pub fn partners_at(&self, labels: usize) -> &[VariableSlot] {
+    pub(crate) fn partners_at(&self, labels: usize) -> &[VariableSlot] {
         slots_at(&self.time.partners, labels)
     }
 
     /// Disjoint ranges that hold the reference times of the fields in sorted ranges of the time dimension.
-    pub fn reference_times(&self, positions: &[RangeInclusive<usize>]) -> Vec<RangeInclusive<i64>> {
+    pub(crate) fn reference_times(&self, positions: &[RangeInclusive<usize>]) -> Vec<RangeInclusive<i64>> {
         let Some(times) = &self.time.times else { return vec![ABSENT..=ABSENT] };
         let steps = if self.time.by_valid_time { self.steps.clone() } else { 0..=0 };
         let mut ranges = Vec::<RangeInclusive<i64>>::new();
@@ -147,12 +147,12 @@ impl Variable {
     }
 
     /// The positions along the time and step dimensions (0 where there is none) that a row of its own fits.
-    pub fn place(&self, slot: &VariableSlot, row: &Row) -> Option<([usize; 2], Rank)> {
+    pub(crate) fn place(&self, slot: &VariableSlot, row: &Row) -> Option<([usize; 2], Rank)> {
         self.takes(&row.timing, row.version).then(|| self.fit(slot, &row.timing))?
     }
 
     /// As [`Self::place`], for a row of the vector's other component, which may have steps that this one lacks.
-    pub fn place_partner(&self, slot: &VariableSlot, row: &Row) -> Option<([usize; 2], Rank)> {
+    pub(crate) fn place_partner(&self, slot: &VariableSlot, row: &Row) -> Option<([usize; 2], Rank)> {
         let is_instant = row.timing.window == 0 && Calendar::of(&row.timing) == self.calendar;
         let is_alike = self.takes(&row.timing, row.version) || (is_instant && row.version == self.version);
         is_alike.then(|| self.fit(slot, &row.timing))?

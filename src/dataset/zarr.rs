@@ -6,11 +6,11 @@ use super::codec::CODEC_NAME;
 use super::{Array, DataType, Dataset};
 
 /// The name of each node's metadata.
-pub const METADATA: &str = "zarr.json";
+pub(crate) const METADATA: &str = "zarr.json";
 
 /// What a key of the store stands for.
 #[derive(Debug)]
-pub enum Node<'a> {
+pub(crate) enum Node<'a> {
     /// The root group's metadata.
     Root,
     /// An array's metadata.
@@ -21,7 +21,7 @@ pub enum Node<'a> {
 
 impl Array {
     /// Its `zarr.json`.
-    pub fn metadata(&self) -> Value {
+    pub(crate) fn metadata(&self) -> Value {
         let codec = match self.variable() {
             Some(variable) => json!({"name": CODEC_NAME, "configuration": variable.codec}),
             None => json!({"name": "bytes", "configuration": {"endian": "little"}}),
@@ -41,7 +41,7 @@ impl Array {
     }
 
     /// The key of a chunk. Indices that are left out at the end are 0.
-    pub fn chunk_key(&self, chunk: &[usize]) -> String {
+    pub(crate) fn chunk_key(&self, chunk: &[usize]) -> String {
         let indices = (0..self.shape.len()).map(|at| chunk.get(at).unwrap_or(&0).to_string());
         [self.name.clone(), "c".into()].into_iter().chain(indices).collect::<Vec<_>>().join("/")
     }
@@ -49,7 +49,7 @@ impl Array {
 
 impl Dataset {
     /// The root's `zarr.json`, with that of every array consolidated in it.
-    pub fn metadata(&self) -> Value {
+    pub(crate) fn metadata(&self) -> Value {
         let arrays: Map<_, _> =
             self.arrays().iter().map(|array| (array.name.clone(), array.metadata())).collect();
         json!({
@@ -61,7 +61,7 @@ impl Dataset {
     }
 
     /// What `key` stands for, if it is well formed and within its array.
-    pub fn node(&self, key: &str) -> Option<Node<'_>> {
+    pub(crate) fn node(&self, key: &str) -> Option<Node<'_>> {
         if key == METADATA {
             return Some(Node::Root);
         }

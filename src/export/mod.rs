@@ -17,7 +17,7 @@ use std::path::Path;
 use std::str::FromStr;
 use std::sync::OnceLock;
 
-pub use references::{Chunk, References};
+pub(crate) use references::{Chunk, References};
 use serde::Serialize;
 
 use crate::output::Draft;
@@ -30,7 +30,7 @@ use crate::{Error, Result};
 /// What an export is written as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Format {
+pub(crate) enum Format {
     /// One file, which readers load whole.
     KerchunkJson,
     /// A folder, which readers load in pieces.
@@ -58,7 +58,7 @@ fn choose_a_format() -> Error {
 
 /// What users can ask of an export.
 #[derive(Clone, Debug, Default)]
-pub struct ExportOptions {
+pub(crate) struct ExportOptions {
     /// What to write; `None` follows the output's ending.
     pub format: Option<Format>,
     /// Pairs of an old prefix and a new one. Files under the old are referred to as under the new.
@@ -71,7 +71,7 @@ pub struct ExportOptions {
 
 /// What an export holds.
 #[derive(Clone, Debug, Serialize)]
-pub struct ExportReport {
+pub(crate) struct ExportReport {
     /// Where it is.
     pub output: String,
     /// What it is written as.
@@ -104,7 +104,7 @@ impl fmt::Display for ExportReport {
 }
 
 /// A way to Icechunk, whose library only the Python package brings.
-pub trait Icechunk: Sync {
+pub(crate) trait Icechunk: Sync {
     /// Whether a repository whose last version is an export is at `output`. Fails if the library is absent.
     fn is_export(&self, output: &Path) -> Result<bool>;
     /// Makes a repository or adds a version to one, and gives the URL prefixes of its containers.
@@ -117,7 +117,7 @@ pub trait Icechunk: Sync {
 }
 
 /// What [`write`] uses for [`Format::Icechunk`].
-pub static ICECHUNK: OnceLock<&dyn Icechunk> = OnceLock::new();
+pub(crate) static ICECHUNK: OnceLock<&dyn Icechunk> = OnceLock::new();
 
 fn icechunk() -> Result<&'static dyn Icechunk> {
     let cause = "this build cannot write Icechunk, which needs Python; \
@@ -127,7 +127,7 @@ fn icechunk() -> Result<&'static dyn Icechunk> {
 
 impl ExportOptions {
     /// The format that `output` would have. Fails if this build cannot write it as asked.
-    pub fn format_for(&self, output: &Path) -> Result<Format> {
+    pub(crate) fn format_for(&self, output: &Path) -> Result<Format> {
         let ending = output.extension().unwrap_or_default().to_ascii_lowercase();
         let format = match (self.format, ending.to_str()) {
             (Some(format), _) => format,
@@ -153,7 +153,7 @@ impl ExportOptions {
 /// Writes a dataset as references to its GRIB files.
 ///
 /// `output` is a local path. It appears whole or not at all, and replaces nothing but an earlier export.
-pub fn write(
+pub(crate) fn write(
     reader: &Reader,
     output: &str,
     options: &ExportOptions,

@@ -19,7 +19,7 @@ const REFERENCES_A_TICK: u64 = 1 << 14;
 
 /// The value of one chunk.
 #[derive(Clone, Copy, Debug)]
-pub enum Chunk<'a> {
+pub(crate) enum Chunk<'a> {
     /// Bytes of a GRIB file.
     Reference {
         /// The file's path or URL.
@@ -34,7 +34,7 @@ pub enum Chunk<'a> {
 }
 
 /// A dataset whose fields have each been given one range of bytes.
-pub struct References<'a> {
+pub(crate) struct References<'a> {
     reader: &'a Reader,
     monitor: &'a dyn Monitor,
     spool: Spool,
@@ -45,7 +45,7 @@ pub struct References<'a> {
 
 impl<'a> References<'a> {
     /// Reads the whole index, and checks its files. What does not fit in memory waits in `scratch`.
-    pub fn new(
+    pub(crate) fn new(
         reader: &'a Reader,
         options: &ExportOptions,
         scratch: &Path,
@@ -59,7 +59,7 @@ impl<'a> References<'a> {
     }
 
     /// The variables and coordinates.
-    pub fn dataset(&self) -> &'a Dataset {
+    pub(crate) fn dataset(&self) -> &'a Dataset {
         self.reader.dataset()
     }
 
@@ -70,7 +70,7 @@ impl<'a> References<'a> {
     }
 
     /// The path or URL of each GRIB file that may be referred to.
-    pub fn paths(&self) -> Vec<&str> {
+    pub(crate) fn paths(&self) -> Vec<&str> {
         let mut paths: Vec<_> = self.table.paths.values().map(String::as_str).collect();
         paths.sort_unstable();
         paths
@@ -102,7 +102,7 @@ impl<'a> References<'a> {
     }
 
     /// An array's `zarr.json`.
-    pub fn metadata(&self, array: &Array) -> Value {
+    pub(crate) fn metadata(&self, array: &Array) -> Value {
         let mut metadata = array.metadata();
         if let Some(codec) = self.codec(array) {
             metadata["codecs"][0]["configuration"] = json!(codec);
@@ -111,7 +111,11 @@ impl<'a> References<'a> {
     }
 
     /// Visits the chunks that one of the dataset's arrays has, each with its row-major position, in that order.
-    pub fn visit(&self, array: &Array, mut visit: impl FnMut(usize, Chunk<'_>) -> Result<()>) -> Result<()> {
+    pub(crate) fn visit(
+        &self,
+        array: &Array,
+        mut visit: impl FnMut(usize, Chunk<'_>) -> Result<()>,
+    ) -> Result<()> {
         let number = self.dataset().variables().position(|(known, _)| std::ptr::eq(known, array));
         let Some(number) = number else {
             let counts = array.chunk_counts();

@@ -12,7 +12,7 @@ use crate::read::{Listed, Reader};
 
 /// What to read of each field.
 #[derive(Clone, Copy, Debug)]
-pub struct Inspection<'a> {
+pub(crate) struct Inspection<'a> {
     /// The header keys to give, in any case; all of them if the list is empty.
     pub keys: Option<&'a [String]>,
     /// Whether to decode the values.
@@ -21,7 +21,7 @@ pub struct Inspection<'a> {
 
 /// What an [`Inspection`] read of one field.
 #[derive(Clone, Debug, Default)]
-pub struct Inspected {
+pub(crate) struct Inspected {
     /// Those of the wanted keys that the field has, spelled as they were asked for.
     pub keys: Option<HeaderKeys>,
     /// Of its values in double precision.
@@ -30,7 +30,7 @@ pub struct Inspected {
 
 /// A summary of values. With none that is not missing, the last three are NaN.
 #[derive(Clone, Copy, Debug, Serialize)]
-pub struct Statistics {
+pub(crate) struct Statistics {
     /// How many there are.
     pub points: usize,
     /// How many are missing.
@@ -77,7 +77,7 @@ impl Statistics {
 
 impl Inspection<'_> {
     /// Gives `emit` what was read of each field that passes a filter, with the field's `note`, in file order.
-    pub fn run<N: Send>(
+    pub(crate) fn run<N: Send>(
         &self,
         reader: &Reader,
         filter: &Filter,

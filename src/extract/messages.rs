@@ -16,7 +16,7 @@ use crate::source::{is_remote, to_path};
 use crate::{Error, ErrorKind, Result};
 
 /// Where the messages go.
-pub enum Destination<'a> {
+pub(crate) enum Destination<'a> {
     /// A local file, which appears whole or not at all.
     File {
         /// Its path.
@@ -30,7 +30,7 @@ pub enum Destination<'a> {
 
 /// What was written.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Extracted {
+pub(crate) struct Extracted {
     /// The number of messages, each of one field.
     pub fields: u64,
     /// Their length in all.
@@ -50,7 +50,7 @@ impl fmt::Display for Extracted {
 }
 
 /// Writes all fields of a collection, which filters have narrowed, in file order and without decoding them.
-pub fn extract(reader: &Reader, output: Destination<'_>, monitor: &dyn Monitor) -> Result<Extracted> {
+pub(crate) fn extract(reader: &Reader, output: Destination<'_>, monitor: &dyn Monitor) -> Result<Extracted> {
     match output {
         Destination::Stream(stream) => write(reader, stream, monitor),
         Destination::File { path, .. } if is_remote(path) => {

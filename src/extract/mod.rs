@@ -3,8 +3,8 @@
 mod inspection;
 mod messages;
 
-pub use inspection::{Inspected, Inspection, Statistics};
-pub use messages::{Destination, Extracted, extract};
+pub(crate) use inspection::{Inspected, Inspection, Statistics};
+pub(crate) use messages::{Destination, extract};
 
 use crate::Result;
 use crate::fetch::Fetcher;

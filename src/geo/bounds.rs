@@ -15,7 +15,7 @@ const SLACK: f64 = 1e-9;
 
 /// A box, edges included.
 #[derive(Clone, Copy, Debug)]
-pub struct Bounds {
+pub(crate) struct Bounds {
     west: f64,
     /// Degrees eastward, up to a circle.
     width: f64,
@@ -40,7 +40,7 @@ pub(super) enum Window {
 
 impl Bounds {
     /// The box that runs eastward from `west` to `east`, which may be in either convention.
-    pub fn new([west, south, east, north]: [f64; 4]) -> Result<Self> {
+    pub(crate) fn new([west, south, east, north]: [f64; 4]) -> Result<Self> {
         check_latitude(south)?;
         check_latitude(north)?;
         if !(south <= north && (east - west).is_finite()) {
@@ -57,7 +57,7 @@ impl Bounds {
     }
 
     /// A longitude in the convention of the box: within half a circle of its middle.
-    pub fn label(&self, longitude: f64) -> f64 {
+    pub(crate) fn label(&self, longitude: f64) -> f64 {
         let label = wrap_from(longitude, self.west + (self.width - CIRCLE) / 2.0 - SLACK);
         // Rounding keeps 359.9 - 360 equal to -0.1, so that it can be selected.
         if label == longitude { label } else { (label * 1e10).round() / 1e10 }

@@ -25,7 +25,7 @@ const SPATIAL_DIMENSIONS: [&str; 5] = ["latitude", "longitude", "y", "x", "value
 
 /// One array of a dataset, without its values.
 #[derive(Clone, Debug)]
-pub struct Described {
+pub(crate) struct Described {
     /// Its name.
     pub name: String,
     /// The names of its dimensions.
@@ -42,7 +42,7 @@ pub struct Described {
 
 impl Described {
     /// The attributes that matter here.
-    pub const ATTRIBUTES: [&str; 4] = ["standard_name", "units", "grid_mapping", DEFINITION_ATTRIBUTE];
+    pub(crate) const ATTRIBUTES: [&str; 4] = ["standard_name", "units", "grid_mapping", DEFINITION_ATTRIBUTE];
 
     fn attribute(&self, name: &str) -> Option<&str> {
         self.attributes.get(name).map(String::as_str)
@@ -50,10 +50,10 @@ impl Described {
 }
 
 /// Gives a coordinate's values at these steps along these dimensions, repeated along those that it lacks.
-pub type ReadCoordinate<'a> = dyn Fn(&str, &[String], &[usize]) -> Result<Vec<f64>> + 'a;
+pub(crate) type ReadCoordinate<'a> = dyn Fn(&str, &[String], &[usize]) -> Result<Vec<f64>> + 'a;
 
 /// A dataset's arrays, with the means to read its coordinates.
-pub struct Labelled<'a> {
+pub(crate) struct Labelled<'a> {
     /// The arrays.
     pub arrays: Vec<Described>,
     /// The name and length of each dimension.
@@ -64,7 +64,7 @@ pub struct Labelled<'a> {
 
 /// What a frame's two coordinates are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Placing {
+pub(crate) enum Placing {
     /// The y and x axes of a projected or rotated grid.
     Axes,
     /// Axes of latitude and longitude.
@@ -77,7 +77,7 @@ pub enum Placing {
 
 /// The names of the parts of a grid in a dataset.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct FrameNames {
+pub(crate) struct FrameNames {
     /// What the first two of `coordinates` are.
     pub placing: Placing,
     /// The spatial dimensions.
@@ -94,7 +94,7 @@ pub struct FrameNames {
 
 /// A grid as a dataset has it, which may be any part of the file's.
 #[derive(Clone, Debug)]
-pub struct Frame {
+pub(crate) struct Frame {
     /// The names of its parts.
     pub names: FrameNames,
     /// The lengths of its dimensions.
@@ -108,14 +108,14 @@ pub struct Frame {
 }
 
 /// The grid whose definition is this JSON.
-pub fn grid_of(definition: &str) -> Result<Grid> {
+pub(crate) fn grid_of(definition: &str) -> Result<Grid> {
     let refuse = |error| Error::usage(format!("{DEFINITION_ATTRIBUTE} is not a grid's definition: {error}"));
     Grid::new(&serde_json::from_str(definition).map_err(refuse)?)
 }
 
 impl Frame {
     /// The frame whose two placing coordinates have these values.
-    pub fn new(names: FrameNames, shape: Vec<usize>, [y, x]: [Vec<f64>; 2]) -> Result<Self> {
+    pub(crate) fn new(names: FrameNames, shape: Vec<usize>, [y, x]: [Vec<f64>; 2]) -> Result<Self> {
         let mut token = Xxh3::new();
         token.update(format!("{:?} {:?} {shape:?} {}", names.placing, names.definition, y.len()).as_bytes());
         token.update(bytemuck::cast_slice(&y));
@@ -133,7 +133,7 @@ impl Frame {
     }
 
     /// Whether any point is in a box, and the indices to keep along each dimension to cover it.
-    pub fn window(&self, bounds: &Bounds) -> Result<(bool, Vec<Vec<usize>>)> {
+    pub(crate) fn window(&self, bounds: &Bounds) -> Result<(bool, Vec<Vec<usize>>)> {
         let (mut sides, mut is_dimension) = match bounds.window(&self.points, &self.shape)? {
             Window::Table { rows, columns } => (vec![rows, columns], self.has_sides.iter()),
             Window::List(sides) => (sides, [].iter()),
@@ -194,7 +194,7 @@ impl Labelled<'_> {
     /// Each grid, with the variables that span it. A dataset of coordinates alone has its first grid.
     ///
     /// With `or_point`, one latitude and longitude count as a grid of no dimensions.
-    pub fn frames(&self, subject: &str, or_point: bool) -> Result<Vec<(Frame, Vec<String>)>> {
+    pub(crate) fn frames(&self, subject: &str, or_point: bool) -> Result<Vec<(Frame, Vec<String>)>> {
         let (mut found, mut known) = (Vec::<(FrameNames, Vec<_>)>::new(), HashMap::default());
         for array in self.arrays.iter().filter(|array| !array.is_coordinate) {
             let key = (array.attribute("grid_mapping"), &array.dims);
@@ -220,7 +220,7 @@ impl Labelled<'_> {
     }
 
     /// Takes data variables for the latitude and longitude if no coordinates are, as files of grids have them.
-    pub fn promote_places(&mut self) {
+    pub(crate) fn promote_places(&mut self) {
         for role in ON_EARTH {
             let (coordinates, variables): (Vec<_>, Vec<_>) =
                 self.arrays.iter().partition(|it| it.is_coordinate);

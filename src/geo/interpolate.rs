@@ -12,7 +12,7 @@ use crate::{Error, Result};
 const AHEAD: usize = 64;
 
 /// A [`Sample`] with arithmetic.
-pub trait Real:
+pub(crate) trait Real:
     Sample + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + From<f32> + Into<f64>
 {
 }

@@ -14,7 +14,7 @@ use crate::{Error, Result};
 
 /// How a value between points is found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Method {
+pub(crate) enum Method {
     /// The value of the nearest point.
     Nearest,
     /// Linear along the rows on either side and then between them; in a triangle if there are no rows.
@@ -23,7 +23,7 @@ pub enum Method {
 
 impl Method {
     /// What users call it.
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Nearest => "nearest",
             Self::Bilinear => "bilinear",

@@ -24,14 +24,14 @@ mod stencil;
 mod tests;
 mod winds;
 
-pub use bounds::Bounds;
-pub use frame::{Described, Frame, FrameNames, Labelled, Placing, ReadCoordinate, grid_of};
-pub use interpolate::Real;
-pub use locate::Method;
-pub use points::Points;
-pub use sampler::{Footprint, Sampler, Weights, indices, positions};
-pub use scale::Scale;
-pub use winds::{Component, UNKNOWN_GRID, followed_grid, pair_components, turn, turns};
+pub(crate) use bounds::Bounds;
+pub(crate) use frame::{Described, Frame, FrameNames, Labelled, Placing, grid_of};
+pub(crate) use interpolate::Real;
+pub(crate) use locate::Method;
+pub(crate) use points::Points;
+pub(crate) use sampler::{Footprint, Sampler, Weights, indices, positions};
+pub(crate) use scale::Scale;
+pub(crate) use winds::{Component, UNKNOWN_GRID, followed_grid, pair_components, turn, turns};
 
 use rayon::prelude::*;
 

@@ -13,7 +13,7 @@ pub(super) const ROUNDING: f64 = 1e-4;
 
 /// The places of an array's values, in row-major order.
 #[derive(Clone, Debug)]
-pub struct Points(pub(super) Kind);
+pub(crate) struct Points(pub(super) Kind);
 
 #[derive(Clone, Debug)]
 pub(super) enum Kind {
@@ -61,20 +61,20 @@ impl Axes {
 
 impl Points {
     /// All the points of a grid; `None` if it is neither placed nor spectral.
-    pub fn whole(grid: &Grid) -> Option<Self> {
+    pub(crate) fn whole(grid: &Grid) -> Option<Self> {
         let geometry = grid.geometry();
         (geometry.is_placed() || grid.is_spectral())
             .then(|| Self(Kind::Whole(geometry.resolved(), grid.points())))
     }
 
     /// Rows at `y` and columns at `x`, in the coordinates of a grid that has rows and columns.
-    pub fn on_axes(grid: &Grid, y: Vec<f64>, x: Vec<f64>) -> Result<Self> {
+    pub(crate) fn on_axes(grid: &Grid, y: Vec<f64>, x: Vec<f64>) -> Result<Self> {
         let raster = grid.raster().ok_or_else(|| Error::usage("the grid has no rows and columns"))?;
         Self::checked(Axes::of(raster, x, y))
     }
 
     /// Each of these latitudes at each of these longitudes, which may have been cut from `grid`.
-    pub fn on_latitudes_longitudes(grid: Option<&Grid>, y: Vec<f64>, x: Vec<f64>) -> Result<Self> {
+    pub(crate) fn on_latitudes_longitudes(grid: Option<&Grid>, y: Vec<f64>, x: Vec<f64>) -> Result<Self> {
         y.iter().try_for_each(|&latitude| check_latitude(latitude))?;
         let point = || Axis::stepping(0.0, 2.0 * ROUNDING, 1);
         let plain = Raster::new(Projection::Geographic, point(), point());
@@ -83,7 +83,7 @@ impl Points {
     }
 
     /// Any places, which may have been picked from `grid`. NaN stands for nowhere.
-    pub fn listed(grid: Option<&Grid>, places: Vec<Place>) -> Result<Self> {
+    pub(crate) fn listed(grid: Option<&Grid>, places: Vec<Place>) -> Result<Self> {
         check_count(places.len() as u64)?;
         places.iter().try_for_each(|place| check_latitude(place.latitude))?;
         Ok(Self(Kind::List(
@@ -101,7 +101,7 @@ impl Points {
     }
 
     /// The number of points.
-    pub fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         match &self.0 {
             Kind::Axes(axes) => axes.x.len() * axes.y.len(),
             Kind::Whole(_, count) => *count,
@@ -110,14 +110,14 @@ impl Points {
     }
 
     /// Whether the point at `position` is at `place`, to within single precision, or both are nowhere.
-    pub fn has(&self, position: usize, place: Place) -> bool {
+    pub(crate) fn has(&self, position: usize, place: Place) -> bool {
         self.get(position).is_some_and(|own| {
             own.distance(place) <= ROUNDING || (own.latitude.is_nan() && place.latitude.is_nan())
         })
     }
 
     /// Whether a few points show these to be the rows and columns of `grid` or, if a `part` will do, some of them.
-    pub fn are_axes_of(&self, grid: &Grid, part: bool) -> bool {
+    pub(crate) fn are_axes_of(&self, grid: &Grid, part: bool) -> bool {
         let (Kind::Axes(axes), Some(whole)) = (&self.0, Self::whole(grid)) else {
             return false;
         };
@@ -137,7 +137,7 @@ impl Points {
     }
 
     /// The place at a position, if there is one.
-    pub fn get(&self, position: usize) -> Option<Place> {
+    pub(crate) fn get(&self, position: usize) -> Option<Place> {
         (position < self.count()).then(|| self.place(position))
     }
 

@@ -14,7 +14,7 @@ const SPARSE: usize = 16;
 
 /// Turns any number of fields on one set of points into values at another.
 #[derive(Clone, Debug)]
-pub struct Sampler {
+pub(crate) struct Sampler {
     /// The shape of the fields that it takes.
     pub shape: Vec<usize>,
     /// How it finds each value.
@@ -23,7 +23,7 @@ pub struct Sampler {
 
 /// How each target's value is found.
 #[derive(Clone, Debug)]
-pub enum Weights {
+pub(crate) enum Weights {
     /// The corners and fractions of each target's stencil, one stencil after another. With no fractions, each
     /// target has just one corner: its nearest point.
     Stencils {
@@ -38,7 +38,7 @@ pub enum Weights {
 
 /// The part of each field that is read.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Footprint {
+pub(crate) enum Footprint {
     /// A range along each dimension.
     Box(Vec<Range<usize>>),
     /// Row-major positions, rising.
@@ -47,7 +47,7 @@ pub enum Footprint {
 
 impl Sampler {
     /// Plans for fields of `shape`, whose values are at `source`.
-    pub fn new(source: &Points, shape: &[usize], targets: &Points, method: Method) -> Result<Self> {
+    pub(crate) fn new(source: &Points, shape: &[usize], targets: &Points, method: Method) -> Result<Self> {
         let weights = if let Kind::Whole(Geometry::Harmonics(sphere), _) = &source.0 {
             Weights::Synthesis(sphere.clone(), Box::new(targets.clone()))
         } else {
@@ -65,7 +65,7 @@ impl Sampler {
     }
 
     /// Fills `out` from whole fields. `circle` is a full turn, if the values are angles.
-    pub fn apply<T: Real>(&self, values: &[T], circle: Option<f64>, out: &mut [T]) -> Result<()> {
+    pub(crate) fn apply<T: Real>(&self, values: &[T], circle: Option<f64>, out: &mut [T]) -> Result<()> {
         let points = self.shape.iter().product();
         match &self.weights {
             Weights::Stencils { corners, fractions } if fractions.is_empty() => {
@@ -79,7 +79,7 @@ impl Sampler {
     }
 
     /// The sampler for the targets at these positions.
-    pub fn take(&self, targets: &[usize]) -> Result<Self> {
+    pub(crate) fn take(&self, targets: &[usize]) -> Result<Self> {
         fn taken<T>(targets: &[usize], item: impl Fn(usize) -> Option<T>) -> Result<Vec<T>> {
             let items: Option<_> = targets.iter().map(|&target| item(target)).collect();
             items.ok_or_else(|| Error::usage("a position is past the last of the targets"))
@@ -105,7 +105,7 @@ impl Sampler {
     ///
     /// That is the least box that holds the corners. If the reader `can_scatter`, and the box would be nearly
     /// empty, it is the corners themselves.
-    pub fn narrowed(&self, can_scatter: bool) -> (Footprint, Option<Self>) {
+    pub(crate) fn narrowed(&self, can_scatter: bool) -> (Footprint, Option<Self>) {
         let Weights::Stencils { corners, fractions } = &self.weights else {
             return (Footprint::Box(self.shape.iter().map(|&length| 0..length).collect()), None);
         };
@@ -140,7 +140,7 @@ impl Sampler {
 }
 
 /// The index along one dimension of each row-major position in an array of `shape`.
-pub fn indices(
+pub(crate) fn indices(
     positions: impl Iterator<Item = u32>,
     shape: &[usize],
     axis: usize,
@@ -151,7 +151,7 @@ pub fn indices(
 }
 
 /// The row-major positions, in an array of `shape`, of every combination of these indices.
-pub fn positions(sides: &[Vec<usize>], shape: &[usize]) -> Vec<usize> {
+pub(crate) fn positions(sides: &[Vec<usize>], shape: &[usize]) -> Vec<usize> {
     sides.iter().zip(shape).fold(vec![0], |starts, (side, length)| {
         starts.iter().flat_map(|start| side.iter().map(move |index| start * length + index)).collect()
     })

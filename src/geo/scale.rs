@@ -28,7 +28,7 @@ const AMOUNT_NAMES: [&str; 6] = ["fraction", "probability", "index", "drought", 
 
 /// The kind of scale that a variable is measured on.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Scale {
+pub(crate) enum Scale {
     /// A value between two others means something.
     Linear,
     /// Angles, with the size of a full turn: 359° is next to 1°.
@@ -39,7 +39,7 @@ pub enum Scale {
 
 impl Scale {
     /// Judges by CF's and the tables' attributes, which last through netCDF. `attribute` gives one as text.
-    pub fn of(attribute: impl Fn(&str) -> Option<String>) -> Self {
+    pub(crate) fn of(attribute: impl Fn(&str) -> Option<String>) -> Self {
         let text = |name| attribute(name).unwrap_or_default().to_lowercase();
         let (units, standard_name) = (text("units"), text("standard_name"));
         match units.replace(['_', '.'], " ").split_whitespace().collect::<Vec<_>>()[..] {
@@ -68,12 +68,12 @@ impl Scale {
     }
 
     /// The method to use where `wanted` was asked for.
-    pub fn method(self, wanted: Method) -> Method {
+    pub(crate) fn method(self, wanted: Method) -> Method {
         if self == Self::Nominal { Method::Nearest } else { wanted }
     }
 
     /// A full turn, for angles.
-    pub fn circle(self) -> Option<f64> {
+    pub(crate) fn circle(self) -> Option<f64> {
         if let Self::Circular(circle) = self { Some(circle) } else { None }
     }
 }

@@ -6,12 +6,12 @@ use crate::grid::geometry::Geometry;
 use crate::{Error, Result};
 
 /// What stands for the definition of a grid whose axes point in unknown directions.
-pub const UNKNOWN_GRID: &str = "unknown";
+pub(crate) const UNKNOWN_GRID: &str = "unknown";
 
 /// The definition of the grid that a grid-relative component follows; `None` if its axes run east and north.
 ///
 /// That is the frame's own, unless the component has been moved and has `stated` another.
-pub fn followed_grid<'a>(stated: Option<&'a str>, frame: &'a FrameNames) -> Result<Option<&'a str>> {
+pub(crate) fn followed_grid<'a>(stated: Option<&'a str>, frame: &'a FrameNames) -> Result<Option<&'a str>> {
     let definition = match stated.or(frame.definition.as_deref()) {
         None if frame.placing == Placing::Geographic => return Ok(None),
         None | Some(UNKNOWN_GRID) => return Ok(Some(UNKNOWN_GRID)),
@@ -23,7 +23,7 @@ pub fn followed_grid<'a>(stated: Option<&'a str>, frame: &'a FrameNames) -> Resu
 }
 
 /// The cosine and sine of the angle clockwise from north to the y axis of `grid`, at each of `points`.
-pub fn turns(grid: &Grid, points: &Points) -> Result<Vec<[f32; 2]>> {
+pub(crate) fn turns(grid: &Grid, points: &Points) -> Result<Vec<[f32; 2]>> {
     if matches!(grid.geometry(), Geometry::Unplaced) {
         return Err(Error::usage(format!(
             "the directions of the grid's axes are unknown ({})",
@@ -40,7 +40,11 @@ pub fn turns(grid: &Grid, points: &Points) -> Result<Vec<[f32; 2]>> {
 }
 
 /// The eastward and northward components of fields whose components follow a grid.
-pub fn turn<T: Real>([x, y]: [&[T]; 2], turns: &[[f32; 2]], [east, north]: [&mut [T]; 2]) -> Result<()> {
+pub(crate) fn turn<T: Real>(
+    [x, y]: [&[T]; 2],
+    turns: &[[f32; 2]],
+    [east, north]: [&mut [T]; 2],
+) -> Result<()> {
     let points = turns.len();
     for length in [y.len(), east.len(), north.len()] {
         count_fields(x.len(), points, length, points)?;
@@ -59,7 +63,7 @@ pub fn turn<T: Real>([x, y]: [&[T]; 2], turns: &[[f32; 2]], [east, north]: [&mut
 
 /// A variable that is one component of a vector.
 #[derive(Clone, Debug)]
-pub struct Component {
+pub(crate) struct Component {
     /// Its name, and its long name.
     pub names: [String; 2],
     /// Equal for variables that have the same dimensions.
@@ -69,7 +73,7 @@ pub struct Component {
 /// The positions of each u and its v, matched by their names or else by their long names.
 ///
 /// The name of v is that of u with one letter changed. An ambiguous match is no match.
-pub fn pair_components(components: &[Component]) -> Vec<[usize; 2]> {
+pub(crate) fn pair_components(components: &[Component]) -> Vec<[usize; 2]> {
     let mut pairs: Vec<[usize; 2]> = Vec::new();
     for which in 0..2 {
         let names: Vec<_> =

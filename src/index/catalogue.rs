@@ -16,7 +16,7 @@ const MAX_GRIDS: usize = 20_000;
 
 /// One quantity at one set of labels on one grid: a series of fields through time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Slot {
+pub(crate) struct Slot {
     /// Its number in [`Catalogue::quantities`].
     pub quantity: u32,
     /// Its number in [`Catalogue::grids`].
@@ -32,7 +32,7 @@ pub struct Slot {
 
 /// Where a field such as `u100` belongs among its parameter's other levels.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ProfileLevel {
+pub(crate) struct ProfileLevel {
     /// The number of the quantity that has those levels.
     pub quantity: u32,
     /// The field's label on each of that quantity's axes.
@@ -41,7 +41,7 @@ pub struct ProfileLevel {
 
 /// A raw identity. Several share a slot if they differ only in facts that merely vary.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Identity {
+pub(crate) struct Identity {
     /// What the product's headers say.
     pub series: Series,
     /// Its grid's number.
@@ -52,7 +52,7 @@ pub struct Identity {
 
 /// What a dataset's layout needs. Entries are only ever appended, so their numbers last.
 #[derive(Clone, Debug, Default)]
-pub struct Catalogue {
+pub(crate) struct Catalogue {
     /// Names and axes as the tables gave them at the scan, so that later tables rename nothing.
     pub quantities: Vec<Quantity>,
     /// The first definition seen of each geometry.

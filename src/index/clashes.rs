@@ -106,7 +106,7 @@ mod tests {
         let mut part = Batch::default();
         for (&(path, version), file) in fields.iter().zip(0..) {
             part.files.push(FileRecord { path: path.into(), ..FileRecord::default() });
-            part.rows.push(Row { file, version, ..Row::default() });
+            part.rows.push(Row { version, file, ..Row::default() });
         }
         let mut clashes = Clashes::default();
         clashes.find(&part);

@@ -11,7 +11,7 @@ use crate::source::Compression;
 
 /// One file that was scanned, GRIB or not.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct FileRecord {
+pub(crate) struct FileRecord {
     /// Relative to the index where it can be. [`super::Index::location_of`] resolves it.
     pub path: String,
     /// The size as stored.
@@ -32,7 +32,7 @@ pub struct FileRecord {
 
 impl FileRecord {
     /// Whether it holds no GRIB, whole or damaged.
-    pub fn is_passed_over(&self) -> bool {
+    pub(crate) fn is_passed_over(&self) -> bool {
         self.found == 0 && self.problems.is_empty()
     }
 }

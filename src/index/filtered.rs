@@ -9,7 +9,7 @@ use crate::{Result, source};
 
 impl Index {
     /// The fields that pass the filters, as an index in memory.
-    pub fn filtered(&self, filters: &Filters, monitor: &dyn Monitor) -> Result<Self> {
+    pub(crate) fn filtered(&self, filters: &Filters, monitor: &dyn Monitor) -> Result<Self> {
         let filter = Filter::new(filters)?;
         let mut index = Self::empty(source::folder_in_memory(), self.base(), &self.storage);
         index.origin = self.origin().map(|mut origin| {

@@ -26,24 +26,25 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-pub use catalogue::{Catalogue, Identity, ProfileLevel, Slot};
-pub use file::{FileRecord, Problem, ProblemKind};
+pub(crate) use catalogue::{Catalogue, Identity};
+pub(crate) use file::FileRecord;
+pub use file::{Problem, ProblemKind};
 pub(crate) use names::family_contents;
-pub use names::{Calendar, FamilyKey, NamedAxis, Names, Window};
-pub use part::{Batch, PartInfo};
+pub(crate) use names::{Calendar, FamilyKey, NamedAxis, Names, Window};
+pub(crate) use part::{Batch, PartInfo};
 use part::{PartReader, load_once};
-pub use places::FieldRef;
-pub use root::FORMAT_VERSION;
+pub(crate) use places::FieldRef;
 use root::Root;
-pub use row::Row;
+pub(crate) use row::Row;
 pub(crate) use row::{ABSENT, fingerprint, step_and_span};
-pub use scan::{LocalScanner, ScanTask, Scanned, Scanner};
+pub(crate) use scan::{LocalScanner, ScanTask, Scanned, Scanner};
 pub(crate) use seek::SeekRecord;
 use serde::{Deserialize, Serialize};
-pub use snapshot::{Settings, Snapshot};
+pub(crate) use snapshot::{Settings, Snapshot};
 use store::{FileKind, Writes};
-pub use summary::{SlotTimes, Stamp, Summary};
-pub use update::{Changes, Indexing};
+pub(crate) use summary::{Stamp, Summary};
+pub use update::Changes;
+pub(crate) use update::Indexing;
 pub(crate) use update::{Presentation, Update, index_as_source, read_tables, refuse_problems};
 
 use crate::inventory::{Filters, Listing};
@@ -52,7 +53,7 @@ use crate::source::{self, Folder, Medium, Storage};
 use crate::{Error, ErrorKind, Result};
 
 /// The most labels on one axis: a time every minute for a century and more.
-pub const MAX_AXIS_LENGTH: usize = 1 << 26;
+pub(crate) const MAX_AXIS_LENGTH: usize = 1 << 26;
 /// Enough requests in flight to fill a fast link at the latency of an object store.
 pub(crate) const REMOTE_WORKERS: usize = 64;
 
@@ -67,12 +68,12 @@ fn axis_too_long(axis: &str) -> Error {
 }
 
 /// The workers that suit reading these files.
-pub fn workers_for<'a>(mut locations: impl Iterator<Item = &'a str>) -> Workers {
+pub(crate) fn workers_for<'a>(mut locations: impl Iterator<Item = &'a str>) -> Workers {
     if locations.any(source::is_remote) { Workers::Waiting(REMOTE_WORKERS) } else { Workers::Pool }
 }
 
 /// One version of an index, which later updates do not change.
-pub struct Index {
+pub(crate) struct Index {
     snapshot: Snapshot,
     /// The snapshot's file.
     name: String,
@@ -88,7 +89,7 @@ pub struct Index {
 
 /// How to make an index again from one that is stored.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Origin {
+pub(crate) struct Origin {
     /// The version of the stored index.
     pub version: String,
     /// What to keep of it, one after the other.
@@ -97,7 +98,7 @@ pub struct Origin {
 
 impl Index {
     /// Opens the current version at an absolute location, or gives `None` if no index is there.
-    pub fn open(location: &str, storage: &Arc<Storage>) -> Result<Option<Self>> {
+    pub(crate) fn open(location: &str, storage: &Arc<Storage>) -> Result<Option<Self>> {
         let folder = storage.folder(location)?;
         let root = Root::read(&*folder).map_err(|error| error.in_file(location))?;
         root.map(|root| Self::empty(folder, Some(location), storage).at_root(&root)).transpose()
@@ -110,7 +111,7 @@ impl Index {
     }
 
     /// Opens the version whose snapshot is the file `name`, with paths relative to `base`.
-    pub fn open_version(
+    pub(crate) fn open_version(
         folder: Arc<dyn Folder>,
         name: &str,
         base: Option<&str>,
@@ -123,7 +124,7 @@ impl Index {
     }
 
     /// Opens this version once more.
-    pub fn again(&self) -> Result<Self> {
+    pub(crate) fn again(&self) -> Result<Self> {
         let index =
             Self::open_version(Arc::clone(&self.parts.folder), &self.name, self.base(), &self.storage)?;
         Ok(Self { origin: self.origin.clone(), ..index })
@@ -146,49 +147,49 @@ impl Index {
     }
 
     /// Everything but the rows.
-    pub fn snapshot(&self) -> &Snapshot {
+    pub(crate) fn snapshot(&self) -> &Snapshot {
         &self.snapshot
     }
 
     /// The name of this version, which is a hash of its content.
-    pub fn version(&self) -> &str {
+    pub(crate) fn version(&self) -> &str {
         &self.name
     }
 
     /// The folder that relative paths start from.
-    pub fn base(&self) -> Option<&str> {
+    pub(crate) fn base(&self) -> Option<&str> {
         self.base.as_deref()
     }
 
     /// Whether reading its fields may cross a network.
-    pub fn is_remote(&self) -> bool {
+    pub(crate) fn is_remote(&self) -> bool {
         let paths = self.snapshot.parts.iter().flat_map(|part| [&*part.paths.0, &*part.paths.1]);
         self.base().into_iter().chain(paths).any(source::is_remote)
     }
 
     /// Whether it is stored nowhere.
-    pub fn is_in_memory(&self) -> bool {
+    pub(crate) fn is_in_memory(&self) -> bool {
         self.parts.folder.medium() == Medium::Memory
     }
 
     /// How to make it again, unless nothing of it is stored.
-    pub fn origin(&self) -> Option<Origin> {
+    pub(crate) fn origin(&self) -> Option<Origin> {
         let own = || Origin { version: self.name.clone(), filters: Vec::new() };
         if self.is_in_memory() { self.origin.clone() } else { Some(own()) }
     }
 
     /// The credentials and permissions with which its files are opened.
-    pub fn storage(&self) -> &Arc<Storage> {
+    pub(crate) fn storage(&self) -> &Arc<Storage> {
         &self.storage
     }
 
     /// The workers that suit reading these files.
-    pub fn workers<'a>(&'a self, files: impl Iterator<Item = &'a FileRecord>) -> Workers {
+    pub(crate) fn workers<'a>(&'a self, files: impl Iterator<Item = &'a FileRecord>) -> Workers {
         workers_for(self.base().into_iter().chain(files.map(|file| &*file.path)))
     }
 
     /// The name and bytes of each file that this version consists of.
-    pub fn contents(&self) -> Result<Vec<(String, Bytes)>> {
+    pub(crate) fn contents(&self) -> Result<Vec<(String, Bytes)>> {
         let read = |name: &String| {
             let (bytes, _) =
                 self.parts.folder.get(name)?.ok_or_else(|| damaged(format!("{name} has gone")))?;
@@ -198,7 +199,7 @@ impl Index {
     }
 
     /// Lets go of its cached and mapped files. They are loaded again if it is read again.
-    pub fn close(&self) {
+    pub(crate) fn close(&self) {
         self.parts.clear();
     }
 
@@ -227,7 +228,7 @@ impl Index {
     }
 
     /// What the index knows of a field, for inventories and filters.
-    pub fn listing(&self, row: &Row) -> Result<Listing<'_>> {
+    pub(crate) fn listing(&self, row: &Row) -> Result<Listing<'_>> {
         let catalogue = &self.snapshot.catalogue;
         let (identity, slot) = self
             .identities()?
@@ -238,24 +239,24 @@ impl Index {
     }
 
     /// One whole part, by its position in [`Snapshot::parts`].
-    pub fn load_part(&self, part: usize) -> Result<Batch> {
+    pub(crate) fn load_part(&self, part: usize) -> Result<Batch> {
         let slots = self.snapshot.catalogue.slots.len();
         self.parts.load(&self.snapshot.parts[part], slots).map_err(|error| self.blame(error))
     }
 
     /// The files of one part.
-    pub fn files(&self, part: usize) -> Result<Arc<Vec<Arc<FileRecord>>>> {
+    pub(crate) fn files(&self, part: usize) -> Result<Arc<Vec<Arc<FileRecord>>>> {
         self.parts.files(&self.snapshot.parts[part]).map_err(|error| self.blame(error))
     }
 
     /// A row of `part` together with its file.
-    pub fn field(&self, part: usize, row: Row) -> Result<FieldRef> {
+    pub(crate) fn field(&self, part: usize, row: Row) -> Result<FieldRef> {
         let file = self.files(part)?.get(row.file as usize).cloned();
         Ok(FieldRef { file: file.ok_or_else(|| self.blame(damaged("a field has no file")))?, row })
     }
 
     /// Visits each row of a slot in a range of reference times, with its part, loading only what holds them.
-    pub fn visit(
+    pub(crate) fn visit(
         &self,
         slot: u32,
         times: &RangeInclusive<i64>,
@@ -272,7 +273,7 @@ impl Index {
     }
 
     /// The filters' terms that matched nothing, and then the problems; `None` if there are neither.
-    pub fn warning(&self) -> Result<Option<String>> {
+    pub(crate) fn warning(&self) -> Result<Option<String>> {
         let sentences = [self.filter_warning()?, self.problems_in_brief()?];
         Ok(sentences.into_iter().flatten().reduce(|first, second| format!("{first}. {second}")))
     }
@@ -294,7 +295,7 @@ impl Index {
     }
 
     /// What was skipped or is in doubt, in file order.
-    pub fn problems(&self) -> Result<Vec<Problem>> {
+    pub(crate) fn problems(&self) -> Result<Vec<Problem>> {
         self.first_problems(usize::MAX)
     }
 

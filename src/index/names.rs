@@ -12,11 +12,11 @@ use crate::tables::Axis;
 use crate::{Error, ErrorKind, Result};
 
 /// The step at which a window ends and its length: in months for monthly products, else in seconds.
-pub type Window = (i64, i64);
+pub(crate) type Window = (i64, i64);
 
 /// How fields are placed in time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Calendar {
+pub(crate) enum Calendar {
     /// By reference time and step.
     Dated,
     /// By reference time and lead month.
@@ -104,7 +104,7 @@ pub(crate) fn family_contents(
 
 /// The dimension that an [`Axis`] became.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct NamedAxis {
+pub(crate) struct NamedAxis {
     pub(crate) axis: Axis,
     pub(crate) name: String,
     /// Both sides and the label of each layer that an index of format 1 had.
@@ -114,7 +114,7 @@ pub struct NamedAxis {
 
 /// The names that an index has given, and what they stand for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Names {
+pub(crate) struct Names {
     /// The short and the full name of each variable, by its family's key and its own suffix.
     #[serde(flatten)]
     pub(crate) variables: BTreeMap<String, [String; 2]>,
@@ -216,7 +216,7 @@ pub(super) fn no_field_passes(unmatched: &[String]) -> Error {
 
 impl Index {
     /// A sentence for each term of `filters` that no field matches, which names the nearest that would.
-    pub fn unmatched_terms(&self, filters: &Filters) -> Result<Vec<String>> {
+    pub(crate) fn unmatched_terms(&self, filters: &Filters) -> Result<Vec<String>> {
         if *filters == Filters::default() {
             return Ok(Vec::new());
         }
@@ -224,7 +224,7 @@ impl Index {
     }
 
     /// The terms that matched nothing, of the filters that made this index in memory.
-    pub fn filter_warning(&self) -> Result<Option<String>> {
+    pub(crate) fn filter_warning(&self) -> Result<Option<String>> {
         let Snapshot { names, settings, .. } = &self.snapshot;
         let filters = names.selections.last().or(self.is_in_memory().then_some(&settings.filters));
         let unmatched = filters.map_or(Ok(Vec::new()), |filters| self.unmatched_terms(filters))?;

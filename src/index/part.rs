@@ -21,7 +21,7 @@ const CACHED_PARTS: u64 = 32;
 
 /// A part's files and what can be known of it without them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PartInfo {
+pub(crate) struct PartInfo {
     fields_table: TableRef,
     files_table: TableRef,
     /// The number of its fields.
@@ -67,7 +67,7 @@ fn overlap(a: &RangeInclusive<i64>, b: &RangeInclusive<i64>) -> bool {
 
 /// Files and their fields, in memory. Each row's `file` is a position in `files`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Batch {
+pub(crate) struct Batch {
     /// In the order in which they were listed.
     pub files: Vec<FileRecord>,
     /// Their fields.
@@ -110,7 +110,7 @@ impl Batch {
     }
 
     /// Puts rows in the order of their files and offsets.
-    pub fn sort_by_file(&mut self) {
+    pub(crate) fn sort_by_file(&mut self) {
         self.rows.sort_by_cached_key(|row| (row.file, row.extent.own.start));
     }
 

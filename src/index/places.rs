@@ -14,7 +14,7 @@ const NOT_IN_URLS: &AsciiSet = &CONTROLS.add(b' ').add(b'#').add(b'%').add(b'?')
 
 /// The answer to "where is this field?", and all that fetching it starts from.
 #[derive(Clone, Debug)]
-pub struct FieldRef {
+pub(crate) struct FieldRef {
     /// The file that it is in.
     pub file: Arc<FileRecord>,
     /// Its place in that file, and what its headers should be.
@@ -27,7 +27,7 @@ fn is_on_disk(location: &str) -> bool {
 
 impl Index {
     /// The absolute path or URL of a file.
-    pub fn location_of(&self, file: &FileRecord) -> String {
+    pub(crate) fn location_of(&self, file: &FileRecord) -> String {
         let Some(base) = self.base() else { return file.path.clone() };
         let Some(original) = self.original_location(file) else { return source::resolve(base, &file.path) };
         // An index that was copied to a web server still holds plain file names, which a URL must escape.
@@ -51,7 +51,7 @@ impl Index {
     }
 
     /// Whether a local file has gone. A remote one is taken to be there, since asking would be slow.
-    pub fn has_lost(&self, file: &FileRecord) -> bool {
+    pub(crate) fn has_lost(&self, file: &FileRecord) -> bool {
         let location = self.location_of(file);
         !source::is_remote(&location) && matches!(self.storage.stat(&location, self.base()), Ok(None))
     }

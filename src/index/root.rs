@@ -8,7 +8,7 @@ use crate::source::{Folder, INDEX_ROOT};
 use crate::{Error, ErrorKind, Result};
 
 /// The format that this release writes, and the newest that it reads.
-pub const FORMAT_VERSION: u64 = 2;
+pub(crate) const FORMAT_VERSION: u64 = 2;
 const FORMAT_NAME: &str = "gribzarr";
 
 /// A root as it was read.

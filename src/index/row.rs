@@ -21,7 +21,7 @@ const FINGERPRINT_BITS: u32 = 20;
 
 /// One GRIB field.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Row {
+pub(crate) struct Row {
     /// Its variable and labels, in the catalogue.
     pub slot: u32,
     /// Its raw identity, in the catalogue.
@@ -69,7 +69,7 @@ impl Row {
     }
 
     /// The length of its own bytes.
-    pub fn length(&self) -> u64 {
+    pub(crate) fn length(&self) -> u64 {
         self.extent.own.end - self.extent.own.start
     }
 }

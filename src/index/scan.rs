@@ -27,7 +27,7 @@ pub(super) const WAVE_FIELDS: usize = 1 << 18;
 
 /// Some files to scan, and how.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ScanTask {
+pub(crate) struct ScanTask {
     pub(super) entries: Vec<Entry>,
     pub(super) filters: Filters,
     pub(super) tables: Vec<(String, String)>,
@@ -38,7 +38,7 @@ pub struct ScanTask {
 
 /// What a [`ScanTask`] found. Rows and identities use the task's own numbers, and paths are absolute.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Scanned {
+pub(crate) struct Scanned {
     pub(super) grids: Vec<GridDefinition>,
     pub(super) identities: Vec<Identity>,
     pub(super) batch: Batch,
@@ -51,14 +51,14 @@ pub struct Scanned {
 }
 
 /// Runs scan tasks, here or elsewhere.
-pub trait Scanner {
+pub(crate) trait Scanner {
     /// The result of each task, in order.
     fn scan(&self, tasks: &[ScanTask], storage: &Storage, monitor: &dyn Monitor) -> Result<Vec<Scanned>>;
 }
 
 /// Scans on this process's threads.
 #[derive(Clone, Copy, Debug)]
-pub struct LocalScanner;
+pub(crate) struct LocalScanner;
 
 impl Scanner for LocalScanner {
     fn scan(&self, tasks: &[ScanTask], storage: &Storage, monitor: &dyn Monitor) -> Result<Vec<Scanned>> {
@@ -84,7 +84,7 @@ pub(super) fn user_tables(tables: &[(String, String)]) -> Result<Tables> {
 
 impl ScanTask {
     /// Reads the headers of the task's files.
-    pub fn run(&self, storage: &Storage, stop: &Stop) -> Result<Scanned> {
+    pub(crate) fn run(&self, storage: &Storage, stop: &Stop) -> Result<Scanned> {
         self.run_while(storage, stop, &|_| true)
     }
 

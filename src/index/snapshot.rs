@@ -21,7 +21,7 @@ use crate::tables::Quantity;
 
 /// The choices that an index keeps, so that updates and readers need not repeat them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Settings {
+pub(crate) struct Settings {
     /// The default layout.
     pub view: View,
     /// Which fields are indexed.
@@ -36,7 +36,7 @@ pub struct Settings {
 
 /// One version of an index, without its rows.
 #[derive(Clone, Debug, Default)]
-pub struct Snapshot {
+pub(crate) struct Snapshot {
     /// What the user chose.
     pub settings: Settings,
     /// The names given so far.
@@ -197,17 +197,17 @@ impl Snapshot {
     }
 
     /// The number of fields, repeats included.
-    pub fn fields(&self) -> u64 {
+    pub(crate) fn fields(&self) -> u64 {
         self.total(|part| part.fields)
     }
 
     /// The number of files that hold GRIB.
-    pub fn grib_files(&self) -> u64 {
+    pub(crate) fn grib_files(&self) -> u64 {
         self.total(|part| part.files.saturating_sub(part.passed_over))
     }
 
     /// The sum of one of the parts' counts.
-    pub fn total(&self, count: fn(&PartInfo) -> u64) -> u64 {
+    pub(crate) fn total(&self, count: fn(&PartInfo) -> u64) -> u64 {
         self.parts.iter().map(count).fold(0, u64::saturating_add)
     }
 }

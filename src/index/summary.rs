@@ -15,7 +15,7 @@ use crate::product::Timing;
 ///
 /// The reference time is zeroed unless the product is monthly, where the step depends on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Stamp {
+pub(crate) struct Stamp {
     /// The times.
     #[serde(flatten)]
     pub timing: Timing,
@@ -35,7 +35,7 @@ impl Stamp {
 
 /// The times at which one slot has fields.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SlotTimes {
+pub(crate) struct SlotTimes {
     /// Its number in [`Summary::schedules`].
     pub schedule: u32,
     /// The first valid time; 0 for fields with no date.
@@ -50,7 +50,7 @@ pub struct SlotTimes {
 
 /// The times of a whole index.
 #[derive(Clone, Debug, Default)]
-pub struct Summary {
+pub(crate) struct Summary {
     /// Every reference time, sorted.
     pub times: Vec<i64>,
     /// Every valid time, sorted.

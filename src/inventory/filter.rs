@@ -42,7 +42,7 @@ pub struct Filters {
 
 /// [`Filters`], checked and ready to apply. The default passes every field.
 #[derive(Clone, Debug, Default)]
-pub struct Filter {
+pub(crate) struct Filter {
     pub(super) variables: Vec<Term<String>>,
     pub(super) levels: Vec<Term<Levels>>,
     pub(super) steps: Vec<Term<Steps>>,
@@ -96,7 +96,7 @@ fn terms<T>(entries: &[String], advice: &str, parse: impl Fn(&str) -> Option<T>)
 const VARIABLE_ADVICE: &str = "a variable's name; for a pattern, use match";
 
 /// The terms of [`Filters::variables`], in lower case.
-pub fn variable_terms(entries: &[String]) -> Result<Vec<String>> {
+pub(crate) fn variable_terms(entries: &[String]) -> Result<Vec<String>> {
     Ok(terms(entries, VARIABLE_ADVICE, variable)?.into_iter().map(|term| term.value).collect())
 }
 
@@ -119,7 +119,7 @@ fn members(text: &str) -> Option<StridedRange> {
 
 impl Filter {
     /// Checks what the user typed.
-    pub fn new(filters: &Filters) -> Result<Self> {
+    pub(crate) fn new(filters: &Filters) -> Result<Self> {
         let pattern = filters.pattern.as_deref().map(Regex::new).transpose();
         let given = |text: &str| !text.is_empty();
         Ok(Self {
@@ -147,7 +147,7 @@ impl Filter {
     }
 
     /// Whether the field passes.
-    pub fn accepts(&self, field: &Listing<'_>) -> bool {
+    pub(crate) fn accepts(&self, field: &Listing<'_>) -> bool {
         passes(&self.steps, |steps| steps.contain(field.timing))
             && passes(&self.times, |times| field.timing.reference.is_some_and(|at| times.meet(&(at..=at))))
             && passes(&self.members, |members| member(field).is_some_and(|number| members.contains(number)))

@@ -12,19 +12,20 @@ mod unmatched;
 mod variables;
 mod wording;
 
-pub use filter::{Filter, Filters, variable_terms};
-pub use keys::{HeaderKeys, header_keys};
-pub use typed::parse_duration;
-pub use unmatched::Available;
-pub use variables::Fit;
-pub use wording::number as short_number;
+pub use filter::Filters;
+pub(crate) use filter::{Filter, variable_terms};
+pub(crate) use keys::{HeaderKeys, header_keys};
+pub(crate) use typed::parse_duration;
+pub(crate) use unmatched::Available;
+pub(crate) use variables::Fit;
+pub(crate) use wording::number as short_number;
 
 use crate::product::{Series, Timing};
 use crate::tables::{Label, Quantity};
 
 /// What is known of a field without reading it again.
 #[derive(Clone, Copy, Debug)]
-pub struct Listing<'a> {
+pub(crate) struct Listing<'a> {
     /// The message's number in its file, from 1.
     pub message: u32,
     /// The field's number in its message, from 1; 0 if it is the only one.
@@ -45,7 +46,7 @@ pub struct Listing<'a> {
 
 impl Listing<'_> {
     /// The line as `.idx` files have it: `12:0:d=2026012000:TMP:2 m above ground:6 hour fcst:`.
-    pub fn line(&self) -> String {
+    pub(crate) fn line(&self) -> String {
         wording::Wording::with(self.series, |wording| wording.line(self))
     }
 }

@@ -44,7 +44,7 @@ impl LineFacts {
 
 impl Listing<'_> {
     /// False if a sidecar's line contradicts the field.
-    pub fn may_be(&self, sidecar_line: &str) -> bool {
+    pub(crate) fn may_be(&self, sidecar_line: &str) -> bool {
         let LineFacts { parameter, level, step, member, time } = LineFacts::of(sidecar_line.trim());
         let is_at = |Level { first, .. }| {
             let own = Wording::with(self.series, |wording| wording.level).map(|level| level.first);
@@ -67,7 +67,7 @@ impl Listing<'_> {
 
 impl Filter {
     /// False only if no field that a sidecar's line describes can pass, under the built-in tables.
-    pub fn may_accept(&self, sidecar_line: &str) -> bool {
+    pub(crate) fn may_accept(&self, sidecar_line: &str) -> bool {
         let line = sidecar_line.trim();
         let LineFacts { parameter, level, step, member, time } = LineFacts::of(line);
         let may_have_step =

@@ -6,7 +6,7 @@ use crate::product::calendar::{DAY, HOUR, MINUTE};
 use crate::{Error, Result};
 
 /// A length of time as users type it (`90s`, `2min`, `6h`, `3d`; a bare number is hours), in seconds.
-pub fn parse_duration(text: &str) -> Result<i64> {
+pub(crate) fn parse_duration(text: &str) -> Result<i64> {
     duration(text, "").ok_or_else(|| {
         Error::usage(format!("{text:?} is not a length of time; write it like 90s, 15min, 6h or 3d"))
     })

@@ -12,7 +12,7 @@ use crate::product::calendar::{self, DAY, HOUR};
 use crate::tables::level::type_of_level;
 
 /// What a collection has for a filter to choose from.
-pub struct Available<'a> {
+pub(crate) struct Available<'a> {
     /// The names that variables have been given.
     pub variables: Vec<&'a str>,
     /// One field of each series. Their times mean nothing.
@@ -54,7 +54,7 @@ fn most_alike(text: &str, names: impl Iterator<Item = String>) -> Option<String>
 
 impl Filter {
     /// A sentence for each term that matches no field. Other terms and other filters make no difference.
-    pub fn unmatched(&self, available: &Available<'_>) -> Vec<String> {
+    pub(crate) fn unmatched(&self, available: &Available<'_>) -> Vec<String> {
         let mut found = Vec::new();
         let Available { series, timings, times, .. } = available;
         let nearest = |term: &String| available.nearest_variable(term);

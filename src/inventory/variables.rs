@@ -7,7 +7,7 @@ use crate::tables::Quantity;
 
 /// How well a term fits a field, from worst to best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fit {
+pub(crate) enum Fit {
     /// It is for other fields.
     No,
     /// Its variable may come to have that name, as in `t2m_grid2`. That depends on the collection.
@@ -20,7 +20,7 @@ pub enum Fit {
 
 impl Fit {
     /// With no `timing`, the field may have any window.
-    pub fn of(term: &str, quantity: &Quantity, timing: Option<&Timing>) -> Self {
+    pub(crate) fn of(term: &str, quantity: &Quantity, timing: Option<&Timing>) -> Self {
         let mut names =
             quantity.synonyms.iter().chain(&quantity.profile).chain([&quantity.base, &quantity.full]);
         if names.any(|name| name.eq_ignore_ascii_case(term)) {

@@ -209,7 +209,7 @@ fn surface_value(surface: Surface) -> String {
 }
 
 /// A number as C's `%g` prints it.
-pub fn number(value: f64) -> String {
+pub(crate) fn number(value: f64) -> String {
     let scientific = format!("{value:.5e}");
     let (digits, exponent) = scientific.split_once('e').unwrap_or((&scientific, "0"));
     match exponent.parse().unwrap_or(0) {

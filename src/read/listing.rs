@@ -11,7 +11,7 @@ use crate::index::FieldRef;
 use crate::inventory::{Filter, Listing};
 
 /// One GRIB field, and where to find it in the file and in the dataset.
-pub struct Listed<'a> {
+pub(crate) struct Listed<'a> {
     /// Its file and row.
     pub field: FieldRef,
     /// The absolute path or URL of its file.
@@ -32,7 +32,11 @@ struct Placed<'a> {
 
 impl Reader {
     /// Visits each field that passes a filter. Repeats are included, except under the old name of a renamed file.
-    pub fn list(&self, filter: &Filter, visit: &mut dyn FnMut(Listed<'_>) -> Result<()>) -> Result<()> {
+    pub(crate) fn list(
+        &self,
+        filter: &Filter,
+        visit: &mut dyn FnMut(Listed<'_>) -> Result<()>,
+    ) -> Result<()> {
         let mut places = HashMap::<_, Placed<'_>>::default();
         let mut plainest = HashMap::default();
         for (array, variable) in self.dataset.variables() {

@@ -19,7 +19,7 @@ use crate::{Error, Result};
 const MAX_TIME_RANGES: usize = 64;
 
 /// A row, and the part that it is in.
-pub type PartRow = (usize, Row);
+pub(crate) type PartRow = (usize, Row);
 
 /// Positions along the time and step dimensions; 0 where there is no such dimension.
 type Cell = [usize; 2];
@@ -67,7 +67,7 @@ fn first_places(pick: &Pick) -> HashMap<usize, usize> {
 
 impl Reader {
     /// The field, if any, at each combination of `leading`, which picks along the dimensions before the grid's.
-    pub fn locate(&self, variable: &Variable, leading: &[Pick]) -> Result<Vec<Option<FieldRef>>> {
+    pub(crate) fn locate(&self, variable: &Variable, leading: &[Pick]) -> Result<Vec<Option<FieldRef>>> {
         self.map_chosen(variable, leading, |(part, row)| self.index.field(*part, row.clone()))
     }
 
@@ -115,7 +115,7 @@ impl Reader {
     /// Visits each position of a variable that has a field, with every copy of it, the one to read first.
     ///
     /// Positions are along the dimensions before the grid's, and come by label first and then by time.
-    pub fn visit_placed(&self, variable: &Variable, visit: &mut VisitPlaced<'_>) -> Result<()> {
+    pub(crate) fn visit_placed(&self, variable: &Variable, visit: &mut VisitPlaced<'_>) -> Result<()> {
         let mut position = Vec::new();
         for slots in variable.slots.chunk_by(|a, b| a.labels == b.labels) {
             let labels = unravel(slots[0].labels, &variable.label_lengths);

@@ -17,7 +17,7 @@ use crate::source::{self, Compression};
 use crate::{Error, Result, message};
 
 /// One field of a message, with its headers checked.
-pub struct Message<'a> {
+pub(crate) struct Message<'a> {
     bytes: &'a [u8],
     /// What `bytes` hold, if they are compressed.
     inflated: Option<Bytes>,
@@ -31,7 +31,7 @@ impl<'a> Message<'a> {
     /// Parses the first message in `bytes`, which may be a compressed file, or else a run of sections.
     ///
     /// `field` counts from 0, and may be left out if there is only one.
-    pub fn parse(bytes: &'a [u8], field: Option<usize>, config: &'a CodecConfig) -> Result<Self> {
+    pub(crate) fn parse(bytes: &'a [u8], field: Option<usize>, config: &'a CodecConfig) -> Result<Self> {
         let inflated = Self::inflate(bytes)?;
         let plain = inflated.as_deref().unwrap_or(bytes);
         let (field, order, shape) = match SectionRun::split(plain) {
@@ -45,7 +45,7 @@ impl<'a> Message<'a> {
     }
 
     /// Parses the first field of a message so that it decodes in the order in which its points are stored.
-    pub fn parse_as_stored(bytes: &'a [u8], config: &'a CodecConfig) -> Result<(Self, Grid)> {
+    pub(crate) fn parse_as_stored(bytes: &'a [u8], config: &'a CodecConfig) -> Result<(Self, Grid)> {
         let fields = message::fields_of_message(bytes)?;
         let headers = choose(&fields, Some(0))?;
         let grid = Grid::new(&GridDefinition::of(headers)?)?;
@@ -58,7 +58,7 @@ impl<'a> Message<'a> {
     }
 
     /// The content of `bytes`, if they are a compressed file.
-    pub fn inflate(bytes: &[u8]) -> Result<Option<Bytes>> {
+    pub(crate) fn inflate(bytes: &[u8]) -> Result<Option<Bytes>> {
         const SIGNATURE: usize = 4;
         let Some(signature) = bytes.first_chunk::<SIGNATURE>().filter(|&start| start != b"GRIB") else {
             return Ok(None);
@@ -77,17 +77,17 @@ impl<'a> Message<'a> {
     }
 
     /// The lengths of its grid's dimensions.
-    pub fn shape(&self) -> &[usize] {
+    pub(crate) fn shape(&self) -> &[usize] {
         &self.shape
     }
 
     /// Whether every value is +0.0, so that zeroed memory holds the field already.
-    pub fn is_zero(&self) -> bool {
+    pub(crate) fn is_zero(&self) -> bool {
         self.field.is_zero() && !self.config.sentinels.contains(&0.0)
     }
 
     /// Decodes what `picks` select along the grid's dimensions.
-    pub fn decode<T: Sample>(&self, picks: &Picks, out: &mut [T]) -> Result<()> {
+    pub(crate) fn decode<T: Sample>(&self, picks: &Picks, out: &mut [T]) -> Result<()> {
         picks.check(&self.shape, out.len())?;
         if out.is_empty() {
             return Ok(());

@@ -9,15 +9,14 @@ mod store;
 #[cfg(test)]
 mod tests;
 
-pub use listing::Listed;
-pub use locate::PartRow;
+pub(crate) use listing::Listed;
 pub(crate) use locate::check_rounding;
-pub use message::Message;
+pub(crate) use message::Message;
 pub(crate) use plan::ReadPlan;
 
 use crate::dataset::{Array, Content, DataType, Dataset};
 use crate::decode::flat_positions;
-pub use crate::decode::{Pick, Picks};
+pub(crate) use crate::decode::{Pick, Picks};
 use crate::index::Index;
 use crate::options::View;
 use crate::parallel::{self, Monitor};
@@ -53,14 +52,14 @@ impl Element for i64 {
 }
 
 /// An index and its layout as a dataset.
-pub struct Reader {
+pub(crate) struct Reader {
     index: Index,
     dataset: Dataset,
 }
 
 impl Reader {
     /// Lays out an index by `view`, and by the index's own choices for the rest.
-    pub fn new(index: Index, view: &View) -> Result<Self> {
+    pub(crate) fn new(index: Index, view: &View) -> Result<Self> {
         let stored = &index.snapshot().settings.view;
         let view = view.or(stored);
         // The index's own rounding was checked when it was written.
@@ -76,23 +75,23 @@ impl Reader {
     }
 
     /// The table of fields.
-    pub fn index(&self) -> &Index {
+    pub(crate) fn index(&self) -> &Index {
         &self.index
     }
 
     /// The variables and coordinates.
-    pub fn dataset(&self) -> &Dataset {
+    pub(crate) fn dataset(&self) -> &Dataset {
         &self.dataset
     }
 
     /// Lets go of every open file and connection. A later read opens them again.
-    pub fn close(&self) {
+    pub(crate) fn close(&self) {
         self.index.close();
         self.index.storage().remote().disconnect();
     }
 
     /// The array of this name, or an error that says so.
-    pub fn array(&self, name: &str) -> Result<&Array> {
+    pub(crate) fn array(&self, name: &str) -> Result<&Array> {
         let missing = || Error::usage(format!("there is no variable {name:?}; `gribzarr info` lists them"));
         self.dataset.array(name).ok_or_else(missing)
     }
@@ -100,7 +99,7 @@ impl Reader {
     /// Reads a selection into `out`, in row-major order.
     ///
     /// A data variable can be read as either type of float. A coordinate must be read as its own type.
-    pub fn read_as<T: Element>(
+    pub(crate) fn read_as<T: Element>(
         &self,
         array: &Array,
         picks: &Picks,
@@ -131,7 +130,13 @@ impl Reader {
     }
 
     /// Reads a selection into `out`, which holds aligned elements of the array's type in row-major order.
-    pub fn read(&self, array: &Array, picks: &Picks, out: &mut [u8], monitor: &dyn Monitor) -> Result<()> {
+    pub(crate) fn read(
+        &self,
+        array: &Array,
+        picks: &Picks,
+        out: &mut [u8],
+        monitor: &dyn Monitor,
+    ) -> Result<()> {
         picks.check(&array.shape, out.len() / array.data_type.size())?;
         if out.is_empty() {
             return Ok(());

@@ -10,7 +10,7 @@ use crate::source::{Compression, is_remote};
 
 impl Array {
     /// The elements of one chunk that are inside the array.
-    pub fn chunk_picks(&self, chunk: &[usize]) -> Picks {
+    pub(crate) fn chunk_picks(&self, chunk: &[usize]) -> Picks {
         let extents = chunk.iter().zip(&self.chunks).zip(&self.shape);
         let axes = extents
             .map(|((index, size), length)| Pick::range(index * size..((index + 1) * size).min(*length)));
@@ -20,13 +20,13 @@ impl Array {
 
 impl Reader {
     /// The field that is a chunk of a data variable, if there is one.
-    pub fn chunk_field(&self, array: &Array, chunk: &[usize]) -> Result<Option<FieldRef>> {
+    pub(crate) fn chunk_field(&self, array: &Array, chunk: &[usize]) -> Result<Option<FieldRef>> {
         let Some(variable) = array.variable() else { return Ok(None) };
         Ok(self.locate(variable, &array.chunk_picks(chunk).axes[..variable.leading_rank()])?.pop().flatten())
     }
 
     /// A chunk's elements as the `bytes` codec has them: little-endian, and padded at the array's end.
-    pub fn plain_chunk(&self, array: &Array, chunk: &[usize]) -> Result<Vec<u8>> {
+    pub(crate) fn plain_chunk(&self, array: &Array, chunk: &[usize]) -> Result<Vec<u8>> {
         let (picks, size) = (array.chunk_picks(chunk), array.data_type.size());
         // Only the first dimension is ever cut, so the padding comes last.
         let (inside, padded) =
@@ -41,7 +41,7 @@ impl Reader {
     }
 
     /// The value of a key: metadata, a chunk of a coordinate, or a GRIB message.
-    pub fn get(&self, key: &str) -> Result<Option<Vec<u8>>> {
+    pub(crate) fn get(&self, key: &str) -> Result<Option<Vec<u8>>> {
         match self.dataset.node(key) {
             None => Ok(None),
             Some(Node::Root) => Ok(Some(self.dataset.metadata().to_string().into())),
@@ -59,7 +59,7 @@ impl Reader {
     /// Whether a key's value takes less time to read than a thread takes to wake.
     ///
     /// With `picks`, only that part of a chunk is to be read.
-    pub fn is_quick(&self, key: &str, picks: Option<&Picks>) -> bool {
+    pub(crate) fn is_quick(&self, key: &str, picks: Option<&Picks>) -> bool {
         const FEW_VALUES: usize = 1 << 15;
         /// About what is decoded after a seek point, to reach one value.
         const VALUES_FOR_A_SEEK: usize = 1 << 13;
@@ -77,7 +77,7 @@ impl Reader {
     }
 
     /// Whether a key has a value. It reads no GRIB.
-    pub fn contains(&self, key: &str) -> Result<bool> {
+    pub(crate) fn contains(&self, key: &str) -> Result<bool> {
         match self.dataset.node(key) {
             Some(Node::Chunk(array, chunk)) if array.variable().is_some() => {
                 Ok(self.chunk_field(array, &chunk)?.is_some())
@@ -87,7 +87,7 @@ impl Reader {
     }
 
     /// The names of the keys and folders directly in a folder of the store.
-    pub fn children(&self, folder: &str) -> Result<Vec<String>> {
+    pub(crate) fn children(&self, folder: &str) -> Result<Vec<String>> {
         let folder = folder.trim_matches('/');
         if folder.is_empty() {
             let arrays = self.dataset.arrays().iter().map(|array| array.name.clone());
@@ -103,7 +103,7 @@ impl Reader {
     }
 
     /// The keys of an array's metadata and of the chunks that it has.
-    pub fn keys(&self, array: &Array) -> Result<Vec<String>> {
+    pub(crate) fn keys(&self, array: &Array) -> Result<Vec<String>> {
         let mut keys = vec![format!("{}/{METADATA}", array.name)];
         if let Some(variable) = array.variable() {
             self.visit_placed(variable, &mut |position, _| {

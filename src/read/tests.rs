@@ -22,9 +22,12 @@ fn any_picks_give_the_values_at_their_indices() {
     for round in 0..40 {
         let count = random.usize(1..5);
         let steps: Vec<_> = (0..random.usize(1..4)).map(|_| random.usize(..3)).collect();
-        let [rows, columns] = [ROWS, COLUMNS].map(|length| match random.bool() {
-            true => Pick::Stride { start: random.usize(..length - 40), step: random.usize(..10), count },
-            false => Pick::List((0..count).map(|_| random.usize(..length)).collect()),
+        let [rows, columns] = [ROWS, COLUMNS].map(|length| {
+            if random.bool() {
+                Pick::Stride { start: random.usize(..length - 40), step: random.usize(..10), count }
+            } else {
+                Pick::List((0..count).map(|_| random.usize(..length)).collect())
+            }
         });
         let paired = round % 2 == 1;
         let mut expected = Vec::new();

@@ -20,7 +20,7 @@ const LISTED_VARIABLES: usize = 6;
 
 /// Something missing. What is `None` applies to all: a gap with only a time is a whole run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Gap {
+pub(crate) struct Gap {
     /// The run's reference time.
     pub time: Option<String>,
     /// The last of several runs in a row that are missing.
@@ -55,7 +55,7 @@ impl fmt::Display for Gap {
 type Place = (i64, Option<(i64, bool)>, Option<i64>);
 
 /// Finds the [`Gap`]s of a dataset that is laid out by reference time and step.
-pub struct Gaps<'a> {
+pub(crate) struct Gaps<'a> {
     reader: &'a Reader,
     lacking: BTreeMap<Place, Vec<String>>,
     findings: usize,
@@ -114,7 +114,7 @@ fn member_axis(array: &Array) -> Option<usize> {
 
 impl<'a> Gaps<'a> {
     /// The gaps: first what no run has, and then by run.
-    pub fn find(reader: &'a Reader, monitor: &dyn Monitor) -> Result<Vec<Gap>> {
+    pub(crate) fn find(reader: &'a Reader, monitor: &dyn Monitor) -> Result<Vec<Gap>> {
         let mut finder = Self {
             reader,
             lacking: BTreeMap::new(),

@@ -20,7 +20,7 @@ const LISTED_GRIDS: usize = 20;
 
 /// A collection's counts, variables, axes, grids and problems.
 #[derive(Clone, Debug, Serialize)]
-pub struct Overview {
+pub(crate) struct Overview {
     /// The index's location; `None` if it is in memory.
     pub index: Option<String>,
     /// The files that hold GRIB.
@@ -43,7 +43,7 @@ pub struct Overview {
 
 /// One data variable.
 #[derive(Clone, Debug, Serialize)]
-pub struct VariableOverview {
+pub(crate) struct VariableOverview {
     /// Its name in the dataset.
     pub name: String,
     /// What it is.
@@ -64,7 +64,7 @@ pub struct VariableOverview {
 
 /// One dimension.
 #[derive(Clone, Debug, Serialize)]
-pub struct AxisOverview {
+pub(crate) struct AxisOverview {
     /// Its name in the dataset.
     pub name: String,
     /// Its length.
@@ -75,7 +75,7 @@ pub struct AxisOverview {
 
 /// One grid.
 #[derive(Clone, Debug, Serialize)]
-pub struct GridOverview {
+pub(crate) struct GridOverview {
     /// The names of its dimensions in the dataset.
     pub dimensions: Vec<String>,
     /// Its kind and size.
@@ -154,7 +154,7 @@ fn suits_valid_time(snapshot: &Snapshot) -> bool {
 
 impl Overview {
     /// Sums up a collection. It reads no GRIB.
-    pub fn of(reader: &Reader) -> Result<Self> {
+    pub(crate) fn of(reader: &Reader) -> Result<Self> {
         let (snapshot, dataset) = (reader.index().snapshot(), reader.dataset());
         let variables =
             dataset.variables().map(|(array, variable)| VariableOverview::of(reader, array, variable));
@@ -182,7 +182,7 @@ impl Overview {
     }
 
     /// Advice on options that would suit the collection better.
-    pub fn notes(reader: &Reader) -> Vec<String> {
+    pub(crate) fn notes(reader: &Reader) -> Vec<String> {
         let is_by_step = reader.dataset().view().time_axis != Some(TimeAxis::Valid);
         let note = "most places on time and step are empty; --time-axis valid (time_axis=\"valid\") gives one dense axis";
         (is_by_step && suits_valid_time(reader.index().snapshot())).then(|| note.into()).into_iter().collect()

@@ -15,7 +15,7 @@ use crate::{Error, ErrorKind, Result};
 /// What is wrong with a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum FaultKind {
+pub(crate) enum FaultKind {
     /// It has gone.
     Missing,
     /// It is not what was indexed.
@@ -30,7 +30,7 @@ pub enum FaultKind {
 
 /// A file or field that is not as it should be.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Fault {
+pub(crate) struct Fault {
     /// The file's path or URL.
     pub file: String,
     /// The message's offset, if the fault is one field's.
@@ -87,7 +87,7 @@ fn is_renamed(index: &Index, file: &Arc<FileRecord>, rows: &[Row]) -> Result<boo
 }
 
 /// Checks every file of an index and, if `deep`, decodes every field.
-pub fn check_sources(reader: &Reader, deep: bool, monitor: &dyn Monitor) -> Result<Vec<Fault>> {
+pub(crate) fn check_sources(reader: &Reader, deep: bool, monitor: &dyn Monitor) -> Result<Vec<Fault>> {
     let (index, mut faults) = (reader.index(), Vec::new());
     for part in 0..index.snapshot().parts.len() {
         let files = index.files(part)?;

@@ -18,13 +18,13 @@ const MAX_INNER_FILES: u32 = 1_000_000;
 const MAX_INFLATION_RATIO: u64 = 1032;
 
 /// Takes each field and each fault of a scan.
-pub type Visit<'a> = dyn FnMut(Found<'_>) -> Result<()> + 'a;
+pub(crate) type Visit<'a> = dyn FnMut(Found<'_>) -> Result<()> + 'a;
 
 /// Finds every field in a file, and gives what a read must inflate to reach them.
 ///
 /// `scan_plain` does the work if the file has no wrapper. `visit` also gets the words with which a problem
 /// should start, such as "in january.grib: ". They are empty outside a container.
-pub fn scan_file(
+pub(crate) fn scan_file(
     stored: &Arc<dyn Source>,
     scan_plain: impl FnOnce(&mut Visit<'_>) -> Result<()>,
     visit: &mut dyn FnMut(Found<'_>, &str) -> Result<()>,
@@ -52,7 +52,7 @@ pub fn scan_file(
 }
 
 /// What a file is, if [`scan_file`] finds no field in it, and what to do.
-pub fn why_no_fields(stored: &Arc<dyn Source>) -> Result<String> {
+pub(crate) fn why_no_fields(stored: &Arc<dyn Source>) -> Result<String> {
     let mut stop_at_a_field = |found: Found<'_>, _: &str| match found {
         Found::Field { .. } => Err(Error::usage("the file has fields")),
         Found::Damage(_) => Ok(()),

@@ -27,7 +27,7 @@ const MAX_HIDDEN_STARTS: usize = 16;
 const REMEDY: &str = "it is left out, so fetch or write the file again to recover it";
 
 /// Finds every field in file order, reading headers only. A file that is not GRIB yields nothing.
-pub fn scan(source: &dyn Source, visit: &mut dyn FnMut(Found<'_>) -> Result<()>) -> Result<()> {
+pub(crate) fn scan(source: &dyn Source, visit: &mut dyn FnMut(Found<'_>) -> Result<()>) -> Result<()> {
     scan_with_hints(source, Pieces::default(), visit)
 }
 

@@ -8,15 +8,15 @@ mod sidecar;
 mod tests;
 mod window;
 
-pub use file::{Visit, scan_file, why_no_fields};
-pub use messages::scan;
-pub use sidecar::scan_with_sidecar;
+pub(crate) use file::{Visit, scan_file, why_no_fields};
+pub(crate) use messages::scan;
+pub(crate) use sidecar::scan_with_sidecar;
 
 use crate::Error;
 use crate::message::{Extent, Headers};
 
 /// One result of [`scan`].
-pub enum Found<'a> {
+pub(crate) enum Found<'a> {
     /// A field of an intact message.
     Field {
         /// Its headers.

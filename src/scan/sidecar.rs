@@ -113,7 +113,7 @@ fn parse(sidecar: &[u8], size: u64, may_want: &dyn Fn(&str) -> bool) -> Vec<List
 ///
 /// Messages may be skipped if `may_want` refuses each of their sidecar lines, provided that the
 /// lines of all messages that are read `may_describe` their fields.
-pub fn scan_with_sidecar(
+pub(crate) fn scan_with_sidecar(
     storage: &Storage,
     source: &dyn Source,
     may_want: &dyn Fn(&str) -> bool,

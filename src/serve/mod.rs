@@ -19,7 +19,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use respond::Site;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::{self, Runtime};
-pub use views::V2_FOLDER;
+pub(crate) use views::V2_FOLDER;
 
 use crate::read::Reader;
 use crate::{Error, Result, parallel};
@@ -40,7 +40,7 @@ const MAX_NETWORK_THREADS: usize = 4;
 
 /// Where a server listens, and whom it answers.
 #[derive(Clone, Debug)]
-pub struct ServeSettings {
+pub(crate) struct ServeSettings {
     /// The port; 0 picks a free one.
     pub port: u16,
     /// The address to listen on.
@@ -52,14 +52,14 @@ pub struct ServeSettings {
 }
 
 /// A running server. Dropping it stops it.
-pub struct Server {
+pub(crate) struct Server {
     address: SocketAddr,
     runtime: Option<Runtime>,
 }
 
 impl Server {
     /// Starts serving on threads of its own. `log` hears of each read that fails.
-    pub fn start(
+    pub(crate) fn start(
         reader: impl Into<Arc<Reader>>,
         settings: &ServeSettings,
         log: impl Fn(&Error) + Send + Sync + 'static,
@@ -86,7 +86,7 @@ impl Server {
     }
 
     /// The URL of the front page and of the Zarr v3 store, as seen from this machine.
-    pub fn url(&self) -> String {
+    pub(crate) fn url(&self) -> String {
         let host = match self.address.ip() {
             IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
             IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),

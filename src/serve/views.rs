@@ -7,7 +7,7 @@ use crate::dataset::{Array, DataType, Dataset, Node, Variable};
 use crate::read::Reader;
 
 /// The path of the Zarr v2 view. zarr-python warns of a store that is in both formats at once.
-pub const V2_FOLDER: &str = "v2.zarr";
+pub(crate) const V2_FOLDER: &str = "v2.zarr";
 const GAPS_FOLDER: &str = ".gaps";
 /// The page is told of this many runs of missing fields.
 const MAX_GAPS: usize = 1 << 16;

@@ -15,12 +15,12 @@ const PREFIX: &str = "<lent/";
 static LOANS: Lock<BTreeMap<String, Vec<Weak<Loan>>>> = Lock::new(BTreeMap::new());
 
 /// Whether `location` is that of a lent file, to which nothing that is stored may refer.
-pub fn is_lent(location: &str) -> bool {
+pub(crate) fn is_lent(location: &str) -> bool {
     location.starts_with(PREFIX) && location.ends_with('>')
 }
 
 /// One lent file. It lasts while the lender, or any [`super::Storage`] that has located it, holds it.
-pub struct Loan {
+pub(crate) struct Loan {
     pub(super) source: Arc<dyn Source>,
     /// What the lender needs in order to lend the file again in another process.
     pub original: Box<dyn Any + Send + Sync>,
@@ -28,19 +28,19 @@ pub struct Loan {
 
 impl Loan {
     /// The location for a file of some `kind`. Two files may share an `identity` only if they are equal.
-    pub fn location_for(kind: &str, identity: u128) -> String {
+    pub(crate) fn location_for(kind: &str, identity: u128) -> String {
         format!("{PREFIX}{kind}-{identity:032x}>")
     }
 
     /// Lends `source`, whose name is from [`Self::location_for`].
-    pub fn new(source: Arc<dyn Source>, original: Box<dyn Any + Send + Sync>) -> Arc<Self> {
+    pub(crate) fn new(source: Arc<dyn Source>, original: Box<dyn Any + Send + Sync>) -> Arc<Self> {
         let loan = Arc::new(Self { source, original });
         LOANS.with(|loans| loans.entry(loan.location().into()).or_default().push(Arc::downgrade(&loan)));
         loan
     }
 
     /// What to give as a source.
-    pub fn location(&self) -> &str {
+    pub(crate) fn location(&self) -> &str {
         self.source.name()
     }
 

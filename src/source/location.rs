@@ -1,7 +1,7 @@
 //! Locations: absolute paths and URLs, as text with forward slashes.
 
 /// Whether `location` is a URL of a server or object store.
-pub fn is_remote(location: &str) -> bool {
+pub(crate) fn is_remote(location: &str) -> bool {
     scheme(location).is_some_and(|scheme| !scheme.eq_ignore_ascii_case("file"))
 }
 
@@ -53,7 +53,7 @@ fn is_absolute(location: &str) -> bool {
 
 /// `location` relative to the folder `base`, if the two share a folder or a store and so may be moved
 /// together. Otherwise it is unchanged.
-pub fn relative_to(base: &str, location: &str) -> String {
+pub(crate) fn relative_to(base: &str, location: &str) -> String {
     let ((base_root, folder), (root, path)) = (split_root(base.trim_end_matches('/')), split_root(location));
     let common = parts(folder).zip(parts(path)).take_while(|(ours, theirs)| ours == theirs).count();
     // Local paths that share only the root of the file system do not move together.
@@ -66,7 +66,7 @@ pub fn relative_to(base: &str, location: &str) -> String {
 }
 
 /// Undoes [`relative_to`].
-pub fn resolve(base: &str, stored: &str) -> String {
+pub(crate) fn resolve(base: &str, stored: &str) -> String {
     if is_absolute(stored) {
         return stored.to_owned();
     }

@@ -11,12 +11,12 @@ use super::{Folder, Lock, Medium, Source, check_range, gone, span, version_of};
 use crate::{Error, Result};
 
 /// A [`Source`] over bytes in memory.
-pub fn in_memory(name: &str, bytes: Bytes) -> Arc<dyn Source> {
+pub(crate) fn in_memory(name: &str, bytes: Bytes) -> Arc<dyn Source> {
     Arc::new(MemoryFile { name: name.to_owned(), bytes, validator: String::new(), flaw: None })
 }
 
 /// A [`Folder`] in memory.
-pub fn folder_in_memory() -> Arc<dyn Folder> {
+pub(crate) fn folder_in_memory() -> Arc<dyn Folder> {
     Arc::new(MemoryFolder::default())
 }
 

@@ -24,35 +24,35 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 pub(crate) use cache::Cache;
-pub use compression::{CompressedFile, Compression, Method};
+pub(crate) use compression::{CompressedFile, Compression, Method};
 pub(crate) use compression::{Encoding, INNER_STRIDE, MAX_INFLATED_BYTES};
 pub(crate) use container::{Container, HEAD_BYTES, InnerFile, ReadAhead, Wrapper};
 pub(crate) use gribzarr_codec::fork_safe::{Lock, PerProcess};
-pub use lent::{Loan, is_lent};
+pub(crate) use lent::{Loan, is_lent};
 pub(crate) use local::path::to_path;
-pub use local::path::typed_text;
+pub(crate) use local::path::typed_text;
 pub(crate) use location::{enclosing, is_web};
-pub use location::{is_remote, relative_to, resolve};
-pub use memory::{folder_in_memory, in_memory};
+pub(crate) use location::{is_remote, relative_to, resolve};
+pub(crate) use memory::{folder_in_memory, in_memory};
 pub(crate) use pattern::Pattern;
-pub use pieces::Pieces;
-pub use selection::FoundFiles;
+pub(crate) use pieces::Pieces;
+pub(crate) use selection::FoundFiles;
 use serde::{Deserialize, Serialize};
 pub(crate) use slice::Slice;
 use storage::Access;
-pub use storage::Storage;
+pub(crate) use storage::Storage;
 
 use crate::{Error, ErrorKind, Result};
 
 /// The file that marks a folder as an index.
-pub const INDEX_ROOT: &str = "gribzarr.json";
+pub(crate) const INDEX_ROOT: &str = "gribzarr.json";
 /// A file with no message this near its start, and none at its end, is not GRIB.
-pub const MAX_PREAMBLE_BYTES: u64 = 1 << 20;
+pub(crate) const MAX_PREAMBLE_BYTES: u64 = 1 << 20;
 /// Over a network, a scan reads through anything shorter than this, which is cheaper than another request.
 pub(crate) const SHORT_ON_NETWORK: u64 = 24 << 10;
 
 /// One version of one file. A read past its end, or after it changed, is an error that names it.
-pub trait Source: Send + Sync {
+pub(crate) trait Source: Send + Sync {
     /// The path or URL, without credentials.
     fn name(&self) -> &str;
     /// The size in bytes.
@@ -79,7 +79,7 @@ pub trait Source: Send + Sync {
 
 /// Where a [`Source`] keeps its bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Medium {
+pub(crate) enum Medium {
     /// A read costs a system call and a copy.
     Disk,
     /// [`Source::read`] shares the bytes without copying.
@@ -164,7 +164,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// A file that a listing found.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Entry {
+pub(crate) struct Entry {
     /// An absolute path or a URL, without credentials.
     pub location: String,
     /// The size as stored, compressed or not.
@@ -174,7 +174,7 @@ pub struct Entry {
 }
 
 /// A folder of small files written whole: where an index lives. Names may hold slashes.
-pub trait Folder: Send + Sync {
+pub(crate) trait Folder: Send + Sync {
     /// A file's bytes and version, or `None` if it or the folder is absent, or the folder is a file.
     fn get(&self, name: &str) -> Result<Option<(Bytes, String)>>;
     /// Opens a file that never changes, for ranged reads.

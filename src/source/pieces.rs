@@ -21,7 +21,7 @@ pub(super) fn coalesce(ranges: &mut Ranges, gap: u64) {
 
 /// The parts of a file that have been fetched. It reuses its memory from one field to the next.
 #[derive(Default)]
-pub struct Pieces {
+pub(crate) struct Pieces {
     /// In file order. Runs may overlap, but none contains another, so their ends are in order too.
     runs: Vec<Run>,
     arena: Vec<u8>,
@@ -41,13 +41,13 @@ enum Place {
 
 impl Pieces {
     /// Forgets what is held.
-    pub fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.runs.clear();
         self.used = 0;
     }
 
     /// Makes each range one held run. Ranges less than `gap` apart are read as one.
-    pub fn fetch(&mut self, source: &dyn Source, ranges: &[Range<u64>], gap: u64) -> Result<()> {
+    pub(crate) fn fetch(&mut self, source: &dyn Source, ranges: &[Range<u64>], gap: u64) -> Result<()> {
         let absent = |range: &&Range<u64>| !range.is_empty() && self.range((*range).clone()).is_none();
         let mut wanted: Ranges = ranges.iter().filter(absent).cloned().collect();
         coalesce(&mut wanted, gap);

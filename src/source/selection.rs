@@ -32,7 +32,7 @@ const UNFINISHED_FOLDERS: [&str; 2] = [".rsync-partial", ".~tmp~"];
 
 /// What [`super::Storage::find`] found.
 #[derive(Debug, Default)]
-pub struct FoundFiles {
+pub(crate) struct FoundFiles {
     /// Each file once: in the order of the sources, and sorted within each.
     pub entries: Vec<Entry>,
     /// How many files were passed over because their names mark a download in progress.

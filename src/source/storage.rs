@@ -13,7 +13,7 @@ use super::{Entry, Folder, FoundFiles, Loan, Lock, Source, folder_in_memory, is_
 use crate::{Error, ErrorKind, Result};
 
 /// Finds and opens files, with the user's credentials and permissions.
-pub struct Storage {
+pub(crate) struct Storage {
     remote: Arc<Remote>,
     /// The path and URL prefixes that the user lets a remote index refer to.
     allowed: HashSet<String>,
@@ -40,7 +40,7 @@ impl Access<'_> {
 impl Storage {
     /// `options` are `object_store`'s keys or their fsspec spellings. `allow` lists the path and URL
     /// prefixes that a remote index may refer to besides its own store.
-    pub fn new(options: &BTreeMap<String, String>, allow: &[String]) -> Result<Self> {
+    pub(crate) fn new(options: &BTreeMap<String, String>, allow: &[String]) -> Result<Self> {
         let mut storage = Self {
             remote: Remote::new(options)?,
             allowed: HashSet::new(),
@@ -71,7 +71,7 @@ impl Storage {
     }
 
     /// The absolute form of what a user typed, without credentials, which this `Storage` remembers.
-    pub fn locate(&self, typed: &str) -> Result<String> {
+    pub(crate) fn locate(&self, typed: &str) -> Result<String> {
         if is_lent(typed) && self.loan(typed).is_none() {
             let loan = Loan::find(typed)?;
             self.loans.with(|loans| loans.insert(typed.into(), loan));
@@ -84,7 +84,7 @@ impl Storage {
     }
 
     /// The lent files that this has located.
-    pub fn loans(&self) -> Vec<Arc<Loan>> {
+    pub(crate) fn loans(&self) -> Vec<Arc<Loan>> {
         self.loans.with(|loans| loans.values().cloned().collect())
     }
 
@@ -93,7 +93,7 @@ impl Storage {
     }
 
     /// [`Self::find`] with nothing excluded, and with an error for a source that gives no file.
-    pub fn list(&self, sources: &[String]) -> Result<Vec<Entry>> {
+    pub(crate) fn list(&self, sources: &[String]) -> Result<Vec<Entry>> {
         let found = self.find(sources, &[])?;
         found.empty.into_iter().next().map_or(Ok(found.entries), Err)
     }
@@ -101,7 +101,7 @@ impl Storage {
     /// The files that files, folders, globs and prefixes name, but for those that match a glob in `exclude`.
     ///
     /// Index folders and downloads in progress inside a folder are passed over.
-    pub fn find(&self, sources: &[String], exclude: &[String]) -> Result<FoundFiles> {
+    pub(crate) fn find(&self, sources: &[String], exclude: &[String]) -> Result<FoundFiles> {
         let exclusions = Exclusions::new(exclude, |typed| self.locate(typed))?;
         let urls: Vec<&str> = sources.iter().map(String::as_str).filter(|typed| is_remote(typed)).collect();
         let mut remote = if urls.is_empty() { Vec::new() } else { self.remote.list(&urls)? }.into_iter();
@@ -142,7 +142,7 @@ impl Storage {
     /// A local file reports its present size and validator. A remote one costs no request: it takes
     /// `entry`'s, and checks them on each read; with an empty validator it pins the first it sees.
     /// A file that has gone is [`crate::ErrorKind::SourceChanged`].
-    pub fn open(&self, entry: &Entry, named_by: Option<&str>) -> Result<Arc<dyn Source>> {
+    pub(crate) fn open(&self, entry: &Entry, named_by: Option<&str>) -> Result<Arc<dyn Source>> {
         let access = self.access(&entry.location, named_by)?;
         if is_remote(&entry.location) {
             self.remote.open(entry, access)
@@ -154,12 +154,12 @@ impl Storage {
     }
 
     /// Whether the index at `named_by` may refer to `location` at all.
-    pub fn permits(&self, location: &str, named_by: Option<&str>) -> bool {
+    pub(crate) fn permits(&self, location: &str, named_by: Option<&str>) -> bool {
         self.access(location, named_by).is_ok()
     }
 
     /// The present size and validator of a file, or `None` if it has gone.
-    pub fn stat(&self, location: &str, named_by: Option<&str>) -> Result<Option<Entry>> {
+    pub(crate) fn stat(&self, location: &str, named_by: Option<&str>) -> Result<Option<Entry>> {
         let access = self.access(location, named_by)?;
         match self.loan(location) {
             Some(loan) => Ok(Some(loan.entry())),
@@ -169,7 +169,7 @@ impl Storage {
     }
 
     /// The folder at `location`, which need not exist: the first write makes it.
-    pub fn folder(&self, location: &str) -> Result<Arc<dyn Folder>> {
+    pub(crate) fn folder(&self, location: &str) -> Result<Arc<dyn Folder>> {
         let location = self.locate(location)?;
         if is_remote(&location) {
             self.remote.folder(&location)

@@ -60,11 +60,6 @@ fn codec_error(error: Error) -> CodecError {
 }
 
 impl GribCodec {
-    /// A codec with this configuration.
-    pub(crate) fn new(config: CodecConfig) -> Self {
-        Self(config)
-    }
-
     /// Decodes the elements that `indexer` selects from a chunk of `shape`.
     fn decode_part(
         &self,

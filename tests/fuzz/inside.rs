@@ -1,5 +1,4 @@
 //! The parts of the fuzz targets that need private code. The `fuzzing` feature compiles them into the crate.
-#![expect(clippy::missing_panics_doc, reason = "a panic is how a target reports a fault")]
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -25,17 +24,22 @@ const MAX_CHUNK: usize = 1 << 16;
 const MAX_ROUNDS: usize = 16;
 
 /// Decodes from no more bytes than the field asks for.
-pub fn decode_in_pieces<T: Sample>(file: &[u8], field: &Field, request: &Request<'_>, length: usize) -> Result<Vec<T>> {
-        let (source, mut held) = (in_memory("input", Bytes::copy_from_slice(file)), Pieces::default());
-        for _ in 0..MAX_ROUNDS {
-            let ranges = field.missing_ranges(&held, request)?;
-            if ranges.is_empty() {
-                let mut out = vec![T::NAN; length];
-                return field.decode(&held, request, &mut out).map(|()| out);
-            }
-            held.fetch(&*source, &ranges, 0)?;
+pub fn decode_in_pieces<T: Sample>(
+    file: &[u8],
+    field: &Field,
+    request: &Request<'_>,
+    length: usize,
+) -> Result<Vec<T>> {
+    let (source, mut held) = (in_memory("input", Bytes::copy_from_slice(file)), Pieces::default());
+    for _ in 0..MAX_ROUNDS {
+        let ranges = field.missing_ranges(&held, request)?;
+        if ranges.is_empty() {
+            let mut out = vec![T::NAN; length];
+            return field.decode(&held, request, &mut out).map(|()| out);
         }
-        panic!("the field asks for bytes without end");
+        held.fetch(&*source, &ranges, 0)?;
+    }
+    panic!("the field asks for bytes without end");
 }
 
 /// Scans any bytes as a file, and makes all that can be made of the headers that it finds.

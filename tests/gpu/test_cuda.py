@@ -10,10 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import xarray as xr
-from gpu import ptx
-from gpu.support import assert_same_bits, at_step, emulated, field, gpu, library, samples, settled
 
 import gribzarr
+from gpu import ptx
+from gpu.support import assert_same_bits, at_step, emulated, field, gpu, library, samples, settled
 
 __all__ = ["field", "gpu", "library", "samples"]
 

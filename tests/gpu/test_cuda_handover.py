@@ -10,9 +10,9 @@ import types
 import numpy as np
 import pytest
 import zarr
-from gpu.support import Neighbour, assert_same_bits, emulated, field, gpu, library, samples, settled
 
 import gribzarr
+from gpu.support import Neighbour, assert_same_bits, emulated, field, gpu, library, samples, settled
 
 __all__ = ["field", "gpu", "library", "samples"]
 

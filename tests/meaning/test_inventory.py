@@ -186,7 +186,9 @@ def test_no_passing_field_is_an_empty_table(tmp_path):
     index = gribzarr.index(forecast(tmp_path))
     with pytest.warns(gribzarr.GribzarrWarning, match='"2025-12" in times; the nearest is "2026-01-01T00'):
         assert index.fields(times="2025-12").empty
-    with pytest.warns(gribzarr.GribzarrWarning, match='the nearest is "6h". no field matches "10", "11" either'):
+    with pytest.warns(
+        gribzarr.GribzarrWarning, match='the nearest is "6h". no field matches "10", "11" either'
+    ):
         assert set(index.fields(steps=[0, *range(7, 12)]).step) == {pd.Timedelta(0)}
 
 

@@ -1,11 +1,11 @@
 """GRIB and indexes on a web server: opening, traffic, credentials, and indexes from strangers."""
 
-import time
 import base64
 import gzip
 import multiprocessing
 import pickle
 import shutil
+import time
 from pathlib import Path
 
 import numpy as np

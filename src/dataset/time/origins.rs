@@ -121,11 +121,7 @@ fn add_runs(snapshot: &Snapshot, arrays: &mut [Array], additions: &mut Additions
 fn add_preliminary(snapshot: &Snapshot, arrays: &mut [Array], additions: &mut Additions) {
     const ROLE: &str = "is_preliminary";
     let groups = additions.groups(arrays, |array, variable| {
-        variable
-            .slots
-            .iter()
-            .any(|slot| slot.is_preliminary)
-            .then(|| Sources::of(snapshot, array, variable))
+        variable.slots.iter().any(|slot| slot.is_preliminary).then(|| Sources::of(snapshot, array, variable))
     });
     for group in &groups {
         let array = &arrays[group[0]];

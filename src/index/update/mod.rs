@@ -36,7 +36,7 @@ const MAX_TABLE_BYTES: u64 = 16 << 20;
 
 /// One run of indexing.
 #[derive(Clone, Copy)]
-pub struct Indexing<'a> {
+pub(crate) struct Indexing<'a> {
     /// Files, folders, globs and URLs to add or refresh.
     pub sources: &'a [String],
     /// Files, folders and globs to take out.

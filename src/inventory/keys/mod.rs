@@ -11,10 +11,10 @@ use crate::message::Headers;
 use crate::product::{Reading, parse_as};
 
 /// Numbers, text and lists by name, with null for "missing".
-pub type HeaderKeys = Map<String, Value>;
+pub(crate) type HeaderKeys = Map<String, Value>;
 
 /// The keys of a field. Those of a template that is unknown are left out.
-pub fn header_keys(headers: &Headers<'_>) -> Result<HeaderKeys> {
+pub(crate) fn header_keys(headers: &Headers<'_>) -> Result<HeaderKeys> {
     let (series, timing) = parse_as(headers, Reading::Literal)?;
     let mut keys = Sheet::default();
     coded::add(&mut keys, headers, &series);

@@ -37,7 +37,7 @@ const TRAILER_BYTES: u64 = 64;
 /// How bytes are compressed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Method {
+pub(crate) enum Method {
     /// gzip.
     Gzip,
     /// bzip2.

@@ -17,7 +17,7 @@ const _: () = assert!(INNER_STRIDE > MAX_INFLATED_BYTES);
 
 /// A compressed file inside a container.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CompressedFile {
+pub(crate) struct CompressedFile {
     /// Its path in the container, through any containers between.
     pub(crate) name: String,
     /// The offset that its first plain byte is given.

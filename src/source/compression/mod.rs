@@ -10,9 +10,9 @@ mod inner;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use inflate::Method;
+pub(crate) use inflate::Method;
 pub(crate) use inflate::{Encoding, MAX_INFLATED_BYTES};
-pub use inner::CompressedFile;
+pub(crate) use inner::CompressedFile;
 pub(crate) use inner::INNER_STRIDE;
 use serde::{Deserialize, Serialize};
 
@@ -25,7 +25,7 @@ const INNER_CODE: i64 = 5;
 
 /// What must be inflated to reach a file's fields.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Compression {
+pub(crate) enum Compression {
     /// Nothing: the file is plain, or is a container of plain files.
     #[default]
     None,
@@ -37,13 +37,13 @@ pub enum Compression {
 
 impl Compression {
     /// The compression of a whole file, from its first bytes. It does not look into containers.
-    pub fn detect(source: &dyn Source) -> Result<Self> {
+    pub(crate) fn detect(source: &dyn Source) -> Result<Self> {
         let head = super::head(source, inflate::SIGNATURE_BYTES as u64)?;
         Ok(Method::of(&head).map_or(Self::None, Self::Whole))
     }
 
     /// The bytes that the offsets of `source`'s fields count. `None` gives `source` itself.
-    pub fn inflate(&self, source: Arc<dyn Source>) -> Result<Arc<dyn Source>> {
+    pub(crate) fn inflate(&self, source: Arc<dyn Source>) -> Result<Arc<dyn Source>> {
         match self {
             Self::None => Ok(source),
             Self::Whole(method) => Encoding::from(*method).inflate(&*source, 0),
@@ -52,7 +52,7 @@ impl Compression {
     }
 
     /// Whether the field at `offset` lies in the stored file as it is, so that a range can refer to it.
-    pub fn is_plain_at(&self, offset: u64) -> bool {
+    pub(crate) fn is_plain_at(&self, offset: u64) -> bool {
         match self {
             Self::None => true,
             Self::Whole(_) => false,
@@ -61,14 +61,14 @@ impl Compression {
     }
 
     /// The stored range of the compressed inner file at `offset`, if the codec can take it as one chunk.
-    pub fn inner_chunk_at(&self, offset: u64) -> Option<Range<u64>> {
+    pub(crate) fn inner_chunk_at(&self, offset: u64) -> Option<Range<u64>> {
         let Self::Inner(files) = self else { return None };
         let file = &files[inner::find(files, offset)?];
         (file.is_chunk && self.is_plain_at(file.stored.start)).then(|| file.stored.clone())
     }
 
     /// The code and the text that an index stores.
-    pub fn to_stored(&self) -> (i64, String) {
+    pub(crate) fn to_stored(&self) -> (i64, String) {
         match self {
             Self::None => (0, String::new()),
             Self::Whole(method) => (
@@ -80,7 +80,7 @@ impl Compression {
     }
 
     /// Undoes [`Self::to_stored`]. `None` means that the index is damaged.
-    pub fn from_stored(code: i64, text: &str) -> Option<Self> {
+    pub(crate) fn from_stored(code: i64, text: &str) -> Option<Self> {
         match code {
             0 => Some(Self::None),
             INNER_CODE => serde_json::from_str(text).ok().map(Self::Inner),

@@ -44,7 +44,7 @@ pub(crate) fn to_path(location: &str) -> PathBuf {
 }
 
 /// A typed argument as text, with the bytes that are not UTF-8 as a location has them.
-pub fn typed_text(typed: OsString) -> String {
+pub(crate) fn typed_text(typed: OsString) -> String {
     typed.into_string().unwrap_or_else(|raw| to_location(raw.as_ref()))
 }
 

@@ -4,7 +4,6 @@
 //! table of files, and the GRIB that the fields lie in. No path in the index is ever opened.
 #![no_main]
 
-
 use bytes::Bytes;
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
