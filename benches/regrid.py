@@ -44,7 +44,7 @@ def fields() -> xr.DataArray:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "grid.grib2")
         path.write_bytes(eccodes.codes_get_message(handle))
-        field = xr.open_dataset(path, engine="gribzarr").t.squeeze().expand_dims(field=FIELDS)
+        field = xr.open_dataset(path, engine="gribzarr").t_surface.squeeze().expand_dims(field=FIELDS)
     return field.copy(data=np.random.default_rng(0).random(field.shape, np.float32))
 
 
