@@ -149,6 +149,8 @@ impl TableBuilder<'_> {
         let mut jobs =
             parallel::map(&files, workers, progress, |(number, file), _| self.find(*number, file))?;
 
+        index.storage().remote().check_storable(jobs.iter().map(|job| &*job.location))?;
+
         let needs_rows = |job: &FileJob<'_>| {
             let is_plain = job.file.compression == Compression::None && !is_lent(&job.location);
             used[&job.number] || !job.is_trusted || !is_plain

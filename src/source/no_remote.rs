@@ -32,6 +32,14 @@ impl Remote {
         false
     }
 
+    pub(crate) fn check_storable<'a>(&self, _: impl Iterator<Item = &'a str>) -> Result<()> {
+        Ok(())
+    }
+
+    pub(crate) fn option_warning(&self) -> Option<String> {
+        None
+    }
+
     pub(super) fn list(&self, _: &[&str]) -> Result<Vec<Vec<Entry>>> {
         unavailable()
     }

@@ -1,5 +1,6 @@
 """Each storage option has an effect or is refused, and no secret in a URL is kept, however short."""
 
+import os
 import re
 
 import pytest
@@ -8,7 +9,7 @@ from fixtures import command, message, write
 from servers import RangeServer
 
 import gribzarr
-from gribzarr.errors import GribzarrError, StorageError, UsageError
+from gribzarr.errors import GribzarrError, GribzarrWarning, StorageError, UsageError
 
 
 def load(source, **options):
@@ -63,11 +64,24 @@ def test_an_option_that_could_have_no_effect_is_refused(server, key, value):
         ("http", {"client_kwargs": {"username": "a", "password": "b"}}, "authorization", "Basic YTpi"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:the storage option")
 def test_an_option_reaches_the_request(server, monkeypatch, scheme, options, header, expected):
     for home in ("HOME", "APPDATA"):
         monkeypatch.setenv(home, str(server.folder))
-    load(server.file if scheme == "http" else f"{scheme}://data/a.grib2", endpoint=server.url, **options)
+    if scheme == "http":
+        load(server.file, **options)
+    else:
+        load(f"{scheme}://data/a.grib2", endpoint=server.url, **options)
     assert {request.headers.get(header) for request in server.requests} == {expected}
+
+
+def test_an_option_for_another_service_is_pointed_out(server):
+    with pytest.warns(GribzarrWarning, match='"token" is for s3:// or .*no effect'):
+        load(server.file, token="abc")
+    with pytest.warns(GribzarrWarning, match='"headers.X-Key" is for https://'):
+        load("s3://data/a.grib2", **server.as_s3(headers={"X-Key": "abc"}))
+    write(server.folder / "b.grib2", message(step=3))
+    load([f"{server.url}/b.grib2", "s3://data/a.grib2"], **server.as_s3(headers={"X-Key": "abc"}))
 
 
 def test_allow_http_can_forbid_it(server):
@@ -77,10 +91,18 @@ def test_allow_http_can_forbid_it(server):
     assert not server.requests
 
 
-@pytest.mark.parametrize("query", ["pw=s3cr3t", "k=s3cr3t", "s3cr3t", "file=a&u=s3cr3t", "filepin=s3cr3t"])
-def test_a_short_secret_is_used_and_kept_nowhere(server, tmp_path, query):
-    server.tamper = lambda request: request.query == query or request.send_status(403)
-    url = f"{server.file}?{query}"
+@pytest.mark.parametrize(
+    "ending",
+    ["?pw=s3cr3t", "?k=s3cr3t", "?s3cr3t", "?file=a&u=s3cr3t", "?filepin=s3cr3t", ";jsessionid=s3cr3t.node1"],
+)
+def test_a_short_secret_is_used_and_kept_nowhere(server, tmp_path, ending):
+    def admit(request):
+        is_known = f"{request.path}?{request.query}".rstrip("?").endswith(ending)
+        request.path = request.path.partition(";")[0]
+        server.plan(request) if is_known else request.send_status(403)
+
+    server.tamper = admit
+    url = server.file + ending
     index = gribzarr.index(url, tmp_path / "index")
     dataset = load(url)
     gribzarr.export(index, tmp_path / "refs.json")
@@ -125,3 +147,45 @@ def test_the_user_can_say_that_a_parameter_chooses_the_file(server, tmp_path, na
     gribzarr.index(urls, tmp_path / "index", storage_options={"public_parameters": names})
     # A stored query is used as it is, with no option. An index of an earlier release may hold any.
     xr.testing.assert_equal(load(tmp_path / "index"), load(tmp_path / "data/f?"))
+
+
+def serve_by_query(server, default):
+    """Serves `get?which=N`. All replies have one size and one date, as a script's may."""
+
+    def choose(request):
+        which = re.search(r"which=(\w+)", request.query)
+        request.path = "/data/" + (which[1] if which else default)
+        server.plan(request)
+
+    server.tamper, server.validators = choose, ("Last-Modified",)
+    for step in (0, 3):
+        os.utime(write(server.folder / f"data/{step}", message(step, step=step)), (1e9, 1e9))
+    return f"{server.url}/get?which="
+
+
+def test_a_url_that_gives_another_file_without_its_hidden_parameters_is_not_stored(server, tmp_path):
+    url = serve_by_query(server, default="0")
+    assert load(url + "3").t.min() == 3
+    with pytest.raises(UsageError, match=r"another file.*public_parameters"):
+        gribzarr.export(url + "3", tmp_path / "refs.json")
+    with pytest.raises(UsageError, match=r"another file.*public_parameters"):
+        gribzarr.index(url + "3", tmp_path / "index")
+    with pytest.raises(UsageError, match="public_parameters"):
+        load([url + "3", f"{server.url}/get"])
+    gribzarr.export(url + "0", tmp_path / "refs.json")
+
+
+def test_a_reader_who_lacks_a_hidden_parameter_is_told_so(server, tmp_path):
+    url = serve_by_query(server, default="absent")
+    gribzarr.index(url + "3", tmp_path / "index")
+    with pytest.raises(GribzarrError, match=r"`allow`.*public_parameters"):
+        load(tmp_path / "index")
+    with pytest.raises(UsageError, match="public_parameters"):
+        gribzarr.index(url + "0", tmp_path / "index")
+
+
+def test_a_folders_secret_joins_the_query_of_its_files(server, tmp_path):
+    server.tamper = lambda request: request.query == "file=a&token=s3cr3t" or request.send_status(403)
+    gribzarr.index(f"{server.file}?file=a&token=s3cr3t", tmp_path / "index")
+    allow = f"{server.url}/data?token=s3cr3t"
+    assert xr.load_dataset(tmp_path / "index", engine="gribzarr", allow=allow).t.min() == 1

@@ -88,9 +88,6 @@ def test_a_throttle_is_waited_out(server, kind, when):
     status, headers = THROTTLES[kind]
     if when != "reading":
         throttle(server, first(2, ".idx" if when == "sidecar" else ""), status, **headers)
-    if when == "sidecar" and "page" in kind:
-        # A page for the sidecar alone would mean that it is absent.
-        throttle(server, lambda request: 1 < len(server.requests) < 6, status, **headers)
     array = by_web(server)
     assert when != "sidecar" or 206 in [request.status for request in server.requests_for(".idx")]
     if when == "reading":
@@ -110,6 +107,17 @@ def test_concurrency_falls_to_what_the_server_takes(server, open_array):
     statuses = [request.status for request in server.requests]
     assert 0 < statuses.count(503) < STEPS * 0.75
     assert statuses[-100:].count(503) < 25
+
+
+@both
+def test_throttles_that_come_at_random_do_not_keep_the_concurrency_low(server, open_array):
+    publish(server)
+    array, random = open_array(server), np.random.default_rng(0)
+    server.delay = 0.02
+    throttle(server, lambda request: random.random() < 0.2)
+    server.reset_counters()
+    check(array)
+    assert max(request.crowd for request in server.requests[len(server.requests) // 2 :]) >= 8
 
 
 @both
@@ -149,13 +157,22 @@ def test_retry_timeout_ends_the_trying(server, open_array):
 
 
 @both
-@pytest.mark.parametrize("status", [429, 503, 502])
+@pytest.mark.parametrize("status", [400, 401, 429, 500, 502, 503])
 def test_a_sidecar_that_cannot_be_had_is_not_taken_for_absent(server, open_array, status):
     publish(server, 20)
     throttle(server, first(9, ".idx"), status)
-    with pytest.raises(StorageError, match=rf"a\.grib2\.idx.*{status}"):
+    with pytest.raises(StorageError, match=rf"a\.grib2\.idx.*{status}.*sidecars=false"):
         open_array(server, max_retries=1)
     assert len(server.requests_for(".grib2")) <= 3
+    server.reset_counters()
+    check(open_array(server, sidecars=False))
+    assert not server.requests_for(".idx")
+
+
+def test_a_sidecar_that_fails_does_not_matter_beside_one_that_is_served(server):
+    publish(server, 3)
+    throttle(server, lambda request: request.path.endswith(".index"), 400)
+    check(by_web(server))
 
 
 @both

@@ -5,16 +5,28 @@ use base64::prelude::BASE64_STANDARD;
 use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
-use super::query;
+use super::query::HiddenParameters;
 use crate::source::location::{self, join, split_root};
 use crate::{Error, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Service {
     Web,
     S3,
     Google,
     Azure,
+}
+
+impl Service {
+    /// The usual scheme of its URLs.
+    pub(super) fn scheme(self) -> &'static str {
+        match self {
+            Self::Web => "https",
+            Self::S3 => "s3",
+            Self::Google => "gs",
+            Self::Azure => "az",
+        }
+    }
 }
 
 /// A URL without its credentials.
@@ -30,32 +42,35 @@ pub(super) struct Address {
 pub(super) struct Secrets {
     /// The `Authorization` header for its user and password.
     pub(super) login: Option<String>,
-    /// Its whole query, if any of that is secret.
-    pub(super) query: Option<String>,
+    pub(super) parameters: Option<HiddenParameters>,
 }
 
 pub(super) fn basic_login(user: &[u8], password: &[u8]) -> String {
     format!("Basic {}", BASE64_STANDARD.encode([user, password].join(&b':')))
 }
 
+fn parse_url(url: &str) -> Result<Url> {
+    Url::parse(url).map_err(|error| Error::usage(format!("a URL is malformed: {error}")))
+}
+
 impl Address {
     /// Splits a URL that the user typed. `declared` names the parameters that the user calls public.
     pub(super) fn typed(url: &str, declared: &[String]) -> Result<(Self, Secrets)> {
         let (mut address, login) = Self::parse(url)?;
-        let (path, whole) = address.location.split_once('?').unwrap_or((&address.location, ""));
         if address.service != Service::Web {
+            let (path, query) = address.location.split_once('?').unwrap_or((&address.location, ""));
             // In a bucket, a question mark is a wildcard, unless a parameter follows.
-            let name = whole.split_once('=').map(|(name, _)| name);
+            let name = query.split_once('=').map(|(name, _)| name);
             if name.is_some_and(|name| !name.contains(['/', '.', '*'])) {
                 let cause = "a bucket's URL takes no query; give credentials in storage_options, or use the signed https:// URL";
                 return Err(Error::usage(cause).in_file(path));
             }
             return Ok((address, Secrets::default()));
         }
-        let public = query::public_part(whole, declared);
-        let query = (public != whole).then(|| whole.to_owned());
-        address.location = if public.is_empty() { path.to_owned() } else { format!("{path}?{public}") };
-        Ok((address, Secrets { login, query }))
+        let mut url = parse_url(&address.location)?;
+        let parameters = HiddenParameters::take_from(&mut url, declared);
+        address.location = url.into();
+        Ok((address, Secrets { login, parameters }))
     }
 
     /// A location from [`Self::typed`] or an index. Its query stays, whatever rule it was stored under.
@@ -66,18 +81,18 @@ impl Address {
     /// The address, and the login that was in it. Errors do not quote `url`, which may hold credentials.
     fn parse(url: &str) -> Result<(Self, Option<String>)> {
         let scheme = location::scheme(url).unwrap_or_default().to_ascii_lowercase();
-        let (service, canonical) = match scheme.as_str() {
+        let service = match scheme.as_str() {
             "http" | "https" => return Self::parse_web(url),
-            "s3" | "s3a" => (Service::S3, "s3"),
-            "gs" | "gcs" => (Service::Google, "gs"),
-            "az" | "azure" | "abfs" | "abfss" => (Service::Azure, "az"),
+            "s3" | "s3a" => Service::S3,
+            "gs" | "gcs" => Service::Google,
+            "az" | "azure" | "abfs" | "abfss" => Service::Azure,
             _ => {
                 return Err(Error::usage(format!(
                     "{scheme}:// cannot be read; use s3, gs, az, http or https"
                 )));
             }
         };
-        let (root, key) = split_root(url);
+        let (canonical, (root, key)) = (service.scheme(), split_root(url));
         let bucket = &root[scheme.len() + "://".len()..];
         let is_name = |name: &str| {
             name.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '$')
@@ -93,7 +108,7 @@ impl Address {
     }
 
     fn parse_web(url: &str) -> Result<(Self, Option<String>)> {
-        let url = Url::parse(url).map_err(|error| Error::usage(format!("a URL is malformed: {error}")))?;
+        let url = parse_url(url)?;
         let decode = |text| percent_decode_str(text).collect::<Vec<u8>>();
         let login = (!url.username().is_empty() || url.password().is_some())
             .then(|| basic_login(&decode(url.username()), &decode(url.password().unwrap_or_default())));

@@ -15,7 +15,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 const PATIENCE_WITH_PAGES: Duration = Duration::from_secs(30);
 
 /// Why a request failed. No text holds credentials.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Failure {
     /// There is no such file.
     Absent,
@@ -58,6 +58,11 @@ pub(super) enum Setback {
 impl Failure {
     pub(super) fn stalled() -> Self {
         Self::Transient(Setback::Stalled, "the server stalled, and the request timed out".into())
+    }
+
+    /// Whether the status was 403, with which S3 and many others hide that a file is absent.
+    pub(super) fn is_forbidden(&self) -> bool {
+        matches!(self, Self::Refused(cause) if cause.contains(&StatusCode::FORBIDDEN.to_string()))
     }
 
     /// Gives up on a server that has been throttling for `spent`, and asks for a further `wait`.

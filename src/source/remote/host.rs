@@ -22,6 +22,12 @@ const MINUTE: Duration = Duration::from_secs(61);
 const USUAL_LATENCY: Duration = Duration::from_millis(30);
 /// What each good reply adds to the concurrency of a host that has throttled.
 const RECOVERY_PER_REPLY: f64 = 0.125;
+/// The same where 503s come at random.
+const QUICK_RECOVERY_PER_REPLY: f64 = 0.5;
+/// The weight of the newest reply in the share of replies that are throttles.
+const WEIGHT_OF_REPLY: f64 = 1.0 / 32.0;
+/// Where a larger share of replies are throttles, they are not taken to come at random.
+const LARGEST_RANDOM_SHARE: f64 = 0.5;
 /// After this many rounds in which every reply was a throttle, all requests to the host pause.
 const ROUNDS_BEFORE_PAUSE: u32 = 3;
 /// How long a host is treated gently after it last throttled.
@@ -52,12 +58,17 @@ struct HostState {
 
 /// What a host's throttling has led to.
 struct Throttle {
-    /// When `concurrency` was last lowered.
-    lowered: Instant,
+    /// When the last round of throttles began. A round is that of the requests in flight together.
+    round_began: Instant,
     concurrency: f64,
-    /// How often it was lowered since the last good reply.
+    /// The number of rounds since the last good reply.
     rounds: u32,
     paused_until: Instant,
+    /// The share of recent replies that were throttles.
+    share: f64,
+    /// Whether its 503s come however few requests there are, as those of a bucket do that others keep busy.
+    /// Lowering the concurrency then only makes the work slow.
+    is_random: bool,
     /// Whether a pause was due to a limit on our own requests.
     has_met_rate_limit: bool,
     /// What the host last answered.
@@ -66,7 +77,7 @@ struct Throttle {
 
 impl Throttle {
     fn is_forgotten(&self) -> bool {
-        self.lowered.max(self.paused_until).elapsed() > THROTTLE_MEMORY
+        self.round_began.max(self.paused_until).elapsed() > THROTTLE_MEMORY
     }
 }
 
@@ -142,7 +153,7 @@ impl Host {
         let mut state = lock(&self.state);
         match failure {
             Some(Failure::Transient(Setback::Throttled { wait, is_rate_limit }, cause)) => {
-                let throttle = state.lower(turn.started, *wait);
+                let throttle = state.lower(turn.started, *wait, *is_rate_limit);
                 throttle.has_met_rate_limit |= *is_rate_limit && throttle.paused_until > Instant::now();
                 throttle.cause.clone_from(cause);
             }
@@ -152,7 +163,9 @@ impl Host {
                 state.last_good_reply = Some(Instant::now());
                 state.quickest = Some(state.quickest.map_or(wait, |quickest| quickest.min(wait)));
                 if let Some(throttle) = &mut state.throttle {
-                    throttle.concurrency += RECOVERY_PER_REPLY;
+                    throttle.concurrency +=
+                        if throttle.is_random { QUICK_RECOVERY_PER_REPLY } else { RECOVERY_PER_REPLY };
+                    throttle.share -= throttle.share * WEIGHT_OF_REPLY;
                     throttle.rounds = 0;
                 }
             }
@@ -200,21 +213,34 @@ impl HostState {
     }
 
     /// Halves the concurrency, once for all the requests that were in flight together.
-    fn lower(&mut self, request_started: Instant, asked_wait: Duration) -> &mut Throttle {
+    fn lower(
+        &mut self,
+        request_started: Instant,
+        asked_wait: Duration,
+        is_rate_limit: bool,
+    ) -> &mut Throttle {
         let (now, in_flight) = (Instant::now(), self.in_flight as f64);
         let first = Throttle {
-            lowered: request_started,
+            round_began: request_started,
             concurrency: in_flight,
             rounds: 0,
             paused_until: now,
+            share: 0.0,
+            is_random: false,
             has_met_rate_limit: false,
             cause: String::new(),
         };
         let throttle = self.throttle.get_or_insert(first);
+        throttle.share += (1.0 - throttle.share) * WEIGHT_OF_REPLY;
+        let was_alone = self.in_flight == 1;
+        throttle.is_random =
+            (throttle.is_random || was_alone) && !is_rate_limit && throttle.share < LARGEST_RANDOM_SHARE;
         let mut wait = asked_wait;
-        if request_started >= throttle.lowered {
-            throttle.concurrency = (throttle.concurrency.min(in_flight) / 2.0).max(1.0);
-            throttle.lowered = now;
+        if request_started >= throttle.round_began {
+            if !throttle.is_random {
+                throttle.concurrency = (throttle.concurrency.min(in_flight) / 2.0).max(1.0);
+            }
+            throttle.round_began = now;
             throttle.rounds += 1;
             wait = wait.max(throttle.rounds.checked_sub(ROUNDS_BEFORE_PAUSE).map_or(Duration::ZERO, backoff));
         }
@@ -251,11 +277,11 @@ mod tests {
         let (mut state, started) = (HostState { in_flight: 64, ..HostState::default() }, Instant::now());
         std::thread::sleep(Duration::from_millis(1));
         for _ in 0..10 {
-            state.lower(started, Duration::ZERO);
+            state.lower(started, Duration::ZERO, false);
         }
         assert_eq!((state.throttle.as_ref().unwrap().concurrency, state.pause()), (32.0, Duration::ZERO));
         for _ in 0..10 {
-            state.lower(Instant::now(), Duration::ZERO);
+            state.lower(Instant::now(), Duration::ZERO, false);
         }
         assert_eq!(state.throttle.as_ref().unwrap().concurrency, 1.0);
         assert!(state.pause() > Duration::from_secs(1));

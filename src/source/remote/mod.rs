@@ -16,26 +16,27 @@ mod options;
 mod query;
 mod resource;
 mod settings;
+mod sidecar;
 #[cfg(feature = "python")]
 mod site;
 mod transfer;
 mod web;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use address::{Address, Secrets};
+use address::{Address, Secrets, Service};
 use bucket::Bucket;
 use bytes::Bytes;
-use failure::{Failure, Setback};
+use failure::Failure;
 use file::{FileKey, PAGE_OVERHEAD, PageKey, RemoteFile, block_length};
 use folder::RemoteFolder;
 use futures::{StreamExt, TryStreamExt, stream};
 use network::{MAX_REQUESTS, block_on};
 use options::StorageOptions;
 use resource::Resource;
-use transfer::{SharedCopy, Transfer};
+use transfer::SharedCopy;
 
 use super::{Access, Cache, Entry, Folder, Lock, PerProcess, Source};
 use crate::{Error, Result};
@@ -47,21 +48,18 @@ const KNOWN_BUCKETS: u64 = 256;
 /// Each holds a temporary file open.
 const LOCAL_COPIES: u64 = 64;
 const KNOWN_FILES: u64 = 1 << 16;
-const LIKELY_SIDECAR: usize = 256 << 10;
-const LARGEST_SIDECAR: u64 = 32 << 20;
-/// Under a rate limit, a file of this many blocks is read in fewer requests than a sidecar could save.
-const BLOCKS_WITHOUT_SIDECAR: u64 = 4;
-
-/// Gives a sidecar's path from its file's.
-type Rename = fn(&str) -> String;
 
 /// One user's options, secrets and caches.
 pub(crate) struct Remote {
     options: StorageOptions,
-    /// Logins by server and queries by location, from the URLs that the user typed.
+    /// Logins by server and hidden parameters by location, from the URLs that the user typed.
     typed: Lock<HashMap<String, Secrets>>,
+    /// The services of those URLs.
+    services: Lock<HashSet<Service>>,
     caches: PerProcess<Caches>,
     is_used: AtomicBool,
+    /// Whether the user has given URLs as sources. The files of a stored index may be anywhere.
+    has_listed: AtomicBool,
 }
 
 struct Caches {
@@ -105,8 +103,10 @@ impl Remote {
         Ok(Arc::new(Self {
             options: StorageOptions::new(options)?,
             typed: Lock::default(),
+            services: Lock::default(),
             caches: PerProcess::new(),
             is_used: false.into(),
+            has_listed: false.into(),
         }))
     }
 
@@ -115,13 +115,15 @@ impl Remote {
     }
 
     pub(super) fn locate(&self, typed: &str) -> Result<String> {
-        let (address, Secrets { login, query }) = Address::typed(typed, &self.options.public_parameters)?;
+        let (address, Secrets { login, parameters }) =
+            Address::typed(typed, &self.options.public_parameters)?;
+        self.services.with(|services| services.insert(address.service));
         self.typed.with(|known| {
             if login.is_some() {
                 known.entry(address.root().to_owned()).or_default().login = login;
             }
-            if query.is_some() {
-                known.entry(address.location.clone()).or_default().query = query;
+            if parameters.is_some() {
+                known.entry(address.location.clone()).or_default().parameters = parameters;
             }
         });
         Ok(address.location)
@@ -138,8 +140,48 @@ impl Remote {
 
     /// Whether `location` leaves out a part of its typed URL that may choose the file.
     pub(crate) fn hides_choice(&self, location: &str) -> bool {
-        let query = self.typed.with(|known| known.get(location)?.query.clone());
-        query.is_some_and(|query| query::hides_choice(&query, &self.options.public_parameters))
+        self.typed.with(|known| Some(known.get(location)?.parameters.as_ref()?.may_choose_file)) == Some(true)
+    }
+
+    /// Refuses to have locations stored that lead to other files than the URLs that the user typed.
+    pub(crate) fn check_storable<'a>(
+        self: &Arc<Self>,
+        locations: impl Iterator<Item = &'a str>,
+    ) -> Result<()> {
+        let doubtful = locations.filter(|location| self.hides_choice(location));
+        let doubtful =
+            doubtful.map(|location| self.resource(location, Access::USER)).collect::<Result<Vec<_>>>()?;
+        if doubtful.is_empty() {
+            return Ok(());
+        }
+        block_on(stream::iter(&doubtful).map(Ok).try_for_each_concurrent(MAX_REQUESTS, async |typed| {
+            let mut stored = typed.clone();
+            stored.secrets.parameters = None;
+            // A URL that gives nothing cannot mislead: its reader gets an error that names the remedy.
+            let Some(other) = stored.start_if_served().await else { return Ok(()) };
+            let (entry, start) = typed.stat().await.map_err(|failure| typed.error(failure))?;
+            if other == (entry.size, start) {
+                return Ok(());
+            }
+            let cause = "without the parameters that may be credentials, which are never stored, the URL gives another file; name those that are no secret in the storage option public_parameters";
+            Err(Error::usage(cause).in_file(entry.location))
+        }))
+    }
+
+    /// Names the options that are for other services than those of the user's URLs. That is no error, since
+    /// a program may give the same options for all its sources.
+    pub(crate) fn option_warning(&self) -> Option<String> {
+        let used = self.has_listed.load(Relaxed).then(|| self.services.with(|services| services.clone()))?;
+        let unused =
+            self.options.services_by_key.iter().filter(|(_, all)| !all.iter().any(|it| used.contains(it)));
+        let sentences = unused.map(|(key, services)| {
+            let schemes: Vec<_> = services.iter().map(|service| format!("{}://", service.scheme())).collect();
+            format!(
+                "the storage option {key:?} is for {} URLs, and has no effect on these sources",
+                schemes.join(" or ")
+            )
+        });
+        sentences.reduce(|first, second| format!("{first}; {second}"))
     }
 
     fn resource(self: &Arc<Self>, location: &str, access: Access<'_>) -> Result<Resource> {
@@ -152,7 +194,9 @@ impl Remote {
         let owners = std::iter::once(address.location.as_str()).chain(folders).chain(index);
         let secrets = self.typed.with(|known| Secrets {
             login: known.get(root).and_then(|secrets| secrets.login.clone()),
-            query: owners.filter_map(|owner| known.get(owner)).find_map(|secrets| secrets.query.clone()),
+            parameters: owners
+                .filter_map(|owner| known.get(owner))
+                .find_map(|secrets| secrets.parameters.clone()),
         });
         Ok(Resource {
             remote: Arc::clone(self),
@@ -165,12 +209,13 @@ impl Remote {
 
     /// The files that each typed URL names, all listed at once.
     pub(super) fn list(self: &Arc<Self>, urls: &[&str]) -> Result<Vec<Vec<Entry>>> {
-        let mut queries = HashMap::new();
+        self.has_listed.store(true, Relaxed);
+        let mut hidden = HashMap::new();
         let mut resources = Vec::new();
         for url in urls {
             let resource = self.resource(&self.locate(url)?, Access::USER)?;
-            let earlier = queries.insert(resource.address.location.clone(), resource.secrets.query.clone());
-            if earlier.is_some_and(|earlier| earlier != resource.secrets.query) {
+            let own = Address::typed(url, &self.options.public_parameters)?.1.parameters;
+            if *hidden.entry(resource.address.location.clone()).or_insert_with(|| own.clone()) != own {
                 let cause = "two URLs differ only in parameters that may be credentials, which an index never stores; name those that are no secret in the storage option public_parameters";
                 return Err(Error::usage(cause).in_file(resource.address.location));
             }
@@ -231,56 +276,5 @@ impl Remote {
     /// Whether requests for `file` are limited to so many a minute.
     pub(crate) fn is_rate_limited(self: &Arc<Self>, file: &dyn Source) -> bool {
         self.resource(file.name(), Access::USER).is_ok_and(|resource| block_length(&resource).is_some())
-    }
-
-    /// The contents of those sidecars of `file` that exist. Under a rate limit, of the first one only.
-    pub(crate) fn sidecars(self: &Arc<Self>, file: &dyn Source, renames: &[Rename]) -> Result<Vec<Bytes>> {
-        // Scans open what the user listed, so their sidecars are the user's too.
-        let resource = self.resource(file.name(), Access::USER)?;
-        let read = |rename| self.read_sidecar(&resource, file.size(), rename);
-        block_on(async {
-            let Some(block) = block_length(&resource) else {
-                let sidecars = futures::future::try_join_all(renames.iter().copied().map(read)).await?;
-                return Ok(sidecars.into_iter().flatten().collect());
-            };
-            if file.size() > BLOCKS_WITHOUT_SIDECAR * block {
-                for &rename in renames {
-                    if let Some(sidecar) = read(rename).await? {
-                        return Ok(vec![sidecar]);
-                    }
-                }
-            }
-            Ok(Vec::new())
-        })
-    }
-
-    /// A server that is busy or down is an error, since scanning the file would ask far more of it.
-    async fn read_sidecar(
-        self: &Arc<Self>,
-        file: &Resource,
-        size: u64,
-        rename: Rename,
-    ) -> Result<Option<Bytes>> {
-        let address = file.address.with_path(rename);
-        let signed =
-            self.resource(&address.location, Access::USER).ok().filter(|it| it.secrets.query.is_some());
-        let sidecar = Resource { may_be_absent: true, ..signed.unwrap_or_else(|| file.at(address)) };
-        let read = async || Transfer::new(sidecar.clone()).read_all(LIKELY_SIDECAR, LARGEST_SIDECAR).await;
-        let mut outcome = read().await;
-        if matches!(outcome, Err(Failure::Transient(Setback::Diverted, _))) {
-            // The page means "absent" only if it still comes once the server is serving the file itself.
-            let last_byte = size.saturating_sub(1);
-            Transfer::new(file.clone())
-                .fill(last_byte, &mut [0])
-                .await
-                .map_err(|failure| file.error(failure))?;
-            outcome = read().await;
-        }
-        match outcome {
-            Ok(bytes) => Ok(Some(bytes)),
-            Err(Failure::Transient(Setback::Diverted | Setback::ServerError, _)) => Ok(None),
-            Err(failure @ Failure::Transient(..)) => Err(sidecar.error_in("read the sidecar", failure)),
-            Err(_) => Ok(None),
-        }
     }
 }

@@ -9,7 +9,7 @@ use object_store::azure::AzureConfigKey;
 use object_store::gcp::GoogleConfigKey;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 
-use super::address::basic_login;
+use super::address::{Service, basic_login};
 use super::network::{MAX_REQUESTS, ca_files_of_environment};
 use crate::{Error, Result};
 
@@ -123,6 +123,9 @@ pub(super) struct StorageOptions {
     pub(super) public_parameters: Vec<String>,
     /// For `object_store`'s builders.
     pub(super) store: Vec<(String, String)>,
+    pub(super) skips_sidecars: bool,
+    /// The keys, as they were given, that are for some services only.
+    pub(super) services_by_key: Vec<(String, Vec<Service>)>,
 }
 
 /// All the options, by their names in lower case and without their groups.
@@ -134,8 +137,15 @@ impl StorageOptions {
         let all: Given<'_> = given.iter().map(|(key, value)| (plain_name(key), value.as_str())).collect();
         let mut options = Self::default();
         for (key, value) in given {
-            let outcome = options.set(&plain_name(key), value, &all);
+            let (name, passed_before) = (plain_name(key), options.store.len());
+            let outcome = options.set(&name, value, &all);
             outcome.map_err(|cause| Error::usage(format!("the storage option {key:?} {cause}")))?;
+            let services = match name.split('.').next().unwrap_or_default() {
+                "headers" | "username" | "public_parameters" => vec![Service::Web],
+                "profile" | "profile_name" | "aws_profile" | "s3" => vec![Service::S3],
+                _ => stores_that_take(&options.store[passed_before..]),
+            };
+            options.services_by_key.extend((!services.is_empty()).then(|| (key.clone(), services)));
         }
         Ok(options)
     }
@@ -174,6 +184,7 @@ impl StorageOptions {
                 self.retries.max_retries = Some(count.into());
             }
             "retry_timeout" => self.retries.timeout = duration(value)?,
+            "sidecars" => self.skips_sidecars = !flag(value)?,
             "public_parameters" => {
                 // This also takes the text of a Python list.
                 let names = value.split([',', ' ', '[', ']', '(', ')', '\'']).filter(|name| !name.is_empty());
@@ -241,7 +252,7 @@ impl StorageOptions {
             }
             _ => match SYNONYMS.iter().find(|(synonym, _)| *synonym == name) {
                 Some((_, names)) => names.iter().for_each(|name| self.pass(name, value)),
-                None if !is_store_key(name) => return Err("is unknown"),
+                None if stores_that_take(&[(name, value)]).is_empty() => return Err("is unknown"),
                 None if ["bucket", "bucket_name", "container_name"].iter().any(|end| name.ends_with(end)) => {
                     return Err("would have no effect, since each URL names its bucket; leave it out");
                 }
@@ -284,10 +295,15 @@ pub(super) fn connection_parts(text: &str) -> Vec<(String, String)> {
     CONNECTION_PARTS.iter().filter_map(option).collect()
 }
 
-fn is_store_key(name: &str) -> bool {
-    name.parse::<AmazonS3ConfigKey>().is_ok()
-        || name.parse::<AzureConfigKey>().is_ok()
-        || name.parse::<GoogleConfigKey>().is_ok()
+/// The stores for which `object_store` knows any of these options.
+fn stores_that_take(options: &[(impl AsRef<str>, impl Sized)]) -> Vec<Service> {
+    let is_key_of = |service, name: &str| match service {
+        Service::Google => name.parse::<GoogleConfigKey>().is_ok(),
+        Service::Azure => name.parse::<AzureConfigKey>().is_ok(),
+        Service::S3 | Service::Web => name.parse::<AmazonS3ConfigKey>().is_ok(),
+    };
+    let takes_any = |&service: &Service| options.iter().any(|(name, _)| is_key_of(service, name.as_ref()));
+    [Service::S3, Service::Google, Service::Azure].into_iter().filter(takes_any).collect()
 }
 
 pub(super) fn flag(value: &str) -> Result<bool, &'static str> {

@@ -18,6 +18,9 @@ use super::{Remote, Secrets, listing};
 use crate::source::{Entry, changed, gone};
 use crate::{Error, ErrorKind};
 
+/// For a web server that does not know a URL, whose reader may lack the parameters that it was indexed with.
+const IF_PARAMETERS_ARE_MISSING: &str = "if the URL had parameters that an index does not store, give it whole in `allow`, or index it with the storage option public_parameters";
+
 #[derive(Clone)]
 pub(super) struct Resource {
     pub(super) remote: Arc<Remote>,
@@ -62,8 +65,8 @@ impl Resource {
         let options = &self.remote.options;
         let mut url =
             url::Url::parse(&self.address.location).map_err(|error| Failure::Fatal(error.to_string()))?;
-        if let Some(query) = &self.secrets.query {
-            url.set_query(Some(query));
+        if let Some(parameters) = &self.secrets.parameters {
+            parameters.restore(&mut url);
         }
         let mut headers = Some(&options.web_headers).filter(|_| self.trusted).cloned().unwrap_or_default();
         if let Some(login) = self.secrets.login.as_deref().and_then(secret_header) {
@@ -87,6 +90,14 @@ impl Resource {
         Ok((Entry { location, size, validator }, page.into()))
     }
 
+    /// The size and the start of a web URL's file, unless the server refuses it or sends a page.
+    pub(super) async fn start_if_served(mut self) -> Option<(u64, Bytes)> {
+        self.may_be_absent = true;
+        let (entry, start) = self.stat().await.ok()?;
+        let is_page = start.trim_ascii_start().starts_with(b"<") || std::str::from_utf8(&start).is_ok();
+        (!is_page).then_some((entry.size, start))
+    }
+
     pub(super) async fn is_file(&self) -> bool {
         self.stat().await.is_ok()
     }
@@ -98,7 +109,15 @@ impl Resource {
     /// `action` reads as in "cannot `action`".
     pub(super) fn error_in(&self, action: &str, failure: Failure) -> Error {
         let name = &self.address.location;
+        let may_lack_parameters = self.address.service == Service::Web && self.secrets.parameters.is_none();
         let error = match failure {
+            Failure::Absent if may_lack_parameters => Error::new(
+                ErrorKind::SourceChanged,
+                format!("{}; {IF_PARAMETERS_ARE_MISSING}", gone(name).cause()),
+            ),
+            Failure::Fatal(cause) if may_lack_parameters && cause.starts_with("the server answers 4") => {
+                Error::io(action, format!("{cause}; {IF_PARAMETERS_ARE_MISSING}"))
+            }
             Failure::Absent => gone(name),
             Failure::Changed | Failure::PastEnd(_) => changed(name, "the server no longer has that version"),
             // An index keeps no secret, so a later reader has to give it again.

@@ -49,7 +49,7 @@ impl Version {
         if is_same { Ok(()) } else { Err(Failure::Changed) }
     }
 
-    fn size(&self) -> Option<u64> {
+    pub(super) fn size(&self) -> Option<u64> {
         self.size.with(|size| *size)
     }
 
