@@ -113,6 +113,15 @@ def test_scan_on_a_cluster_survives_a_killed_worker(client, grib, index, tmp_pat
 
 
 def test_failure_on_a_worker_is_raised(tmp_path):
+    class Broken(ThreadPoolExecutor):
+        def submit(self, *task):
+            return super().submit(divmod, 1, 0)
+
+    with Broken() as executor, pytest.raises(ZeroDivisionError):
+        gribzarr.index(write(tmp_path / "a", message()), executor=executor)
+
+
+def test_a_worker_finds_that_the_only_file_has_vanished(tmp_path):
     path = write(tmp_path / "a", message())
 
     class Thief(ThreadPoolExecutor):
@@ -120,7 +129,7 @@ def test_failure_on_a_worker_is_raised(tmp_path):
             path.unlink()
             return super().submit(*task)
 
-    with Thief() as executor, pytest.raises(gribzarr.SourceChangedError, match=str(path.name)):
+    with Thief() as executor, pytest.raises(gribzarr.NotFoundError, match="vanished during the scan"):
         gribzarr.index(path, executor=executor)
 
 
