@@ -40,19 +40,38 @@ def lend(sources: Sources, *, is_stored: bool = False) -> list[str | os.PathLike
     return paths
 
 
+def _check_file(file: Any) -> None:
+    if isinstance(file, io.TextIOBase):
+        raise UsageError('the file is open as text; open it with mode "rb"')
+    if not hasattr(file, "seek") or (hasattr(file, "seekable") and not file.seekable()):
+        raise UsageError("the file object cannot seek; give its bytes, as `file.read()`")
+
+
+class _Opened:
+    """What `fsspec.open` gives, opened. Without that object its file system may close, as a zip's does."""
+
+    def __init__(self, opener: Any) -> None:
+        self._opener = opener
+        self._file = opener.open()
+        _check_file(self._file)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Opened, (self._opener,)
+
+
 def _as_path(source: Any) -> str | os.PathLike[str]:
     if isinstance(source, str | os.PathLike):
         return source
     if isinstance(source, _BYTES | io.BytesIO):
         return Lent(source.getvalue() if isinstance(source, io.BytesIO) else bytes(source))
     if hasattr(source, "fs") and hasattr(source, "open") and not hasattr(source, "read"):
-        return _as_path(source.open())  # what `fsspec.open` gives
+        return Lent(_Opened(source))
     if not hasattr(source, "read"):
         raise TypeError(f"a source is a path, glob, URL, bytes or file object, not {type(source).__name__}")
-    if isinstance(source, io.TextIOBase):
-        raise UsageError('the file is open as text; open it with mode "rb"')
-    if not hasattr(source, "seek") or (hasattr(source, "seekable") and not source.seekable()):
-        raise UsageError("the file object cannot seek; give its bytes, as `file.read()`")
+    _check_file(source)
     # By its path, an ordinary file is read in parallel, and also after it is closed or pickled.
     is_ordinary = isinstance(source, io.BufferedReader | io.BufferedRandom) and type(source.raw) is io.FileIO
     if (is_ordinary or type(source) is io.FileIO) and isinstance(source.name, str):

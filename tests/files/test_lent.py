@@ -156,3 +156,12 @@ def test_refusals_name_the_remedy(tmp_path):
         gribzarr.index(io.RawIOBase())
     with pytest.raises(gribzarr.NotFoundError, match="web page"):
         gribzarr.index(b"<html>")
+
+
+def test_what_fsspec_open_gives_is_kept_open_and_can_be_pickled(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as container:
+        container.writestr("a.grib", STEPS[1])
+    ds = xr.open_dataset(fsspec.open(f"zip://a.grib::{tmp_path}/a.zip"), engine="gribzarr")
+    gc.collect()
+    for opened in pickle.loads(pickle.dumps(ds)), ds:
+        assert_array_equal(opened.t.values.ravel(), np.ravel(reference(STEPS[1])))
