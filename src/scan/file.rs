@@ -205,7 +205,7 @@ impl<'a> Unpacker<'a> {
         self.file(&plain, &inside)?;
         match (self.fields - fields, self.faults - faults) {
             (0, 0) => self.compressed.truncate(position),
-            (1, 0) => self.compressed[position].is_chunk = is_plain && encoding.method != Method::Deflate,
+            (1, 0) => self.compressed[position].is_chunk = is_plain && encoding.method.has_signature(),
             _ => {}
         }
         Ok(())

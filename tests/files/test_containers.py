@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import os
 import tarfile
 import warnings
@@ -76,6 +77,9 @@ FORMS = {
     "zip": lambda: zipped([*OTHERS, ("data.grib", ALL)]),
     "zip-stored": lambda: zipped(OTHERS + each(), zipfile.ZIP_STORED),
     "zip-bzip2": lambda: zipped(each(), zipfile.ZIP_BZIP2),
+    "zip-lzma": lambda: zipped(each(), zipfile.ZIP_LZMA),
+    # Deflate with no match of the longest length, as in noise, is Deflate64 too.
+    "zip-deflate64": lambda: re.sub(rb"(?s)(PK\x01\x02.{6})\x08", rb"\1\t", zipped(each())),
     "zip64": lambda: zipped(each(), zip64=True),
     "zip-streamed": lambda: zipped(each(), out=Pipe),
     "zip-one-name": lambda: zipped(each(name="data.grib")),
@@ -185,6 +189,8 @@ FAULTS = {
     "zip-ppmd": (lambda: with_zip_field(10, b"\x62"), [0, 1, 3], "in 2.grib: its compression"),
     "zip-checksum": (lambda: with_zip_field(16, b"oops"), [0, 1, 3], "in 2.grib: .*checksum"),
     "zip-overlap": (lambda: with_zip_field(42, bytes(4)), [0, 1, 3], "in 2.grib: .*overlaps"),
+    "zip-then-plain": (lambda: zipped(each()[:3]) + STEPS[3], [0, 1, 2], "plain messages follow the zip"),
+    "plain-then-zip": (lambda: STEPS[0] + zipped(each()[1:]), [0], "follows plain messages"),
     "tar-cut": (lambda: cut_in(TAR, b"2.grib"), [0, 1], "in 2.grib: .*cut short"),
     "tar-cut-between": (lambda: TAR[: TAR.index(b"2.grib")], [0, 1], "tar is cut short.* after 1.grib"),
     "tar-cut-in-a-header": (lambda: TAR[: TAR.index(b"2.grib") + 9], [0, 1], "tar is cut short"),

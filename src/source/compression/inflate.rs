@@ -48,6 +48,10 @@ pub(crate) enum Method {
     Zstd,
     /// The bare deflate of a zip, which has no signature.
     Deflate,
+    /// A zip's deflate with a larger window, which Windows uses for large files.
+    Deflate64,
+    /// A zip's LZMA, if its stream has an end marker.
+    Lzma,
 }
 
 impl Method {
@@ -63,6 +67,11 @@ impl Method {
         }
     }
 
+    /// Whether [`Self::of`] knows its streams. The others are found only in zips.
+    pub(crate) fn has_signature(self) -> bool {
+        !matches!(self, Self::Deflate | Self::Deflate64 | Self::Lzma)
+    }
+
     /// Reads one stream, and leaves what follows it in `input`.
     fn decoder<'a>(self, input: &'a mut Stream<'_>) -> io::Result<Box<dyn Read + 'a>> {
         Ok(match self {
@@ -75,6 +84,14 @@ impl Method {
                 Box::new(decoder)
             }
             Self::Deflate => Box::new(flate2::bufread::DeflateDecoder::new(input)),
+            Self::Deflate64 => Box::new(deflate64::Deflate64Decoder::with_buffer(input)),
+            Self::Lzma => {
+                // A zip has a version and a length before LZMA's five bytes of properties, and no size after.
+                let mut header = [0; 9];
+                input.read_exact(&mut header)?;
+                let stream = io::Cursor::new([&header[4..], &[0xff; 8]].concat()).chain(input);
+                Box::new(lzma_rust2::LzmaReader::new_mem_limit(stream, MAX_XZ_DICTIONARY_KIB, None)?)
+            }
         })
     }
 }
@@ -173,7 +190,7 @@ impl Encoding {
                 None => drain(&mut input, &mut plain, limit),
             };
             let has_more = matches!(outcome, Ok(Drained::All))
-                && method != Some(Method::Deflate)
+                && method.is_none_or(Method::has_signature)
                 && skip_padding(&mut input);
             method = has_more.then(|| Method::of(input.peek(SIGNATURE_BYTES))).flatten();
             input.check()?;

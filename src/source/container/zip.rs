@@ -1,5 +1,6 @@
 //! The inner files of a zip, from its directory or, if that is lost, from the header before each.
 
+use std::io::{Seek, SeekFrom};
 use std::ops::Range;
 
 use zip::read::{Config, ZipFileEntry, read_zipfile_from_stream_with_compressed_size};
@@ -9,6 +10,7 @@ use zip::unstable::read::ZipIterable;
 use zip::{CompressionMethod, HasZipMetadata};
 
 use super::{Container, InnerFile, VisitInner, cut_short};
+use crate::message::sections::END_MARKER;
 use crate::source::stream::Stream;
 use crate::source::{Encoding, Method, Source, head};
 use crate::{Error, Result};
@@ -21,7 +23,12 @@ const LOCAL_HEADER_BYTES: usize = 1 << 10;
 /// What comes before the first local header in a zip that is split, or could have been.
 const SPLIT_MARKER: &[u8] = b"PK\x07\x08";
 
-const METHODS: [(CompressionMethod, Method); 4] = [
+/// A flag of an entry. Python and 7-Zip set it.
+const LZMA_HAS_END_MARKER: u16 = 2;
+
+const METHODS: [(CompressionMethod, Method); 6] = [
+    (CompressionMethod::DEFLATE64, Method::Deflate64),
+    (CompressionMethod::LZMA, Method::Lzma),
     (CompressionMethod::DEFLATE, Method::Deflate),
     (CompressionMethod::BZIP2, Method::Bzip2),
     (CompressionMethod::ZSTD, Method::Zstd),
@@ -45,6 +52,9 @@ pub(super) fn list(source: &dyn Source, visit: &mut VisitInner<'_>) -> Result<()
     if entries.first().is_some_and(|first| first.header_start() > SPLIT_MARKER.len() as u64) {
         return list_without_directory(source, visit);
     }
+    // The read that brought the directory has usually brought the end of the file too.
+    let is_followed_by_grib = stream.seek(SeekFrom::End(-4)).is_ok() && stream.peek(4) == END_MARKER;
+    stream.check()?;
     let mut stream = Stream::new(source, LOCAL_HEADER_BYTES as u64);
     let mut end = 0;
     for entry in entries.iter().filter(|entry| !entry.is_dir() && !entry.is_symlink()) {
@@ -59,6 +69,10 @@ pub(super) fn list(source: &dyn Source, visit: &mut VisitInner<'_>) -> Result<()
             _ => Err(Error::damaged("its header is damaged or overlaps another; fetch the zip again")),
         };
         visit(&name_of(entry), file.map_err(|error| error.at(entry.header_start().min(source.size()))))?;
+    }
+    if is_followed_by_grib {
+        let cause = "plain messages follow the zip; unpack it before joining it to them";
+        return visit("", Err(Error::unsupported(cause).at(source.size())));
     }
     Ok(())
 }
@@ -111,7 +125,8 @@ fn inner_file(entry: &ZipFileEntry<'_>, stored: Range<u64>, crc32: Option<u32>) 
     if entry.compression() == CompressionMethod::STORE {
         return Ok(InnerFile { stored, encoding: None });
     }
-    match METHODS.iter().find(|(known, _)| *known == entry.compression()) {
+    let has_end = |method| method != Method::Lzma || entry.flags().as_u16() & LZMA_HAS_END_MARKER != 0;
+    match METHODS.iter().find(|&&(known, method)| known == entry.compression() && has_end(method)) {
         Some(&(_, method)) => Ok(InnerFile { stored, encoding: Some(Encoding { method, crc32 }) }),
         None => Err(Error::unsupported(format!(
             "its compression, {}, cannot be read; unpack the zip first",
