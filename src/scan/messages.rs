@@ -6,8 +6,8 @@ use super::other::{describe_other_file, is_bystander, is_sidecar, promises_grib}
 use super::window::Window;
 use super::{Extent, Found};
 use crate::message::FetchedBytes;
-use crate::message::sections::{END_MARKER, FieldSections, MAGIC, Walk, big_endian, cut_before, find_start};
-use crate::source::{MAX_PREAMBLE_BYTES, Method, Pieces, Source, is_padding};
+use crate::message::sections::{END_MARKER, FieldSections, INDICATOR_1, MAGIC, Walk, big_endian, find_start};
+use crate::source::{Container, MAX_PREAMBLE_BYTES, Medium, Pieces, Source, Wrapper, is_padding};
 use crate::{Error, ErrorKind, Result};
 
 /// A scan gives up on a file after this many damaged messages.
@@ -24,6 +24,8 @@ const EDGE: u64 = 512;
 const LONGEST_GAP: u64 = 160;
 /// How many of the last places where a message may start inside another are tried.
 const MAX_HIDDEN_STARTS: usize = 16;
+/// A shorter message is not worth further reads to look for another inside it.
+const WORTH_A_GUESS: u64 = 64 << 10;
 const REMEDY: &str = "it is left out, so fetch or write the file again to recover it";
 
 /// Finds every field in file order, reading headers only. A file that is not GRIB yields nothing.
@@ -37,7 +39,7 @@ pub(super) fn scan_with_hints(
     hints: Pieces,
     visit: &mut dyn FnMut(Found<'_>) -> Result<()>,
 ) -> Result<()> {
-    Scanner { reader: Reader::new(source, hints), visit, messages: 0, damaged: 0, wasted: 0 }.run()
+    FileScan { reader: Reader::new(source, hints), visit, messages: 0, damaged: 0, wasted: 0 }.run()
 }
 
 /// Reads one message at a time.
@@ -47,13 +49,15 @@ pub(super) struct Reader<'a> {
     pub(super) fields: Vec<FieldSections>,
     /// The last bitmap section, unless a later one may have been missed.
     pub(super) bitmap: Option<Range<u64>>,
+    /// The length of the last message whose framing was sound.
+    last_length: u64,
 }
 
 impl<'a> Reader<'a> {
     pub(super) fn new(source: &'a dyn Source, hints: Pieces) -> Self {
         let mut window = Window::new(source);
         window.hints = hints;
-        Self { window, fields: Vec::new(), bitmap: None }
+        Self { window, fields: Vec::new(), bitmap: None, last_length: 0 }
     }
 
     /// Checks the message at `start` and gives its end. The outer error is a failed read; the inner, damage.
@@ -75,7 +79,8 @@ impl<'a> Reader<'a> {
         if walked.is_ok()
             && let Some(next) = self.hidden_message(&message)?
         {
-            walked = Err(cut_before(next - start));
+            let cause = format!("the message is cut short: another starts {} bytes into it", next - start);
+            walked = Err(Error::damaged(cause));
         }
         self.bitmap = walk.reusable_bitmap.filter(|_| walked.is_ok());
         Ok(walked)
@@ -88,7 +93,10 @@ impl<'a> Reader<'a> {
         let size = self.window.size;
         let window = &mut self.window;
         let is_suspect = may_be_rest_of_message(window.bytes(message.end..message.end + LONGEST_GAP)?);
-        for start in window.starts_within(message, is_suspect)?.into_iter().rev().take(MAX_HIDDEN_STARTS) {
+        let searched = window.starts_within(message, is_suspect)?;
+        let guessed = self.guess_starts(message)?;
+        let window = &mut self.window;
+        for start in searched.into_iter().rev().take(MAX_HIDDEN_STARTS).chain(guessed) {
             let Ok(walk) = window.satisfy(|held| Walk::begin(held, start, size, None))? else { continue };
             let end = walk.message_end();
             if end >= message.end && window.bytes(end - END_MARKER.len() as u64..end)? == END_MARKER {
@@ -96,6 +104,33 @@ impl<'a> Reader<'a> {
             }
         }
         Ok(None)
+    }
+
+    /// Where a message as long as one of its neighbours would start inside `message`, if one does.
+    ///
+    /// Simple packing gives a file few lengths, and a cutout of it reads too little to notice a cut.
+    fn guess_starts(&mut self, message: &Range<u64>) -> Result<Vec<u64>> {
+        let (window, length) = (&mut self.window, message.end - message.start);
+        let last_length = std::mem::replace(&mut self.last_length, length);
+        let is_simple = |field: &FieldSections| {
+            match (field.edition, window.pieces.range(field.representation.clone()).unwrap_or_default()) {
+                (1, [_, _, _, flags, ..]) => flags & 0xc0 == 0,
+                (_, section) => section.get(9..11) == Some(&[0, 0]),
+            }
+        };
+        if length < WORTH_A_GUESS || window.source.medium() != Medium::Disk || !self.fields.last().is_some_and(is_simple) {
+            return Ok(Vec::new());
+        }
+        let next = Walk::begin(&window.pieces, message.end, window.size, None);
+        let mut lengths = vec![last_length, next.map_or(0, |next| next.message_end() - message.end)];
+        lengths.dedup();
+        let mut starts = Vec::new();
+        for other in lengths.into_iter().filter(|other| (INDICATOR_1..length).contains(other)) {
+            let mut indicator = [0; INDICATOR_1 as usize];
+            window.source.read_into(message.end - other, &mut indicator)?;
+            starts.extend(find_start(&indicator).map(|_| message.end - other));
+        }
+        Ok(starts)
     }
 
     /// Visits the fields of the message that [`Self::check`] has just passed.
@@ -121,7 +156,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-struct Scanner<'a> {
+struct FileScan<'a> {
     reader: Reader<'a>,
     visit: &'a mut dyn FnMut(Found<'_>) -> Result<()>,
     /// The messages so far, damaged ones included.
@@ -131,7 +166,7 @@ struct Scanner<'a> {
     wasted: u64,
 }
 
-impl Scanner<'_> {
+impl FileScan<'_> {
     fn run(&mut self) -> Result<()> {
         let size = self.reader.window.size;
         // The end of the last message, or `None` if damage hides it.
@@ -179,7 +214,10 @@ impl Scanner<'_> {
             Ok(end) => {
                 self.messages = self.messages.saturating_add(1);
                 self.reader.report(&(start..end), self.messages, self.visit)?;
-                self.reader.window.adapt(end, self.messages.into());
+                let Reader { window, fields, .. } = &mut self.reader;
+                let headers = fields.first().map_or(0, |first| first.representation.end - start);
+                window.longest_headers = window.longest_headers.max(headers);
+                window.adapt(end, self.messages.into());
                 Ok(Some(end))
             }
             Err(damage) => {
@@ -292,5 +330,5 @@ fn ends_like_a_message(bytes: &[u8]) -> bool {
 
 fn is_compressed(bytes: &[u8]) -> bool {
     let first = bytes.iter().position(|&byte| !is_padding(byte));
-    first.is_some_and(|first| Method::of(&bytes[first..]).is_some())
+    first.is_some_and(|first| matches!(Wrapper::of(&bytes[first..]), Some(Wrapper::Compressed(_) | Wrapper::Container(Container::Zip))))
 }

@@ -46,15 +46,15 @@ fn first_edition(length: u32, bds_length: u32, data: usize) -> Vec<u8> {
 }
 
 #[derive(Default)]
-struct Scanned {
+struct Findings {
     marks: Vec<u8>,
     numbers: Vec<(u32, u32)>,
     extents: Vec<Extent>,
     damage: Vec<Error>,
 }
 
-fn scanned_from(source: &dyn Source) -> Scanned {
-    let mut all = Scanned::default();
+fn scanned_from(source: &dyn Source) -> Findings {
+    let mut all = Findings::default();
     let mut visit = |found: Found<'_>| {
         match found {
             Found::Field { headers, extent, message, part } => {
@@ -70,7 +70,7 @@ fn scanned_from(source: &dyn Source) -> Scanned {
     all
 }
 
-fn scanned(bytes: &[u8]) -> Scanned {
+fn scanned(bytes: &[u8]) -> Findings {
     scanned_from(&*in_memory("file", Bytes::copy_from_slice(bytes)))
 }
 
@@ -226,7 +226,20 @@ fn a_read_finds_the_cut_that_a_scan_does_not_reach() {
         for later in [plain(3, 50_000), first_edition(5040, 5000, 5000)] {
             let file = [&victim[..victim.len() - later.len()], &later].concat();
             let extent = scanned_from(&Counted::new(file.clone(), 0)).extents.pop().unwrap();
+            let check = |bytes| fields_of_message(bytes).unwrap().last().unwrap().check_uncut(bytes);
+            assert!(check(&file).is_err() && check(&victim).is_ok());
             assert!(extent.check_uncut(&&file[..]).is_err() && extent.check_uncut(&&victim[..]).is_ok());
+        }
+    }
+}
+
+#[test]
+fn a_scan_finds_a_hidden_message_that_is_as_long_as_a_neighbour() {
+    for victim in [plain(2, 200_000), first_edition(200_040, 200_000, 200_000)] {
+        let cut = [&victim[..victim.len() - plain(3, 50_000).len()], &plain(3, 50_000)].concat();
+        for file in [[plain(3, 50_000), cut.clone()], [cut, plain(3, 50_000)]] {
+            let found = scanned_from(&Counted::new(file.concat(), 0));
+            assert_eq!((found.marks, found.damage.len()), (vec![3, 3], 1));
         }
     }
 }
@@ -275,6 +288,9 @@ fn a_scan_takes_one_short_read_for_each_message() {
     assert_eq!(scanned_from(&source).marks.len(), 50);
     assert_eq!(source.reads.load(Relaxed), 51);
     assert!(source.total.load(Relaxed) < 50 * 1000);
+    let source = Counted::new(plain(1, 7000).repeat(50), 0);
+    assert_eq!((scanned_from(&source).marks.len(), source.reads.load(Relaxed)), (50, 51));
+    assert!(source.total.load(Relaxed) < 50 * 550);
 }
 
 #[test]

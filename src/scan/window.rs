@@ -19,6 +19,12 @@ pub(super) const SHORT_ON_NETWORK: u64 = crate::source::SHORT_ON_NETWORK;
 const SMALL_FILE: u64 = 128 << 10;
 /// How much of the end of a long message is searched for another: enough for a constant field.
 const SEARCHED_END: u64 = 384;
+/// Among shorter messages on a disk, a scan reads as little as it can, since each byte is a larger share.
+const MEDIUM_LENGTH: u64 = 32 << 10;
+/// How much of the end of such a message is searched: enough for a constant field with the usual headers.
+const SEARCHED_END_OF_MEDIUM: u64 = 256;
+/// Room for a bulletin header, and for headers that are a little longer than any so far.
+const HEADER_MARGIN: u64 = 64;
 const _: () = assert!(SEARCHED_END < SHORT_READ && SEARCHED_END < SHORT_ON_DISK);
 
 /// How far past a header to read. It is further among longer messages, where that costs a smaller share.
@@ -36,6 +42,8 @@ pub(super) struct Window<'a> {
     ahead: u64,
     /// The part of the current message that is to be searched, which is fetched along with its end marker.
     searched: Range<u64>,
+    /// The most that has come before the bitmap or data in any message so far.
+    pub(super) longest_headers: u64,
     /// How many bytes have been fetched.
     pub(super) fetched: u64,
 }
@@ -49,6 +57,7 @@ impl<'a> Window<'a> {
             hints: Pieces::default(),
             ahead: SHORT_READ,
             searched: 0..0,
+            longest_headers: 0,
             fetched: 0,
         }
     }
@@ -62,6 +71,8 @@ impl<'a> Window<'a> {
         // Reading ahead in proportion to how far the scan has come bounds the waste if long messages follow.
         self.ahead = if bytes < self.short() * messages {
             (bytes * growth).clamp(SHORT_READ, longest)
+        } else if self.source.medium() == Medium::Disk && bytes < MEDIUM_LENGTH * messages {
+            (self.longest_headers + HEADER_MARGIN).clamp(SHORT_READ / 2, SHORT_READ)
         } else {
             // The same read also takes in the end of the message before.
             (look_ahead(bytes / messages.max(1)) - SEARCHED_END).max(SHORT_READ)
@@ -75,8 +86,13 @@ impl<'a> Window<'a> {
     /// Chooses as much of `message` as can be searched with no further read, and little more copying.
     pub(super) fn plan_search(&mut self, message: &Range<u64>) {
         let is_small_file = self.source.medium() != Medium::Network && self.size <= SMALL_FILE;
-        let is_whole = is_small_file || message.end - message.start < self.short();
-        self.searched = if is_whole { message.start } else { message.end - SEARCHED_END }..message.end;
+        let length = message.end - message.start;
+        let searched = match length {
+            _ if is_small_file || length < self.short() => length,
+            ..MEDIUM_LENGTH => SEARCHED_END_OF_MEDIUM,
+            _ => SEARCHED_END,
+        };
+        self.searched = message.end - searched..message.end;
     }
 
     /// The offsets inside `message` where another may start: in the planned part, or in all if `is_suspect`.

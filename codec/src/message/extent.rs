@@ -4,12 +4,10 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::sections::{
-    BITMAP_HEADER, END_MARKER, FieldSections, Halt, INDICATOR_2, Walk, cut_before, find_starts,
-};
+use super::sections::{BITMAP_HEADER, END_MARKER, FieldSections, Halt, INDICATOR_2, Walk, check_uncut};
 use super::{Headers, shifted};
 use crate::message::FetchedBytes;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// How much to ask for at a section of unknown length: enough for the usual headers.
 const LOOK_AHEAD: u64 = 512;
@@ -117,22 +115,21 @@ impl Extent {
         walk.only_field(held)
     }
 
-    /// Fails if the field was cut short, and its length happens to lead to the end of a later message.
+    /// Fails if the field's bytes stop short of its end, which its headers cannot show.
     ///
-    /// Its framing is then sound, and only a search of its bytes shows the fault. A scan does not read
-    /// those of a long field, so a read that holds them all should call this. It passes if they are not held.
+    /// A scan does not read the bytes of a long field, so a read that holds them all should call this. It
+    /// passes if they are not held.
     pub fn check_uncut(&self, held: &dyn FetchedBytes) -> Result<()> {
         let Some(bytes) = held.range(self.own.clone()) else { return Ok(()) };
         // Only a whole message's own bytes take in its end marker.
-        let end = (bytes.len() + if self.as_part().is_some() { END_MARKER.len() } else { 0 }) as u64;
-        let shares_end = |&start: &u64| {
-            start > 0 && Walk::begin(&bytes, start, end, None).is_ok_and(|walk| walk.message_end() == end)
+        let data = if self.as_part().is_some() { Some(bytes) } else { bytes.strip_suffix(END_MARKER) };
+        let Some(data) = data else {
+            // A downloader that sets aside a file's whole size leaves it so while it writes the file again.
+            let cause = "the message has lost its end since it was indexed; index the file again when it is complete";
+            return Err(Error::new(ErrorKind::SourceChanged, cause).at(self.message_offset()));
         };
-        find_starts(bytes).map(|start| start as u64).find(shares_end).map_or(Ok(()), |start| {
-            let cause = cut_before((self.own.start + start).saturating_sub(self.message_offset()));
-            let remedy = "the index lacks the messages that it hides, so fetch or write the file again";
-            Err(Error::damaged(format!("{}; {remedy}", cause.cause())).at(self.message_offset()))
-        })
+        // The first byte is left out, so that the message does not find itself.
+        check_uncut(data.get(1..).unwrap_or_default()).map_err(|error| error.at(self.message_offset()))
     }
 
     /// The field as a message that stands alone, from held [`Self::ranges`].

@@ -46,6 +46,13 @@ impl Headers<'_> {
         let bitmap = self.bitmap.as_ref().map(|bitmap| shifted(bitmap, distance));
         Self { bitmap, data: shifted(&self.data, distance), ..self.clone() }
     }
+
+    /// Fails if the field was cut short, and its length happens to lead to the end of a later message.
+    ///
+    /// Only a search of the data shows that. `bytes` are those that the headers were parsed from.
+    pub fn check_uncut(&self, bytes: &[u8]) -> Result<()> {
+        bytes.range(self.data.clone()).map_or(Ok(()), sections::check_uncut)
+    }
 }
 
 fn shifted(range: &Range<u64>, distance: u64) -> Range<u64> {
@@ -56,11 +63,18 @@ fn shifted(range: &Range<u64>, distance: u64) -> Range<u64> {
 pub fn fields_of_message(bytes: &[u8]) -> Result<Vec<Headers<'_>>> {
     let start = sections::find_start(bytes).or(bytes.starts_with(MAGIC).then_some(0));
     let start = start.ok_or_else(|| Error::damaged("these bytes hold no GRIB message"))? as u64;
-    fields_at(bytes, start)
+    walk_fields(bytes, start)
 }
 
-/// The fields of the message that begins at `start`.
+/// The fields of the message that begins at `start`, unless it hides later messages.
 pub(crate) fn fields_at(bytes: &[u8], start: u64) -> Result<Vec<Headers<'_>>> {
+    let fields = walk_fields(bytes, start)?;
+    // A cut in any other field would have broken the framing of the next.
+    fields.last().map_or(Ok(()), |last| last.check_uncut(bytes)).map_err(|error| error.at(start))?;
+    Ok(fields)
+}
+
+fn walk_fields(bytes: &[u8], start: u64) -> Result<Vec<Headers<'_>>> {
     let fields = || {
         let mut walk = Walk::begin(&bytes, start, bytes.len() as u64, None)?;
         let mut fields = Vec::with_capacity(1);

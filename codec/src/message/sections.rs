@@ -31,6 +31,8 @@ const HAS_GDS: u8 = 0x80;
 const HAS_BMS: u8 = 0x40;
 const SHORTEST_PDS: u64 = 24;
 const SHORTEST_BDS: u64 = 11;
+/// Some encoders pad a GRIB1 message after the BDS, but never by enough to hide another message.
+const LONGEST_SLACK: u64 = SHORTEST_PDS + SHORTEST_BDS;
 /// Enough of a BDS for the header of every packing.
 const BDS_HEADER: u64 = 64;
 /// ECMWF codes a GRIB1 length past 8 MB by this bit and a count of units. The BDS's length, which
@@ -89,10 +91,21 @@ pub fn find_starts(bytes: &[u8]) -> impl Iterator<Item = usize> {
     std::iter::successors(find_start(bytes), |last| Some(last + 1 + find_start(&bytes[last + 1..])?))
 }
 
-/// The fault of a message that was cut short, and whose length happens to lead to a later end marker.
-#[cold]
-pub fn cut_before(next_message: u64) -> Error {
-    Error::damaged(format!("the message is cut short: another starts {next_message} bytes into it"))
+/// Fails if a message starts inside a field's `data`, and has the end marker that follows the data.
+///
+/// The field was then cut short, and its length only happens to lead to the end of a later message.
+pub(super) fn check_uncut(data: &[u8]) -> Result<(), Error> {
+    let ends = data.len() as u64 + MARKER..data.len() as u64 + MARKER + LONGEST_SLACK;
+    let shares_end = |start: usize| {
+        let walk = Walk::begin(&data, start as u64, ends.end, None);
+        walk.is_ok_and(|walk| ends.contains(&walk.message_end()))
+    };
+    if find_starts(data).any(shares_end) {
+        return Err(Error::damaged(
+            "the message is cut short, and its length takes in those that follow it; fetch or write the file again",
+        ));
+    }
+    Ok(())
 }
 
 /// A whole number of up to eight bytes.
@@ -351,9 +364,8 @@ fn first_edition(
         length = ((length - LARGE_FLAG) * LARGE_UNIT + MARKER).saturating_sub(data.end - data.start);
         data.end = (room.start + length).saturating_sub(MARKER);
     }
-    // Some encoders pad the message after the BDS, but never by enough to hide another message.
     let slack = (room.start + length).checked_sub(data.end + MARKER);
-    if slack.is_none_or(|slack| slack >= SHORTEST_PDS + SHORTEST_BDS) || data.end < data.start + SHORTEST_BDS
+    if slack.is_none_or(|slack| slack >= LONGEST_SLACK) || data.end < data.start + SHORTEST_BDS
     {
         let sum = data.end + MARKER - room.start;
         return Err(fault(format!(
