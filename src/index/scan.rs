@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, UNIX_EPOCH};
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -16,7 +17,7 @@ use crate::message::Headers;
 use crate::parallel::{self, Monitor, Stop};
 use crate::product::{Reading, Timing};
 use crate::scan::{self, Found};
-use crate::source::{self, Entry, Storage};
+use crate::source::{self, Entry, HEAD_BYTES, Medium, Source, Storage, Wrapper};
 use crate::tables::{Meaning, Tables};
 use crate::{Error, ErrorKind, Result, product};
 
@@ -97,6 +98,7 @@ impl ScanTask {
             sieve: sieve.as_ref(),
             has_user_tables: !self.tables.is_empty(),
             reading: self.reading,
+            is_updated_later: self.defers_growing_files,
             ..Collector::default()
         };
         for entry in &self.entries {
@@ -139,6 +141,28 @@ impl ScanTask {
     }
 }
 
+/// Whether a local file looks as if a downloader has set aside its whole size, and is writing it now.
+///
+/// Such a file can gain fields with no change of size. Its time may not change either, if the write falls in
+/// the same tick of the file system's clock as the one before.
+fn is_being_filled(file: &dyn Source, fields_end: u64) -> Result<bool> {
+    // Some file systems' clocks tick once in two seconds.
+    const RECENT: Duration = Duration::from_secs(5);
+    // More than the padding of a file's last block.
+    const UNWRITTEN_BYTES: u64 = 16 << 10;
+    let size = file.size();
+    if file.medium() != Medium::Disk || size < fields_end.saturating_add(UNWRITTEN_BYTES) {
+        return Ok(false);
+    }
+    let modified = UNIX_EPOCH + Duration::from_nanos(file.validator().parse().unwrap_or(0));
+    if modified.elapsed().unwrap_or_else(|ahead| ahead.duration()) > RECENT || Wrapper::of(&source::head(file, HEAD_BYTES)?).is_some() {
+        return Ok(false);
+    }
+    let mut end = [0; HEAD_BYTES as usize];
+    file.read_into(size - HEAD_BYTES, &mut end)?;
+    Ok(end.iter().all(|&byte| byte == 0))
+}
+
 struct KnownGrid {
     order: PointOrder,
     doubt: Option<String>,
@@ -150,9 +174,12 @@ struct KnownGrid {
 struct Collector<'a> {
     sieve: Option<&'a (Filter, Tables)>,
     has_user_tables: bool,
+    is_updated_later: bool,
     reading: Reading,
     scanned: Scanned,
     file: FileRecord,
+    /// Where the last field of `file` ends.
+    fields_end: u64,
     grids: Vec<KnownGrid>,
     last_grid: usize,
     grid_numbers: HashMap<GridDefinition, usize>,
@@ -165,6 +192,7 @@ impl Collector<'_> {
     fn file(&mut self, storage: &Storage, entry: &Entry, stop: &Stop) -> Result<()> {
         stop.check()?;
         self.grids.iter_mut().for_each(|grid| grid.is_reported = false);
+        self.fields_end = 0;
         let stored = storage.open(entry, None)?;
         self.file = FileRecord {
             path: entry.location.clone(),
@@ -191,6 +219,10 @@ impl Collector<'_> {
             self.file.problems[known..].iter_mut().for_each(|problem| problem.cause.insert_str(0, prefix));
             stop.check()
         })?;
+        if self.is_updated_later && is_being_filled(&*stored, self.fields_end)? {
+            // With no validator, the next update scans the file again.
+            self.file.validator.clear();
+        }
         self.scanned.batch.files.push(std::mem::take(&mut self.file));
         Ok(())
     }
@@ -202,6 +234,7 @@ impl Collector<'_> {
             }
             Found::Field { headers, extent, message, part } => {
                 self.file.found += 1;
+                self.fields_end = extent.own.end;
                 let (file, offset) = (self.scanned.batch.files.len() as u32, extent.message_offset());
                 let row = Row { file, message, subfield: part, extent, ..Row::default() };
                 if let Err(error) = self.field(headers, row) {

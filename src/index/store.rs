@@ -57,6 +57,12 @@ fn hash_in(name: &str) -> Option<&str> {
     (hash.len() == HASH_DIGITS && hash.bytes().all(|digit| digit.is_ascii_hexdigit())).then_some(hash)
 }
 
+/// Whether a file has the name of a snapshot.
+pub(super) fn is_snapshot(location: &str) -> bool {
+    let name = location.rsplit('/').next().unwrap_or_default();
+    name.starts_with(FileKind::Snapshot.affixes().0) && hash_in(name).is_some()
+}
+
 /// Whether a file is provably the work of an index's writer, or is no longer there.
 ///
 /// A name alone proves nothing, since other programs also put hashes in names. But only our

@@ -36,7 +36,7 @@ pub(crate) use location::{is_remote, relative_to, resolve};
 pub(crate) use memory::{folder_in_memory, in_memory};
 pub(crate) use pattern::Pattern;
 pub(crate) use pieces::Pieces;
-pub(crate) use selection::FoundFiles;
+pub(crate) use selection::{FoundFiles, is_unfinished};
 use serde::{Deserialize, Serialize};
 pub(crate) use slice::Slice;
 use storage::Access;

@@ -116,7 +116,8 @@ pub(super) fn remove_unfinished(source: &str, entries: &mut Vec<Entry>) -> u64 {
     (before - entries.len()) as u64
 }
 
-fn is_unfinished(path: &str) -> bool {
+/// Whether a path below a source marks a download in progress.
+pub(crate) fn is_unfinished(path: &str) -> bool {
     let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
     let (stem, extension) = name.rsplit_once('.').unwrap_or_default();
     let is_rsync =

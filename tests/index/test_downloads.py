@@ -8,8 +8,9 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
-from fixtures import command, write
+from fixtures import command, message, write
 from servers import RangeServer, s3_server
 from updating import Meanwhile, field, ignore_problems, once, update, values
 
@@ -116,6 +117,34 @@ def test_a_first_file_that_is_half_written(length):
         gribzarr.index(write("new/a.grib2", field()[:length]).parent, "index")
 
 
+def test_waiting_is_not_advised_for_what_it_cannot_mend():
+    with pytest.raises(gribzarr.GribzarrError, match="7z") as raised:
+        gribzarr.index([write(name, b"7z\xbc\xaf\x27\x1c" + bytes(99)) for name in "ab"], "index")
+    assert "still being written" not in str(raised.value)
+
+
+def test_a_shell_may_list_a_download_that_is_then_renamed():
+    gribzarr.index("grib", "index")
+    assert "1.part" in command("index", "grib/0", "grib/1.part", "-o", "index").stderr
+
+
+def test_a_preallocated_file_is_filled_within_one_tick_of_the_clock():
+    rest = b"".join(field(hour) for hour in range(2, 200))
+    path = write("grib/1", field(1), bytes(len(rest)))
+    written = path.stat().st_mtime_ns
+    gribzarr.index("grib", "index")
+    os.utime(write(path, field(1), rest), ns=(written, written))
+    assert len(gribzarr.index("grib", "index").fields()) == 200
+
+
+def test_a_file_that_is_being_written_again_in_place_is_not_misread():
+    whole = message(np.arange(1200.0).reshape(30, 40))
+    gribzarr.index(write("a", whole), "index")
+    write("a", whole[:-500], bytes(500))
+    with pytest.raises(gribzarr.SourceChangedError, match="lost its end"):
+        values("index")
+
+
 @pytest.fixture(params=["disk", "bucket"])
 def place(request, tmp_path):
     """An index's location, and the options that reach it."""
@@ -196,3 +225,19 @@ def test_objects_that_have_gone_from_a_bucket(output):
             assert gribzarr.index(source, output, storage_options=options).gone == ["s3://rolling/grib/1"]
         changes = update([], output, prune=True, rescan=True, storage_options=options)
         assert changes == {"changed": 2, "removed": 1}
+
+
+def test_a_rescan_with_a_filter_that_nothing_passes_names_it():
+    write("grib/1", field(1))
+    gribzarr.index("grib", "index", steps=0)
+    with pytest.raises(gribzarr.GribzarrError, match="nope"):
+        gribzarr.index([], "index", rescan=True, variables="nope")
+    assert len(gribzarr.index([], "index", rescan=True, match=".").fields()) == 2
+
+
+def test_an_index_that_has_lost_its_root_says_so():
+    gribzarr.index("grib", "index")
+    os.unlink("index/gribzarr.json")
+    with pytest.raises(gribzarr.NotFoundError, match="lost its gribzarr"):
+        values("index")
+    assert update("grib", "index") == {"added": 1}

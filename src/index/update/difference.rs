@@ -165,7 +165,10 @@ impl Difference {
             let place = error.file().unwrap_or_default().to_owned();
             let is_folder = !source::is_remote(&place) && source::to_path(&place).is_dir();
             let is_expected = !unmatched.contains(&place) && (checks_all || !entries.is_empty());
-            if !is_folder && !is_expected {
+            // A shell's glob may also have listed a download that has since got its final name.
+            let is_downloading = source::is_unfinished(place.rsplit('/').next().unwrap_or_default())
+                || (in_progress > 0 && job.sources.len() == 1);
+            if !is_folder && !is_expected && !is_downloading {
                 return Err(error);
             }
             difference.warnings.push(error.to_string());

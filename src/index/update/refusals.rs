@@ -4,11 +4,17 @@ use super::Update;
 use crate::index::Problem;
 use crate::index::names::no_field_passes;
 use crate::index::revision::Revision;
+use crate::index::store::is_snapshot;
 use crate::inventory::Filters;
-use crate::source::{self, Entry};
+use crate::source::{self, Entry, INDEX_ROOT};
 use crate::{Error, ErrorKind, Result, scan};
 
 const MAY_BE_UNFINISHED: &str = "if it is still being written, index it again when it is complete";
+
+/// Whether waiting may mend a problem, as it may any that fetching the file again would.
+fn may_be_unfinished(problem: &Problem) -> bool {
+    ["; fetch ", "so fetch ", "is empty"].iter().any(|words| problem.cause.contains(words))
+}
 
 pub(crate) fn index_as_source(index: &str) -> Error {
     let cause = "this is an index; open it alone, or name GRIB files as sources and the index as the output";
@@ -43,16 +49,18 @@ impl Update<'_> {
             }
             _ => None,
         };
-        if let Some(problem) =
-            pending_problem(&self.revision).filter(|it| Some(&it.cause) != other_file.as_ref())
-        {
-            return Error::damaged(format!("no field is intact: {}; {MAY_BE_UNFINISHED}", problem.cause))
+        // A rescan, or a run of many files, has put its files in parts already.
+        let index = &self.revision.index;
+        let problem = pending_problem(&self.revision).or_else(|| index.problems().ok()?.into_iter().next());
+        if let Some(problem) = problem.filter(|it| Some(&it.cause) != other_file.as_ref()) {
+            let advice = if may_be_unfinished(&problem) { format!("; {MAY_BE_UNFINISHED}") } else { String::new() };
+            return Error::damaged(format!("no field is intact: {}{advice}", problem.cause))
                 .in_file(problem.file)
                 .at(problem.offset);
         }
         let is_filtered = self.revision.index.snapshot.settings.filters != Filters::default();
-        let has_grib =
-            self.revision.pending_files().iter().any(|file| file.found > 0 || source::is_remote(&file.path));
+        let has_grib = index.snapshot.grib_files() > 0
+            || self.revision.pending_files().iter().any(|file| file.found > 0 || source::is_remote(&file.path));
         match entries {
             [] if self.replaced.is_some() => {
                 not_found("the index would have no file left; name GRIB files as sources".into())
@@ -66,6 +74,10 @@ impl Update<'_> {
                 // It is too short for the scan to know it as the start of a message.
                 let cause = if only.size < 8 { format!("{cause}; {MAY_BE_UNFINISHED}") } else { cause };
                 not_found(cause).in_file(&only.location)
+            }
+            _ if let Some(file) = entries.iter().find(|entry| is_snapshot(&entry.location)) => {
+                let cause = format!("this is part of an index that has lost its {INDEX_ROOT}; index the GRIB files into its folder again");
+                not_found(cause).in_file(&file.location)
             }
             [first, ..] => not_found(format!(
                 "none of the {} files is GRIB, {} among them",

@@ -11,7 +11,7 @@ use super::is_absent;
 use super::path::{to_location, to_path};
 use crate::source::pattern::{Pattern, has_wildcard};
 use crate::source::{Entry, INDEX_ROOT};
-use crate::{Error, Result};
+use crate::{Error, Result, parallel};
 
 /// Folders that `is_excluded` picks are not entered.
 pub(in crate::source) fn list(location: &str, is_excluded: &dyn Fn(&str) -> bool) -> Result<Vec<Entry>> {
@@ -55,6 +55,7 @@ fn walk(base: &Path, pattern: Option<&Pattern>, is_excluded: &dyn Fn(&str) -> bo
         .filter_entry(|item| may_match(item.path()) && (!item.file_type().is_dir() || enters(item)));
     let mut entries = Vec::new();
     for item in items {
+        parallel::check_stop()?;
         let file = item.and_then(|item| {
             let wanted = item.file_type().is_file()
                 && pattern.is_none_or(|glob| glob.matches(&below(base, item.path())));
@@ -86,4 +87,32 @@ fn has_vanished(error: &io::Error, path: &Path) -> bool {
         || error.kind() == io::ErrorKind::StaleNetworkFileHandle
         || (path.is_symlink() && !path.exists())
         || (cfg!(windows) && !path.exists())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_vanishes_during_a_listing_is_left_out() -> io::Result<()> {
+        let folder = tempfile::tempdir()?;
+        let path = |name| folder.path().join(name);
+        for name in ["a", "c", "d"] {
+            fs::create_dir(path(name))?;
+        }
+        for name in ["a/1", "b", "c/1", "d/1", "e"] {
+            fs::write(path(name), "")?;
+        }
+        // The listing asks about the first folder when it has read the names, and has examined none of the rest.
+        let delete_others = |_: &str| {
+            fs::remove_file(path("b")).ok();
+            fs::remove_dir_all(path("c")).ok();
+            fs::remove_dir_all(path("d")).and_then(|()| fs::write(path("d"), "")).ok();
+            false
+        };
+        let listed = list(&to_location(folder.path()), &delete_others).unwrap();
+        let listed: Vec<_> = listed.into_iter().map(|entry| entry.location).collect();
+        assert_eq!(listed, ["a/1", "e"].map(|name| to_location(&path(name))));
+        Ok(())
+    }
 }
