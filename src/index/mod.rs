@@ -272,9 +272,10 @@ impl Index {
         Ok(())
     }
 
-    /// The filters' terms that matched nothing, and then the problems; `None` if there are neither.
+    /// The options and filters' terms that had no effect, and then the problems; `None` if there are none.
     pub(crate) fn warning(&self) -> Result<Option<String>> {
-        let sentences = [self.filter_warning()?, self.problems_in_brief()?];
+        let sentences =
+            [self.storage.remote().option_warning(), self.filter_warning()?, self.problems_in_brief()?];
         Ok(sentences.into_iter().flatten().reduce(|first, second| format!("{first}. {second}")))
     }
 

@@ -91,6 +91,9 @@ fn list(job: &Indexing<'_>, index: &Index, storage: &Storage) -> Result<FoundFil
     if index.base().is_some_and(source::is_remote) {
         storage.allow_files(entries);
     }
+    if job.output.is_some() {
+        storage.remote().check_storable(entries.iter().map(|entry| &*entry.location))?;
+    }
     match entries.iter().find_map(|entry| entry.location.strip_suffix(INDEX_ROOT)?.strip_suffix('/')) {
         Some(other) => Err(index_as_source(other)),
         None => Ok(found),
@@ -147,7 +150,9 @@ impl Difference {
                     difference.removed.push(location);
                 } else if let Some(&at) = positions.get(&*location) {
                     let now: &Entry = &entries[at];
+                    // Another query may give another file of the same size and date.
                     is_settled[at] = !options.rescan
+                        && !storage.hides_choice(&location)
                         && FileState::of(file, now.size, &now.validator) == FileState::Unchanged;
                     difference.unchanged += u64::from(is_settled[at]);
                     difference.changed.extend((!is_settled[at]).then_some(location));
