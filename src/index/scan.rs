@@ -155,7 +155,9 @@ fn is_being_filled(file: &dyn Source, fields_end: u64) -> Result<bool> {
         return Ok(false);
     }
     let modified = UNIX_EPOCH + Duration::from_nanos(file.validator().parse().unwrap_or(0));
-    if modified.elapsed().unwrap_or_else(|ahead| ahead.duration()) > RECENT || Wrapper::of(&source::head(file, HEAD_BYTES)?).is_some() {
+    if modified.elapsed().unwrap_or_else(|ahead| ahead.duration()) > RECENT
+        || Wrapper::of(&source::head(file, HEAD_BYTES)?).is_some()
+    {
         return Ok(false);
     }
     let mut end = [0; HEAD_BYTES as usize];

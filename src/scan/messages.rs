@@ -112,13 +112,17 @@ impl<'a> Reader<'a> {
     fn guess_starts(&mut self, message: &Range<u64>) -> Result<Vec<u64>> {
         let (window, length) = (&mut self.window, message.end - message.start);
         let last_length = std::mem::replace(&mut self.last_length, length);
-        let is_simple = |field: &FieldSections| {
-            match (field.edition, window.pieces.range(field.representation.clone()).unwrap_or_default()) {
-                (1, [_, _, _, flags, ..]) => flags & 0xc0 == 0,
-                (_, section) => section.get(9..11) == Some(&[0, 0]),
-            }
+        let is_simple = |field: &FieldSections| match (
+            field.edition,
+            window.pieces.range(field.representation.clone()).unwrap_or_default(),
+        ) {
+            (1, [_, _, _, flags, ..]) => flags & 0xc0 == 0,
+            (_, section) => section.get(9..11) == Some(&[0, 0]),
         };
-        if length < WORTH_A_GUESS || window.source.medium() != Medium::Disk || !self.fields.last().is_some_and(is_simple) {
+        if length < WORTH_A_GUESS
+            || window.source.medium() != Medium::Disk
+            || !self.fields.last().is_some_and(is_simple)
+        {
             return Ok(Vec::new());
         }
         let next = Walk::begin(&window.pieces, message.end, window.size, None);
@@ -330,5 +334,10 @@ fn ends_like_a_message(bytes: &[u8]) -> bool {
 
 fn is_compressed(bytes: &[u8]) -> bool {
     let first = bytes.iter().position(|&byte| !is_padding(byte));
-    first.is_some_and(|first| matches!(Wrapper::of(&bytes[first..]), Some(Wrapper::Compressed(_) | Wrapper::Container(Container::Zip))))
+    first.is_some_and(|first| {
+        matches!(
+            Wrapper::of(&bytes[first..]),
+            Some(Wrapper::Compressed(_) | Wrapper::Container(Container::Zip))
+        )
+    })
 }

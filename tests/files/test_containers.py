@@ -4,8 +4,8 @@ import bz2
 import gzip
 import io
 import lzma
-import re
 import os
+import re
 import tarfile
 import warnings
 import zipfile

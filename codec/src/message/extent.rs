@@ -125,7 +125,8 @@ impl Extent {
         let data = if self.as_part().is_some() { Some(bytes) } else { bytes.strip_suffix(END_MARKER) };
         let Some(data) = data else {
             // A downloader that sets aside a file's whole size leaves it so while it writes the file again.
-            let cause = "the message has lost its end since it was indexed; index the file again when it is complete";
+            let cause =
+                "the message has lost its end since it was indexed; index the file again when it is complete";
             return Err(Error::new(ErrorKind::SourceChanged, cause).at(self.message_offset()));
         };
         // The first byte is left out, so that the message does not find itself.

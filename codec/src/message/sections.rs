@@ -365,8 +365,7 @@ fn first_edition(
         data.end = (room.start + length).saturating_sub(MARKER);
     }
     let slack = (room.start + length).checked_sub(data.end + MARKER);
-    if slack.is_none_or(|slack| slack >= LONGEST_SLACK) || data.end < data.start + SHORTEST_BDS
-    {
+    if slack.is_none_or(|slack| slack >= LONGEST_SLACK) || data.end < data.start + SHORTEST_BDS {
         let sum = data.end + MARKER - room.start;
         return Err(fault(format!(
             "the message gives its length as {length} bytes, but its sections take {sum}"

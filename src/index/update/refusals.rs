@@ -53,14 +53,19 @@ impl Update<'_> {
         let index = &self.revision.index;
         let problem = pending_problem(&self.revision).or_else(|| index.problems().ok()?.into_iter().next());
         if let Some(problem) = problem.filter(|it| Some(&it.cause) != other_file.as_ref()) {
-            let advice = if may_be_unfinished(&problem) { format!("; {MAY_BE_UNFINISHED}") } else { String::new() };
+            let advice =
+                if may_be_unfinished(&problem) { format!("; {MAY_BE_UNFINISHED}") } else { String::new() };
             return Error::damaged(format!("no field is intact: {}{advice}", problem.cause))
                 .in_file(problem.file)
                 .at(problem.offset);
         }
         let is_filtered = self.revision.index.snapshot.settings.filters != Filters::default();
         let has_grib = index.snapshot.grib_files() > 0
-            || self.revision.pending_files().iter().any(|file| file.found > 0 || source::is_remote(&file.path));
+            || self
+                .revision
+                .pending_files()
+                .iter()
+                .any(|file| file.found > 0 || source::is_remote(&file.path));
         match entries {
             [] if self.replaced.is_some() => {
                 not_found("the index would have no file left; name GRIB files as sources".into())
@@ -76,7 +81,9 @@ impl Update<'_> {
                 not_found(cause).in_file(&only.location)
             }
             _ if let Some(file) = entries.iter().find(|entry| is_snapshot(&entry.location)) => {
-                let cause = format!("this is part of an index that has lost its {INDEX_ROOT}; index the GRIB files into its folder again");
+                let cause = format!(
+                    "this is part of an index that has lost its {INDEX_ROOT}; index the GRIB files into its folder again"
+                );
                 not_found(cause).in_file(&file.location)
             }
             [first, ..] => not_found(format!(
