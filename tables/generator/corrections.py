@@ -33,6 +33,19 @@ RECORDS: dict[str, Record] = {
     "260136": ("260136", "veril", "Vertically-integrated liquid", "kg m**-2"),
     # ecCodes calls both this and the cloud type `cdct`.
     "260108": ("260108", "cdctop", "Cloud top", "m"),
+    # ecCodes calls both this and the maximum temperature `tmax`.
+    "140217": ("140217", "tmax_wave", "Period corresponding to maximum individual wave height", "s"),
+    # ecCodes calls both this and NCEP's potential for supercooled large droplets `sipd`.
+    "262018": ("262018", "sipd_pond", "Sea ice melt pond depth", "m"),
+}
+# By code. ecCodes reads WMO's plain geometric height as the height above ground.
+BY_CODE: dict[tuple[str, ...], Record] = {
+    **dict.fromkeys(
+        [("1", "8"), ("2", "8"), ("3", "8"), ("200", "8"), ("0", "3", "6")],
+        ("3008", "h", "Geometrical height", "m"),
+    ),
+    # In GRIB1, ECMWF stores the logarithm of the spectrum.
+    ("140", "251"): ("140251", "2dfd", "Base-10 logarithm of 2D wave spectra", "log10(m**2 s radian**-1)"),
 }
 
 # By paramId; empty where CF has no name that fits.
@@ -81,6 +94,8 @@ def concepts(
     for conditions, record in found:
         if (edition, files) == (1, ""):
             record = WMO_GRIB1.get(record[0], record)
+        corrected = BY_CODE.get(tuple(value for _, value in conditions), record)
+        record = corrected if corrected[0] == record[0] else record
         if files != "ammc":  # Its one row is a placeholder.
             yield narrowed(edition, files, conditions), RECORDS.get(record[0], record)
     # As legacy rows, the additions apply only where no centre's row does.

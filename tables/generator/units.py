@@ -58,6 +58,7 @@ SPELLINGS = {
     "ug m-3": ["10^-6g/m^3", "(10^-6g/(m^3)", "(10**-6 g) m**-3"],
     "0.1 lg(re 1)": ["dB"],
     "lg(re 1 ug m-3)": ["log10((10**-6g) m**-3)", "log10(10^-6g/m^3)"],
+    "lg(re 1 m2 s rad-1)": ["log10(m**2 s radian**-1)"],
     "lg(re 1 g m-3)": ["log10(g/m3)"],
     "lg(re 1 kg m-3)": ["log10(kg m**-3)", "log10(kg/m3)", "log10(kg/m^3)"],
     "kg m-2 s-1": ["kg C m**-2 s**-1", "kg/m^2/S", "Kg/m^2/S", "kg/m2s", "kg (m**2 s**-1)**-1",

@@ -182,7 +182,21 @@ def test_grib2_parameters_are_their_producers(only, code, keys, words, units):
 
 def test_two_of_wmos_parameters_do_not_share_a_name(only):
     fields = [grib1(54, 2, 36), grib1(54, 2, 55), grib2(54, 0, 6, 8), grib2(54, 0, 6, 12)]
-    assert [only(field)["GRIB_cfVarName"] for field in fields] == ["vp", "vapp", "cdct", "cdctop"]
+    fields += [grib2(7, 0, 0, 4), grib2(98, 10, 0, 23), grib2(7, 0, 19, 217, localTablesVersion=1)]
+    fields.append(message(tablesVersion=34, paramId=262018))
+    names = ["vp", "vapp", "cdct", "cdctop", "tmax", "tmax_wave", "sipd", "sipd_pond"]
+    assert [only(field)["GRIB_cfVarName"] for field in fields] == names
+
+
+def test_a_height_is_above_ground_only_where_wmo_says_so(only):
+    fields = [grib1(54, 2, 8), grib2(54, 0, 3, 6), grib2(54, 0, 3, 34, tablesVersion=33)]
+    assert ["above ground" in only(field)["GRIB_name"] for field in fields] == [False, False, True]
+
+
+def test_ecmwfs_grib1_wave_spectra_are_logarithms(corpus):
+    spectra = xr.open_dataset(corpus / "ecmwf-wave/wave_spectra.grib", engine="gribzarr").d2fd
+    assert spectra.min() < 0
+    assert spectra.units == "lg(re 1 m2 s rad-1)"
 
 
 def test_hrrr_has_the_same_names_from_its_laboratory(only):
@@ -225,6 +239,9 @@ def test_the_values_of_real_files_show_that_ecmwfs_meanings_are_not_theirs(corpu
     units, found = values("ncep-cfs/flxf2006040100.grb", (130, 222))
     assert units == "m s**-1"
     assert set(np.unique(found)) - {9999} == set(range(1, 10))
+    # ecCodes reads WMO's code 65 as snowfall. Ten tonnes on a square metre are an ice sheet's snow on the ground.
+    assert values("ncep-cfs/flxf2006040100.grb", (2, 65))[1].max() > 1e4
+    assert values("second-order/lfpw.grib1", (1, 65))[1].max() > 1e4
 
 
 # Units.
@@ -334,6 +351,7 @@ def test_no_standard_name_makes_a_downward_flux_upward():
         (lambda: grib1(7, 2, 63, **SURFACE1, **ACCUMULATED1), "convective_precipitation_amount"),
         (lambda: grib1(7, 2, 10), None),
         (lambda: grib1(7, 2, 11, **SURFACE1), "surface_temperature"),
+        (lambda: grib2(8, 0, 0, 0, typeOfLevel="surface"), "air_temperature"),
         (lambda: grib1(7, 2, 11, indicatorOfTypeOfLevel=111, level=300), None),
         (lambda: grib1(7, 2, 11, timeRangeIndicator=3, P2=3), "air_temperature"),
         (lambda: grib1(7, 2, 11, timeRangeIndicator=5, P2=3), None),

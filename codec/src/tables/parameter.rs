@@ -11,6 +11,7 @@ use crate::product::{Key, Keys, SURFACE_KEYS, Series, rows};
 
 pub(super) const PARAMETERS: &str = include_str!("../../tables/parameters.tsv");
 const NCEP: u16 = 7;
+const NDFD: u16 = 8;
 const STATISTIC: &str = "typeOfStatisticalProcessing";
 
 /// A parameter's numbers: discipline, category and number, or GRIB1's table and number.
@@ -252,6 +253,8 @@ impl Parameter {
         let has_own_level = self.implied.mention(KIND) || series.edition == 1 && self.usual.mention(KIND);
         let Some(level) = keys.level().filter(|_| !has_own_level) else { return name };
         match (name, level.first.code) {
+            // The forecast offices code the temperature of the air at 2 m as at the surface.
+            ("air_temperature", GROUND) if series.centre == NDFD => name,
             ("air_temperature", GROUND) if level.second.is_none() => "surface_temperature",
             // The bottom of the sea, and levels in soil, snow, ice and water.
             ("air_temperature", 9 | 106 | 114 | 151 | 152 | 160..=177) => "",
