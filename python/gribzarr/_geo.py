@@ -27,6 +27,8 @@ Target = xr.Dataset | xr.DataArray | Mapping[str, ArrayLike] | tuple[ArrayLike, 
 ARRAY = "the array"
 LATITUDE = {"standard_name": "latitude", "long_name": "latitude", "units": "degrees_north"}
 LONGITUDE = {"standard_name": "longitude", "long_name": "longitude", "units": "degrees_east"}
+# CF forbids a fill value on an axis, and xarray would write one.
+NO_FILL = {"_FillValue": None}
 # Our attributes, and cfgrib's, that hold only for a whole grid.
 EXTENT = re.compile(r"GRIB_(N[xyij]|numberOfPoints|(lat|long)itudeOf(First|Last)GridPoint.*)")
 FOLLOWS_GRID = "GRIB_uvRelativeToGrid"
@@ -72,7 +74,8 @@ def crop(data: Data, west: float, south: float, east: float, north: float) -> Da
     for name in {grid.longitude for grid in grids} - {None}:
         old = dataset.variables[name]
         (labels,) = pointwise(partial(relabel, edges), [old])
-        dataset = dataset.assign_coords({name: xr.Variable(old.dims, labels, old.attrs)})
+        encoding = NO_FILL if old.dims == (name,) else None
+        dataset = dataset.assign_coords({name: xr.Variable(old.dims, labels, old.attrs, encoding)})
     return _like(data, dataset)
 
 
@@ -227,8 +230,8 @@ def _onto_axes(target: Any, source: Frame) -> Grid:
         raise UsageError('the target must be a Dataset, a DataArray or {"latitude": ..., "longitude": ...}')
     y, x = (np.array(axis, np.float64) for axis in axes)
     coordinates: dict[Hashable, Variable] = {
-        names[0]: xr.Variable(names[:1], y, LATITUDE | {"axis": "Y"}),
-        names[1]: xr.Variable(names[1:], x, LONGITUDE | {"axis": "X"}),
+        names[0]: xr.Variable(names[:1], y, LATITUDE | {"axis": "Y"}, NO_FILL),
+        names[1]: xr.Variable(names[1:], x, LONGITUDE | {"axis": "X"}, NO_FILL),
     }
     if mapping := "crs" if source.definition else None:
         coordinates[mapping] = xr.Variable((), 0, json.loads(source.attributes())[1])

@@ -10,7 +10,7 @@ use super::Method;
 const CODE_UNITS: [&str; 8] =
     ["code", "table", "type", "integer", "categorical", "category", "flag", "boolean"];
 /// Words that mark a code in the name of a parameter that has no units.
-const CODE_NAMES: [&str; 11] = [
+const CODE_NAMES: [&str; 14] = [
     "type",
     "soiltype",
     "categorical",
@@ -22,9 +22,13 @@ const CODE_NAMES: [&str; 11] = [
     "symbol",
     "weather",
     "code",
+    "severity",
+    "indicator",
+    "thematic",
 ];
 /// Words that overrule those: "land use class fraction", "fire weather index", "drought code".
-const AMOUNT_NAMES: [&str; 6] = ["fraction", "probability", "index", "drought", "moisture", "depth"];
+const AMOUNT_NAMES: [&str; 7] =
+    ["rating", "fraction", "probability", "index", "drought", "moisture", "depth"];
 
 /// The kind of scale that a variable is measured on.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -78,6 +78,8 @@ def test_missing_directions_are_weighed_out():
         ({"long_name": "Soil type", "units": "~"}, True),
         ({"standard_name": "land_binary_mask", "units": "1"}, True),
         ({"GRIB_name": "weather interpretation (WMO)", "units": "1"}, True),
+        ({"GRIB_name": "Icing Severity", "units": "1"}, True),
+        ({"GRIB_name": "Fire daily severity rating", "units": "1"}, False),
         ({"GRIB_name": "Aerosol type 1 mixing ratio", "units": "kg kg-1"}, False),
         ({"GRIB_name": "Land use class fraction", "units": "1"}, False),
         ({"GRIB_name": "Forest fire weather index", "units": "1"}, False),

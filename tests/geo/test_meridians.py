@@ -121,3 +121,11 @@ def test_a_configuration_with_no_meridian_leaves_each_field_as_it_is():
     for keys, west in [({}, 180), ({"west": 0}, 0), ({"west": -90}, 270)]:
         codec = GribzarrNumcodec(direction=direction, **keys)
         assert np.ravel(codec.decode(field(180)))[0] == pytest.approx(of_place(60, west), abs=0.02)
+
+
+def test_new_axes_are_saved_with_no_fill_value(mixed, tmp_path):
+    data = xr.open_dataset(mixed, engine="gribzarr").isel(step=[0])
+    for result in (gribzarr.crop(data, -40, 0, 30, 60), gribzarr.regrid(data, ([0, 30], [15, 30]))):
+        result.to_netcdf(tmp_path / "a.nc")
+        with xr.open_dataset(tmp_path / "a.nc", decode_cf=False) as saved:
+            assert "_FillValue" not in saved.latitude.attrs | saved.longitude.attrs

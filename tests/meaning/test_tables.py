@@ -239,7 +239,7 @@ def test_the_values_of_real_files_show_that_ecmwfs_meanings_are_not_theirs(corpu
     units, found = values("ncep-cfs/flxf2006040100.grb", (130, 222))
     assert units == "m s**-1"
     assert set(np.unique(found)) - {9999} == set(range(1, 10))
-    # ecCodes reads WMO's code 65 as snowfall. Ten tonnes on a square metre are an ice sheet's snow on the ground.
+    # ecCodes reads WMO's code 65 as snowfall. Ten tonnes on a square metre are snow on the ground.
     assert values("ncep-cfs/flxf2006040100.grb", (2, 65))[1].max() > 1e4
     assert values("second-order/lfpw.grib1", (1, 65))[1].max() > 1e4
 
