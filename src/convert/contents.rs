@@ -9,7 +9,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::dataset::METADATA;
 use crate::output::is_draft;
-use crate::{Error, Result};
+use crate::{Error, Result, parallel};
 
 pub(super) const JOURNAL: &str = "gribzarr-unfinished";
 /// A file in each array's folder. One at the root would make Zarr libraries warn, and an attribute would
@@ -53,6 +53,19 @@ pub(super) fn header_of(file: &File) -> Option<String> {
     // The first release wrote one hash only.
     let digits = start.iter().take_while(|byte| byte.is_ascii_hexdigit()).count();
     (start.is_empty() || digits >= DIGITS).then(|| String::from_utf8_lossy(&start[..digits]).into_owned())
+}
+
+/// The size of all the chunk files in an array's folder.
+pub(super) fn chunk_bytes(array: &Path) -> io::Result<u64> {
+    let mut total = 0;
+    for entry in WalkDir::new(array).min_depth(1) {
+        let entry = entry?;
+        parallel::check_stop().map_err(io::Error::other)?;
+        if entry.file_type().is_file() && (entry.depth() > 1 || entry.file_name() == CHUNKS) {
+            total += entry.metadata()?.len();
+        }
+    }
+    Ok(total)
 }
 
 pub(super) fn remove(path: &Path) -> Result<()> {

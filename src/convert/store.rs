@@ -3,7 +3,7 @@
 //! While work is under way the folder has no Zarr metadata, and has a journal. That starts with a header of
 //! two hashes: of the conversion's plan, and of the state of its sources. Then comes an entry for each file
 //! that is done: its size plus one, and the version of the sources that it was made from. Each array's stamp
-//! keeps the header afterwards.
+//! keeps the header afterwards, followed by the number of bytes in its chunks.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -12,7 +12,7 @@ use std::sync::{Mutex, PoisonError};
 
 use serde_json::Value;
 
-use super::contents::{Contents, DIGITS, JOURNAL, STAMP, failed, header_of, read_header, remove};
+use super::contents::{Contents, DIGITS, JOURNAL, STAMP, chunk_bytes, failed, header_of, read_header, remove};
 use super::sources::Sources;
 use crate::dataset::METADATA;
 use crate::output::Draft;
@@ -43,10 +43,10 @@ type JournalEntry = [[u8; 8]; 2];
 /// What there is to do, given what the folder holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Course {
-    /// It holds this conversion, and no source has been touched since.
+    /// It holds all of this conversion, and no source has been touched since.
     Nothing,
-    /// It holds this conversion, but sources have been touched, renamed or rewritten. Only the values can
-    /// show whether it is still right.
+    /// It holds this conversion, but sources have been touched, renamed or rewritten, or chunks have been
+    /// lost. Only the values can show whether it is still right.
     Compare,
     Resume,
     Start,
@@ -108,7 +108,7 @@ impl Claim<'_> {
             }
         }
         store.journal = Some(Mutex::new(journal));
-        store.stamp()?;
+        store.stamp(|_| Ok(store.header.clone()))?;
         Ok(Some(store))
     }
 
@@ -124,14 +124,18 @@ impl Claim<'_> {
         let header = self.header();
         let has_plan =
             |found: &Option<String>| found.as_ref().is_some_and(|it| it.starts_with(&header[..DIGITS]));
-        let is_current = |found: &Option<String>| found.as_ref() == Some(&header);
+        let is_current = |name: &&str| {
+            let array = self.root.join(name);
+            let found = fs::read_to_string(array.join(STAMP));
+            final_stamp(&header, &array).is_ok_and(|stamp| found.is_ok_and(|found| found == stamp))
+        };
         let stamps: Vec<_> =
             self.arrays.iter().map(|name| read_header(&self.root.join(name).join(STAMP))).collect();
         if !self.overwrite {
             if contents.has_metadata && contents.journal.is_none() && stamps.iter().all(has_plan) {
                 // What a file has gained since it was indexed is in neither the index nor the copy.
                 self.sources.gone.clone().or(self.sources.resized.clone()).map_or(Ok(()), Err)?;
-                let is_untouched = self.sources.version().is_some() && stamps.iter().all(is_current);
+                let is_untouched = self.sources.version().is_some() && self.arrays.iter().all(is_current);
                 return Ok(if is_untouched { Course::Nothing } else { Course::Compare });
             }
             // A log or note that someone has left beside an unfinished conversion is no reason to lose it.
@@ -170,6 +174,11 @@ impl Claim<'_> {
     }
 }
 
+/// The stamp of a finished array. It changes if chunks are deleted or cut short, which readers may not notice.
+fn final_stamp(header: &str, array: &Path) -> io::Result<String> {
+    Ok(format!("{header} {:020}", chunk_bytes(array)?))
+}
+
 impl OutputStore {
     /// Whether the folder holds a finished conversion, which is only compared with what it should hold.
     pub(super) fn is_comparing(&self) -> bool {
@@ -182,7 +191,8 @@ impl OutputStore {
         fs::create_dir_all(folder).and_then(|()| fs::write(&path, bytes)).map_err(failed("write", &path))
     }
 
-    fn stamp(&self) -> Result<()> {
+    /// Writes into each array's folder the `text` for that.
+    fn stamp(&self, text: impl Fn(&Path) -> io::Result<String>) -> Result<()> {
         self.arrays.iter().try_for_each(|name| {
             let path = self.root.join(name).join(STAMP);
             // It is not truncated first, so that a stamp that was whole stays whole if this is interrupted.
@@ -193,7 +203,7 @@ impl OutputStore {
                     .create(true)
                     .truncate(false)
                     .open(&path)?
-                    .write_all(self.header.as_bytes())
+                    .write_all(text(&self.root.join(name))?.as_bytes())
             };
             write().map_err(failed("write", &path))
         })
@@ -239,19 +249,23 @@ impl OutputStore {
         if is_same(&bytes) {
             return Ok(());
         }
-        let cause = format!(
-            "the sources no longer give the values that {key} holds; --overwrite converts them again"
-        );
+        let fault = if bytes.is_empty() {
+            format!("the sources have values for {key}, which is missing")
+        } else {
+            format!("the sources no longer give the values that {key} holds")
+        };
+        let cause = format!("{fault}; --overwrite converts them again");
         Err(Error::new(ErrorKind::SourceChanged, cause).in_file(self.root.display()))
     }
 
     /// Writes each array's metadata and then the root's, in which `group` has it consolidated.
     pub(super) fn finish(self, group: &Value) -> Result<()> {
+        let stamped = self.stamp(|array| final_stamp(&self.header, array));
         if self.is_comparing() {
             // New stamps only spare the next run the comparison, so a read-only store is no failure.
-            self.stamp().ok();
             return Ok(());
         }
+        stamped?;
         for (name, metadata) in group["consolidated_metadata"]["metadata"].as_object().into_iter().flatten() {
             self.write(&format!("{name}/{METADATA}"), format!("{metadata:#}").as_bytes())?;
         }

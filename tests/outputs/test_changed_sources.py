@@ -149,3 +149,11 @@ def test_a_resumed_conversion_keeps_nothing_of_a_source_that_changed(tmp_path):
     write(second, message(1, step=1))
     convert(index, out)
     np.testing.assert_array_equal(xr.open_zarr(out).t.squeeze(), [ramp(0)[::-1], ramp(1)])
+
+
+@pytest.mark.parametrize("lose", [os.remove, lambda path: os.truncate(path, 9)], ids=["deleted", "cut"])
+def test_a_copy_that_has_lost_a_chunk_is_not_current(tmp_path, lose):
+    source, output = write(tmp_path / "a", message(), message(step=3)), tmp_path / "out"
+    convert(source, output)
+    lose(output / "t/c/0/1/0/0/0")
+    assert_stale(source, output, "t/c/0/1/0/0/0")
