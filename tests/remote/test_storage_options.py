@@ -5,7 +5,7 @@ import re
 
 import pytest
 import xarray as xr
-from fixtures import command, message, write
+from fixtures import command, message, ramp, write
 from servers import RangeServer
 
 import gribzarr
@@ -182,6 +182,13 @@ def test_a_reader_who_lacks_a_hidden_parameter_is_told_so(server, tmp_path):
         load(tmp_path / "index")
     with pytest.raises(UsageError, match="public_parameters"):
         gribzarr.index(url + "0", tmp_path / "index")
+
+
+def test_dask_tells_apart_files_that_hidden_parameters_choose(server):
+    url = serve_by_query(server, default="absent")
+    os.utime(write(server.folder / "data/flipped", message(ramp(0)[::-1])), (1e9, 1e9))
+    a, b = (xr.open_zarr(gribzarr.open_store(url + which)).t for which in ("0", "flipped"))
+    assert abs(b - a).max() > 0
 
 
 def test_a_folders_secret_joins_the_query_of_its_files(server, tmp_path):

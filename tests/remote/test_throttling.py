@@ -191,6 +191,22 @@ def test_a_server_that_redirects_to_a_page_for_what_is_absent_is_not_waited_for(
     assert len(server.requests_for("f000.idx")) == 2
 
 
+@pytest.mark.parametrize("kind", ["503", "302 to a page"])
+def test_a_throttled_index_is_not_taken_for_the_page_that_lists_its_folder(server, kind):
+    publish(server, 3)
+    gribzarr.index(server.folder / "data/a.grib2", server.folder / "latest")
+    (status, headers), is_due = THROTTLES[kind], first(1, "gribzarr.json")
+
+    def tamper(request):
+        if is_due(request):
+            request.send_status(status, **headers)
+        elif request.path == "/latest":
+            request.send_body(b"<html>Index of /latest</html>")
+
+    server.tamper = tamper
+    check(xr.open_dataset(f"{server.url}/latest", engine="gribzarr").t)
+
+
 def test_a_redirect_to_a_login_is_no_throttle(server):
     throttle(server, lambda request: True, 302, Location="/login.html?next=a")
     with pytest.raises(StorageError, match="login page"):

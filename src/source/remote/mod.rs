@@ -143,6 +143,17 @@ impl Remote {
         self.typed.with(|known| Some(known.get(location)?.parameters.as_ref()?.may_choose_file)) == Some(true)
     }
 
+    /// A hash of the hidden parameters that may choose files, which tells apart datasets with equal indexes.
+    #[cfg(feature = "python")]
+    pub(crate) fn hash_of_hidden_choices(&self) -> u64 {
+        use std::hash::BuildHasher;
+        let hasher = xxhash_rust::xxh3::Xxh3DefaultBuilder::new();
+        self.typed.with(|known| {
+            let hidden = known.iter().filter_map(|(location, it)| Some((location, it.parameters.as_ref()?)));
+            hidden.filter(|(_, it)| it.may_choose_file).fold(0, |all, one| all ^ hasher.hash_one(one))
+        })
+    }
+
     /// Refuses to have locations stored that lead to other files than the URLs that the user typed.
     pub(crate) fn check_storable<'a>(
         self: &Arc<Self>,
@@ -155,10 +166,10 @@ impl Remote {
             return Ok(());
         }
         block_on(stream::iter(&doubtful).map(Ok).try_for_each_concurrent(MAX_REQUESTS, async |typed| {
-            let mut stored = typed.clone();
+            let mut stored = Resource { may_be_absent: true, ..typed.clone() };
             stored.secrets.parameters = None;
             // A URL that gives nothing cannot mislead: its reader gets an error that names the remedy.
-            let Some(other) = stored.start_if_served().await else { return Ok(()) };
+            let Some(other) = stored.start_of_file().await else { return Ok(()) };
             let (entry, start) = typed.stat().await.map_err(|failure| typed.error(failure))?;
             if other == (entry.size, start) {
                 return Ok(());

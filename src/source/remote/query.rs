@@ -63,7 +63,7 @@ fn is_hidden_in_path(part: &str, declared: &[String]) -> bool {
 }
 
 /// The parameters of a typed URL that go with each request, but are never stored or shown.
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(super) struct HiddenParameters {
     /// The whole query, if any of it is hidden.
     query: Option<String>,

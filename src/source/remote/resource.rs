@@ -90,16 +90,15 @@ impl Resource {
         Ok((Entry { location, size, validator }, page.into()))
     }
 
-    /// The size and the start of a web URL's file, unless the server refuses it or sends a page.
-    pub(super) async fn start_if_served(mut self) -> Option<(u64, Bytes)> {
-        self.may_be_absent = true;
+    /// The size and the start of the file, unless the request fails or a web server sends a page instead.
+    pub(super) async fn start_of_file(&self) -> Option<(u64, Bytes)> {
         let (entry, start) = self.stat().await.ok()?;
         let is_page = start.trim_ascii_start().starts_with(b"<") || std::str::from_utf8(&start).is_ok();
-        (!is_page).then_some((entry.size, start))
+        (self.address.service != Service::Web || !is_page).then_some((entry.size, start))
     }
 
     pub(super) async fn is_file(&self) -> bool {
-        self.stat().await.is_ok()
+        self.start_of_file().await.is_some()
     }
 
     pub(super) fn error(&self, failure: Failure) -> Error {
