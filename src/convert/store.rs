@@ -12,7 +12,9 @@ use std::sync::{Mutex, PoisonError};
 
 use serde_json::Value;
 
-use super::contents::{Contents, DIGITS, JOURNAL, STAMP, chunk_bytes, failed, header_of, read_header, remove};
+use super::contents::{
+    Contents, DIGITS, JOURNAL, STAMP, chunk_bytes, failed, header_of, read_header, remove,
+};
 use super::sources::Sources;
 use crate::dataset::METADATA;
 use crate::output::Draft;

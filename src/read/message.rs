@@ -35,8 +35,8 @@ impl<'a> Message<'a> {
         let inflated = Self::inflate(bytes)?;
         let plain = inflated.as_deref().unwrap_or(bytes);
         let (field, order, shape) = match SectionRun::split(plain) {
-            Some(run) => check(&run.headers()?, config)?,
-            None => check(choose(&message::fields_of_message(plain)?, field)?, config)?,
+            Some(run) => check(&run.headers()?, plain, config)?,
+            None => check(choose(&message::fields_of_message(plain)?, field)?, plain, config)?,
         };
         if let Some(stated) = config.shape.as_ref().filter(|&stated| *stated != shape) {
             return Err(Error::damaged(format!("the field has shape {shape:?}, and its array {stated:?}")));
@@ -48,6 +48,7 @@ impl<'a> Message<'a> {
     pub(crate) fn parse_as_stored(bytes: &'a [u8], config: &'a CodecConfig) -> Result<(Self, Grid)> {
         let fields = message::fields_of_message(bytes)?;
         let headers = choose(&fields, Some(0))?;
+        headers.check_uncut(bytes)?;
         let grid = Grid::new(&GridDefinition::of(headers)?)?;
         let mut order = PointOrder { alternating: false, ..grid.point_order(None) };
         if std::mem::take(&mut order.column_major) {
@@ -122,7 +123,12 @@ fn choose<'a, 'b>(fields: &'a [Headers<'b>], field: Option<usize>) -> Result<&'a
 }
 
 /// The field's packing, the order of its points, and its shape.
-fn check(headers: &Headers<'_>, config: &CodecConfig) -> Result<(Field, PointOrder, Vec<usize>)> {
+fn check(
+    headers: &Headers<'_>,
+    bytes: &[u8],
+    config: &CodecConfig,
+) -> Result<(Field, PointOrder, Vec<usize>)> {
+    headers.check_uncut(bytes)?;
     let (order, shape) = if headers.edition == 2 && headers.grid.bytes.is_empty() {
         let lacking =
             || Error::damaged("the chunk has no grid section, and the codec's configuration cannot stand in");
