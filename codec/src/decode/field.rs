@@ -15,8 +15,9 @@ use crate::message::FetchedBytes;
 use crate::message::Headers;
 use crate::{Error, Result, threads};
 
-/// Seek points take at most one part in this many of a field's bitmap and data.
-pub const SEEK_SHARE: u64 = 228;
+/// A field's seek points take at most one byte for this many of its bitmap and data. An index derives the size of
+/// its records from this.
+pub const DATA_BYTES_PER_SEEK_BYTE: u64 = 228;
 /// The fewest points between two seek points of a bitmap.
 const MIN_RANK_SPACING: usize = 2048;
 /// The fewest points that repay waking a thread.
@@ -83,7 +84,7 @@ impl Field {
     pub fn missing_ranges(&self, held: &dyn FetchedBytes, request: &Request<'_>) -> Result<Vec<Range<u64>>> {
         let whole = 0..self.lines.points;
         let stored = self.cutout(request)?.map_or(std::slice::from_ref(&whole), |cutout| &cutout.spans);
-        let tables = self.shares(request);
+        let tables = self.seek_tables(request);
         let ranks = Ranks::open(tables.bitmap);
         let mut ranges = self.bitmap_ranges(stored, &ranks);
         ranges.retain(|range| held.range(range.clone()).is_none());
@@ -131,7 +132,7 @@ impl Field {
         if out.len() != length {
             return Err(Error::usage(format!("the output has room for {} values, not {length}", out.len())));
         }
-        let (whole, tables) = (0..self.lines.points, self.shares(request));
+        let (whole, tables) = (0..self.lines.points, self.seek_tables(request));
         let stored = cutout.map_or(std::slice::from_ref(&whole), |cutout| &cutout.spans);
         let located = self.locate(held, stored, &Ranks::open(tables.bitmap))?;
         let wanted = wanted(&located.spans);
@@ -159,7 +160,7 @@ impl Field {
         let length = |range: &Range<u64>| range.end.saturating_sub(range.start);
         let (bitmap_length, data_length) = (self.bitmap.as_ref().map_or(0, length), length(&self.data));
         let budget =
-            (((bitmap_length + data_length) / SEEK_SHARE) as usize).saturating_sub(seek::HEADER_BYTES);
+            (((bitmap_length + data_length) / DATA_BYTES_PER_SEEK_BYTE) as usize).saturating_sub(seek::HEADER_BYTES);
         // The bitmap's seek points also narrow down which data to fetch, so they get a third of the room.
         let bitmap_budget = if self.bitmap.is_some() { budget / 3 } else { 0 };
         let (all, mut packing) = (0..count, Some(Vec::new()));
@@ -187,7 +188,7 @@ impl Field {
     }
 
     /// The request's seek points, if they are this field's.
-    pub fn shares<'a>(&self, request: &Request<'a>) -> SeekTables<'a> {
+    pub fn seek_tables<'a>(&self, request: &Request<'a>) -> SeekTables<'a> {
         let tables = SeekTables::open(request.seek_points, self.fingerprint);
         // A whole field reads its whole bitmap anyway, and so can check it.
         if request.cutout.is_some() { tables } else { SeekTables { bitmap: &[], ..tables } }

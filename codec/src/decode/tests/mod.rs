@@ -295,11 +295,11 @@ fn damaged_seek_points_are_ignored_and_forged_ones_do_not_panic() {
             case.check::<f32>(&request, positions.into_iter(), seed);
 
             let SeekTables { bitmap, packing } = SeekTables::open(&sound, fingerprint);
-            let mut shares = [bitmap, packing].concat();
+            let mut tables = [bitmap, packing].concat();
             for _ in 0..random.usize(1..20) {
-                shares[random.usize(..bitmap.len() + packing.len())] = random.u8(..);
+                tables[random.usize(..bitmap.len() + packing.len())] = random.u8(..);
             }
-            let (bitmap, packing) = shares.split_at(bitmap.len());
+            let (bitmap, packing) = tables.split_at(bitmap.len());
             let forged = SeekTables { bitmap, packing }.seal(fingerprint);
             if let Err(error) = case.read::<f32>(&Request { seek_points: &forged, ..request }) {
                 assert_eq!(error.kind(), ErrorKind::Damaged);
