@@ -55,7 +55,7 @@ impl<'a> TaskInput<'a> {
     ) -> Option<Self> {
         let coding = field.packing.coding()?;
         let count = field.coded_count(held).ok()?;
-        let job = field.job(held, count, &[], field.shares(request).packing);
+        let job = field.job(held, count, &[], field.seek_tables(request).packing);
         let data = job.whole().ok()?;
         if count == 0
             || data.len().max(field.lines.points) > MAX_SIZE

@@ -7,16 +7,16 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::row::fingerprint;
 use super::{Batch, FieldRef, Index, Row, damaged};
-use crate::decode::{Field, SEEK_SHARE};
+use crate::decode::{DATA_BYTES_PER_SEEK_BYTE, Field};
 use crate::fetch::Fetcher;
 use crate::grid::Grid;
 use crate::message::{FetchedBytes, Headers, Octets};
 use crate::parallel::{self, Monitor};
 use crate::{ErrorKind, Result};
 
-/// A record may take one part in this many of its field's size, which is 0.5%. That is an eighth more than
-/// the decoder allows the seek points themselves, and so leaves room for the headers of a large field.
-const RECORD_SHARE: u64 = SEEK_SHARE - SEEK_SHARE / 8;
+/// A record takes at most one byte for this many of its field, which is 0.5%. That is a little more than the
+/// decoder allows the seek points themselves, and so leaves room for the headers of a large field.
+const FIELD_BYTES_PER_RECORD_BYTE: u64 = DATA_BYTES_PER_SEEK_BYTE - DATA_BYTES_PER_SEEK_BYTE / 8;
 const CHECKSUM_BYTES: usize = 4;
 /// A record starts with its field's edition, or with this if it has no headers.
 const NO_HEADERS: u8 = 0;
@@ -80,7 +80,7 @@ fn record(headers: &Headers<'_>, held: &dyn FetchedBytes, row: &Row) -> Result<V
         record.put_u32_le(section.bytes.len() as u32);
         record.put_slice(section.bytes);
     }
-    let budget = (row.length() / RECORD_SHARE) as usize;
+    let budget = (row.length() / FIELD_BYTES_PER_RECORD_BYTE) as usize;
     if record.len() + points.len() + CHECKSUM_BYTES > budget {
         // Without its headers, a record costs a remote read one more round trip.
         record = vec![NO_HEADERS];

@@ -159,8 +159,8 @@ impl Field {
         let count = self.coded_count(held)?;
         let length = |range: &Range<u64>| range.end.saturating_sub(range.start);
         let (bitmap_length, data_length) = (self.bitmap.as_ref().map_or(0, length), length(&self.data));
-        let budget =
-            (((bitmap_length + data_length) / DATA_BYTES_PER_SEEK_BYTE) as usize).saturating_sub(seek::HEADER_BYTES);
+        let budget = (((bitmap_length + data_length) / DATA_BYTES_PER_SEEK_BYTE) as usize)
+            .saturating_sub(seek::HEADER_BYTES);
         // The bitmap's seek points also narrow down which data to fetch, so they get a third of the room.
         let bitmap_budget = if self.bitmap.is_some() { budget / 3 } else { 0 };
         let (all, mut packing) = (0..count, Some(Vec::new()));

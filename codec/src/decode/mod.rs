@@ -20,7 +20,7 @@ mod tests;
 mod writer;
 
 pub use cutout::Cutout;
-pub use field::{Field, DATA_BYTES_PER_SEEK_BYTE};
+pub use field::{DATA_BYTES_PER_SEEK_BYTE, Field};
 pub use pick::{Pick, Picks, flat_positions};
 pub use simd::instruction_set;
 
