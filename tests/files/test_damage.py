@@ -337,3 +337,10 @@ def test_a_later_7777_that_the_scan_does_not_reach_raises_when_read(edition, tmp
     with pytest.raises(gribzarr.DamagedError, match="cut short"):
         open_quietly(path).load()
     assert "cut short" in command("verify", "--deep", path, check=False).stdout
+
+
+@pytest.mark.parametrize("edition", [1, 2])
+def test_decode_refuses_a_message_that_ends_in_a_later_one(edition):
+    _, cut, later = cut_to_end_with(steps(edition)[2], (300, 400), edition)
+    with pytest.raises(gribzarr.DamagedError, match="cut short"):
+        gribzarr.decode(cut + later)
