@@ -235,7 +235,8 @@ impl<'a> Namer<'a> {
 /// Which variables the `variables` filters asked for.
 ///
 /// A field can be in two variables, as the first hours are in `tp` and in `tp_total`, and a scan cannot know
-/// which grid will be `_grid2`. So the index may have fields of variables that nobody asked for.
+/// which grid will be `_grid2`. A vector's component needs the other one to choose its run by valid time. So the
+/// index may have fields of variables that nobody asked for.
 pub(super) struct Selection<'a> {
     /// For each filter, its terms, and whether each is some variable's name.
     filters: Vec<Vec<(String, bool)>>,
@@ -272,8 +273,10 @@ impl<'a> Selection<'a> {
         self.filters.iter().all(|terms| {
             let fits = terms.iter().map(|(term, is_given)| (Fit::of(term, quantity, None), *is_given));
             let mut fits = fits.filter(|&(fit, _)| fit != Fit::No).peekable();
-            let is_for_others =
-                fits.peek().is_some() && fits.all(|(fit, is_given)| fit != Fit::Yes && is_given);
+            if fits.peek().is_none() {
+                return quantity.vector().is_none() || is_named(terms);
+            }
+            let is_for_others = fits.all(|(fit, is_given)| fit != Fit::Yes && is_given);
             !is_for_others || is_named(terms)
         })
     }

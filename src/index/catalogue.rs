@@ -79,6 +79,31 @@ impl Catalogue {
     }
 }
 
+impl Snapshot {
+    /// For each slot of a vector's component, the slots of the other component, unless both have the same runs.
+    pub(crate) fn other_components(&self) -> HashMap<u32, Vec<u32>> {
+        let (slots, holdings) = (&self.catalogue.slots, &self.summary.holdings);
+        let vectors: Vec<_> = self.catalogue.quantities.iter().map(Quantity::vector).collect();
+        let mut pairs = HashMap::<_, [Vec<u32>; 2]>::default();
+        for ((number, slot), times) in (0..).zip(slots).zip(holdings) {
+            if let Some((vector, side)) = vectors[slot.quantity as usize].as_ref().filter(|_| times.is_some())
+            {
+                pairs.entry((vector, slot.grid, json_key(&slot.labels))).or_default()[*side].push(number);
+            }
+        }
+        let digest = |&slot: &u32| Some((holdings[slot as usize]?.digest?, slots[slot as usize].preliminary));
+        let mut others = HashMap::default();
+        for [first, second] in pairs.values() {
+            let digests = [first, second].map(|side| side.iter().map(digest).collect::<Option<Vec<_>>>());
+            if digests[0].is_none() || digests[0] != digests[1] {
+                others.extend(first.iter().map(|&slot| (slot, second.clone())));
+                others.extend(second.iter().map(|&slot| (slot, first.clone())));
+            }
+        }
+        others
+    }
+}
+
 /// Labels hold floats, so their JSON stands in for them as a hash key.
 fn json_key(value: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(value).unwrap_or_default()

@@ -8,7 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::names::{NamedAxis, Window, family_contents};
-use super::{Catalogue, Names, Stamp, Summary, step_and_span};
+use super::scan::user_tables;
+use super::{Catalogue, Index, Names, Snapshot, Stamp, Summary, step_and_span};
+use crate::Result;
+use crate::inventory::{Filters, Fit, variable_terms};
 use crate::tables::{Label, NamePart, Quantity};
 
 impl Names {
@@ -51,6 +54,34 @@ impl Names {
             name = format!("{wanted}_{number}");
         }
         name
+    }
+}
+
+impl Index {
+    /// Its filters, with today's name for each variable that they call by a name which the tables have dropped.
+    pub(super) fn filters_for_todays_tables(&self) -> Result<Filters> {
+        let Snapshot { settings, catalogue, names, .. } = &self.snapshot;
+        let mut filters = settings.filters.clone();
+        if !names.began_in_format_1 || filters.variables.is_empty() {
+            return Ok(filters);
+        }
+        let (terms, tables) = (variable_terms(&filters.variables)?, user_tables(&settings.tables)?);
+        let mut added = BTreeSet::new();
+        for (identity, slot) in self.identities()? {
+            let stored = &catalogue.quantities[catalogue.slots[*slot as usize].quantity as usize];
+            let today = tables.meaning(&identity.series).quantity;
+            for term in terms.iter().filter(|term| Fit::of(term, &today, None) < Fit::Window) {
+                let window = &term[term.rfind('_').unwrap_or(0)..];
+                match Fit::of(term, stored, None) {
+                    Fit::Yes if term.eq_ignore_ascii_case(&stored.full) => added.insert(today.full.clone()),
+                    Fit::Yes => added.insert(today.base.clone()),
+                    Fit::Window => added.insert(format!("{}{window}", today.full)),
+                    Fit::Perhaps | Fit::No => false,
+                };
+            }
+        }
+        filters.variables.extend(added);
+        Ok(filters)
     }
 }
 

@@ -8,7 +8,7 @@ use super::sidecar::Verdicts;
 use super::times::{Steps, Times};
 use super::typed::{RangeText, StridedRange, tidy};
 use super::{Fit, Listing};
-use crate::tables::Label;
+use crate::tables::{Label, Quantity};
 use crate::{Error, Result};
 
 /// Which fields to keep, as the user typed it. Its serialised form is a file format.
@@ -154,6 +154,11 @@ impl Filter {
             && passes(&self.variables, |name| is_named(field, name))
             && passes(&self.levels, |levels| levels.contain_field(field))
             && self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(&field.line()))
+    }
+
+    /// Whether the field passes, or would under the name of its vector's `other` component.
+    pub(crate) fn needs(&self, field: &Listing<'_>, other: Option<&Quantity>) -> bool {
+        self.accepts(field) || other.is_some_and(|quantity| self.accepts(&Listing { quantity, ..*field }))
     }
 }
 

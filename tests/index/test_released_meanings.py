@@ -2,7 +2,7 @@
 
 `released/format-1-names` is the output of `python tests/index/test_released_meanings.py FOLDER` at the
 release that wrote format 1. Its `expected.json` is what that release read from the index, before and
-after an update with `later.grib`.
+after an update with `later.grib`. `filtered` is that release's index of `borrowed.grib`.
 """
 
 import json
@@ -51,7 +51,18 @@ def described(index):
     }
 
 
+def borrowed(day):
+    """A local code of Toulouse, to which the release lent the name of ECMWF's."""
+    keys = {"deleteLocalDefinition": 1, "centre": 85, "table2Version": 128, "indicatorOfParameter": 121}
+    return message(day, edition=1, **keys, typeOfLevel="surface", level=0, dataDate=20260100 + day)
+
+
+def write_filtered(folder):
+    gribzarr.index(write(folder / "borrowed.grib", borrowed(1)), folder / "filtered", variables="mx2t6")
+
+
 def write_release(folder):
+    write_filtered(folder)
     write(folder / "later.grib", *run(2, [850]))
     expected = {
         "before": described(gribzarr.index(write(folder / "first.grib", *run(1, [])), folder / "index"))
@@ -91,6 +102,15 @@ def test_a_new_layer_moves_no_label(release):
     new = write(release / "new.grib", coded(7, 2, 0, 192, **layer(106, 0, 2)))
     ds = xr.open_dataset(gribzarr.index(new, release / "index"), engine="gribzarr")
     assert ds.depthBelowLandLayer.values.tolist() == [0, 0.002, 0.1]
+
+
+def test_a_stored_filter_follows_a_parameter_that_the_tables_renamed(release):
+    later = write(release / "new.grib", borrowed(2))
+    assert gribzarr.index(later, release / "filtered").fields().variable.tolist() == ["mx2t6"] * 2
+    assert (
+        gribzarr.index(later, release / "filtered", rescan=True).fields().variable.tolist()
+        == ["p128_121_c85"] * 2
+    )
 
 
 if __name__ == "__main__":

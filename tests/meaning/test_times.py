@@ -99,6 +99,7 @@ def bounds(ds, name=None):
         (ROME, 2, 61, 0, 4),
         (ROME, 2, 15, 0, 2),
         (ROME, 201, 102, 0, 4),
+        (ROME, 2, 111, 0, 3),
         (DWD, 2, 111, 1, 3),
         (NCEP, 2, 63, 10, 4),
     ],
@@ -329,6 +330,25 @@ def test_both_components_come_from_one_run(tmp_path, u_runs, v_runs, expected):
     assert_array_equal(firsts(ds.u10) + firsts(ds.v10), expected)
     assert_array_equal([hours(own(ds, name, "reference_time"))[0] for name in ("u10", "v10")], expected)
     assert index.fields().position.notna().sum() == np.isfinite(expected).sum()
+
+
+@pytest.mark.parametrize(("u_runs", "v_runs", "expected"), [((0, 6), (0,), 0), ((0,), (6,), np.nan)])
+def test_a_filter_for_one_component_changes_no_run(tmp_path, u_runs, v_runs, expected):
+    fields = [forecast(run, 9 - run, it) for it, runs in ((165, u_runs), (166, v_runs)) for run in runs]
+    file = write(tmp_path / "a", *fields)
+    gribzarr.index(file, tmp_path / "index")
+    for source in (file, tmp_path / "index"):
+        index = gribzarr.index(source, time_axis="valid", variables="u10")
+        ds = xr.open_dataset(index, engine="gribzarr")
+        assert list(ds) == ["u10"] == index.fields().variable.unique().tolist()
+        assert_array_equal(firsts(ds.u10), [expected])
+
+
+def test_a_mean_has_a_plain_name_only_if_no_instant_has_it(dataset):
+    assert list(dataset(grib1(ROME, 2, 111, 3, 0, 3))) == ["asob_s"]
+    s2s = {"centre": ECMWF, "productionStatusOfProcessedData": 6, "typeOfSecondFixedSurface": 8}
+    cloud = {"parameterCategory": 6, "parameterNumber": 1}
+    assert list(dataset(grib2(0, time_range(0, 24), end=at(24), **s2s, **cloud))) == ["tcc_avg"]
 
 
 def era5(hour, version, minute=0):

@@ -71,15 +71,14 @@ pub(super) fn grib1_indicator(
     match (table, number) {
         (1..=3, 15 | 16) => Some(ANY_RANGE),
         (1..=3, 57 | 61..=63 | 78 | 79 | 90 | 99) => Some(ACCUMULATION),
-        (201, 102 | 113 | 132) if is_cosmo => Some(ACCUMULATION),
-        (201, 187) if is_cosmo => Some(ANY_RANGE),
-        // These fluxes exist as instants too, which have indicator 0. Only DWD has instants of the last four.
+        (201, 42 | 102 | 113 | 132) if is_cosmo => Some(ACCUMULATION),
+        (201, 187 | 218 | 219) if is_cosmo => Some(ANY_RANGE),
+        // DWD writes these fluxes as instants too, and tells the two apart by the indicator. The others do not.
         (2, 111..=114 | 121 | 122 | 124 | 125) | (201, 5 | 22..=24)
-            if is_start && indicator == INITIALIZED =>
+            if is_start && (indicator == INITIALIZED || series.centre != DWD) =>
         {
             Some(AVERAGE)
         }
-        (2, 121 | 122 | 124 | 125) if is_start && series.centre != DWD => Some(AVERAGE),
         _ => None,
     }
 }

@@ -66,6 +66,14 @@ impl Series {
     pub(super) const ERA5: u16 = 23;
     const ERA5_LAND: u16 = 33;
 
+    /// The same series for a parameter whose number is near this one's.
+    pub(crate) fn with_parameter_moved(&self, by: i8) -> Option<Self> {
+        let mut other = self.clone();
+        let number = other.product.get_mut(if self.edition == 1 { 5 } else { 1 })?;
+        *number = number.checked_add_signed(by)?;
+        Some(other)
+    }
+
     /// A key near the start of ECMWF's local definition, read without interpreting the rest.
     fn mars_key(&self, name: &str) -> Option<u16> {
         let mut value = None;

@@ -5,11 +5,13 @@
 
 use super::Optional;
 use super::draft::{Draft, Suffix};
+use super::parameter::Parameter;
 use crate::product::{Level, SURFACE_KEYS, Series};
 
 /// Parameters whose home is pressure levels, in lower case. The last line has DWD's names.
 const UPPER_AIR: &str = "t u v w wz z gh h q r d vo absv pv pt papt eqpt vptmp vtmp dpt depr ws wdir strf vp \
     mont pres den mconv tke etadot t_a ta gpa gha clwc ciwc crwc cswc cc grle o3 cat rcat icip icesev \
+    ccl wavh5 wava5 u_a v_a ua va ttrad lwhr swhr lrghr cnvhr shahr vdfhr \
     p fi qv qc qi qr qs qg relhum omega clc";
 const UPPER_AIR_WORDS: [&str; 2] = ["mixing ratio", "mass fraction"];
 
@@ -45,6 +47,8 @@ const COLUMN_WORDS: [&str; 9] = [
 /// Codes of table 4.5: hybrid, eta and generalised coordinates.
 const MODEL_LEVELS: [i64; 6] = [105, 111, 113, 118, 119, 150];
 const MRMS_DISCIPLINE: u8 = 209;
+const TIME_RANGE: &str = "timeRangeIndicator";
+const STATISTIC: &str = "typeOfStatisticalProcessing";
 
 /// Words that make a parameter an accumulation, unless it has one of [`NO_STATISTIC_WORDS`] too.
 const ACCUMULATION_WORDS: [&str; 9] = [
@@ -131,17 +135,29 @@ pub(super) fn named_statistic(draft: &Draft<'_>) -> Option<i64> {
     found.map(|(process, _)| process).filter(|_| !has_any(&long_name, &NO_STATISTIC_WORDS))
 }
 
+/// Whether the tables give this name to the instant too, as they do with S2S's daily mean of `tcc`.
+fn is_also_an_instant(draft: &Draft<'_>) -> bool {
+    let mut keys = draft.series.keys();
+    keys.remove(STATISTIC);
+    keys.set(TIME_RANGE, 0);
+    Parameter::find(draft.series, &keys).name == draft.parameter.name
+}
+
 /// When a name has the suffix for these processes of code table 4.10, the outermost first.
 pub(super) fn statistic_suffix(draft: &Draft<'_>, processes: &[i64]) -> Suffix {
     /// GRIB1's time ranges that average many runs, with the 1000 that marks them as GRIB1's.
     const MEANS_OF_RUNS: [i64; 6] = [1113, 1123, 1124, 1128, 1130, 1133];
+    const MEAN: i64 = 0;
     const UNSTATED: i64 = 255;
     let &[process] = processes else { return Suffix::Always };
     let is_monthly_mean =
-        process == 0 && draft.series.edition == 1 && draft.keys.get("averagingPeriod").is_some();
-    if draft.name_implies("typeOfStatisticalProcessing") {
+        process == MEAN && draft.series.edition == 1 && draft.keys.get("averagingPeriod").is_some();
+    let is_named = named_statistic(draft).is_some_and(|named| process == named || process == UNSTATED);
+    if draft.name_implies(STATISTIC)
+        && (process != MEAN || is_named || draft.series.edition == 1 || !is_also_an_instant(draft))
+    {
         Suffix::Never
-    } else if named_statistic(draft).is_some_and(|named| process == named || process == UNSTATED) {
+    } else if is_named || draft.name_implies(TIME_RANGE) && !is_also_an_instant(draft) {
         Suffix::OnlyInFullName
     } else if draft.has_users_name || is_monthly_mean || MEANS_OF_RUNS.contains(&process) {
         Suffix::Optional(Optional::Statistic)

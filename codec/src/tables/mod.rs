@@ -16,6 +16,7 @@ pub mod synonyms;
 mod template;
 mod units;
 mod user;
+mod vector;
 
 pub use sentinels::sentinels_in;
 use serde::{Deserialize, Serialize};

@@ -109,7 +109,9 @@ fn take_interval(
 
 fn add_fixed_interval(draft: &mut Draft<'_>, key: &str, limits: [&str; 2], exponent: i32, units: &str) {
     let is_implied = draft.name_implies(key);
-    if let Some((relation, label)) = take_interval(draft, key, limits, exponent) {
+    // CAMS leaves the octets of "any size" at zero, which reads as "below 0".
+    let is_empty = |(relation, label): &(&str, Label)| *relation == "below" && *label == Label::Real(0.0);
+    if let Some((relation, label)) = take_interval(draft, key, limits, exponent).filter(|it| !is_empty(it)) {
         let word = format!("{relation}{}{units}", label_word(&label));
         draft.qualify(key, &word, Suffix::unless(is_implied));
         draft.attribute(
