@@ -1,5 +1,7 @@
 //! An index in memory with those fields of another that pass a filter.
 
+use foldhash::HashMap;
+
 use super::names::no_field_passes;
 use super::revision::Revision;
 use super::{Batch, Index, Names, Row, Settings};
@@ -21,11 +23,18 @@ impl Index {
         index.snapshot.catalogue.clone_from(&self.snapshot.catalogue);
         index.identities = self.identities()?.to_vec().into();
         let mut revision = Revision::new(index, None)?;
+        let catalogue = &self.snapshot.catalogue;
+        let others =
+            if filters.variables.is_empty() { HashMap::default() } else { self.snapshot.other_components() };
+        let other_component = |row: &Row| {
+            let other = &catalogue.slots[*others.get(&row.slot)?.first()? as usize];
+            Some(&catalogue.quantities[other.quantity as usize])
+        };
         for part in 0..self.snapshot.parts.len() {
             let Batch { mut files, rows } = self.load_part(part)?;
             let mut kept = Vec::new();
             for row in rows {
-                if filter.accepts(&self.listing(&row)?) {
+                if filter.needs(&self.listing(&row)?, other_component(&row)) {
                     kept.push(Row { seek: 0..0, ..row });
                 }
             }

@@ -18,7 +18,7 @@ use crate::parallel::{self, Monitor, Stop};
 use crate::product::{Reading, Timing};
 use crate::scan::{self, Found};
 use crate::source::{self, Entry, HEAD_BYTES, Medium, Source, Storage, Wrapper};
-use crate::tables::{Meaning, Tables};
+use crate::tables::{Meaning, Quantity, Tables};
 use crate::{Error, ErrorKind, Result, product};
 
 /// As many seconds as 64 bits hold in nanoseconds.
@@ -33,6 +33,8 @@ pub(crate) struct ScanTask {
     pub(super) filters: Filters,
     pub(super) tables: Vec<(String, String)>,
     pub(super) reading: Reading,
+    /// Whether a filter that names one component of a vector keeps both, since they choose their run together.
+    pub(super) keeps_vectors_whole: bool,
     /// Whether a later update can take a file that is being written. If not, its whole messages count now.
     pub(super) defers_growing_files: bool,
 }
@@ -99,6 +101,7 @@ impl ScanTask {
             has_user_tables: !self.tables.is_empty(),
             reading: self.reading,
             is_updated_later: self.defers_growing_files,
+            keeps_vectors_whole: self.keeps_vectors_whole,
             ..Collector::default()
         };
         for entry in &self.entries {
@@ -178,6 +181,7 @@ struct Collector<'a> {
     has_user_tables: bool,
     is_updated_later: bool,
     reading: Reading,
+    keeps_vectors_whole: bool,
     scanned: Scanned,
     file: FileRecord,
     /// Where the last field of `file` ends.
@@ -186,8 +190,8 @@ struct Collector<'a> {
     last_grid: usize,
     grid_numbers: HashMap<GridDefinition, usize>,
     identity_numbers: HashMap<Identity, u32>,
-    /// By identity, if there is a filter to need them.
-    meanings: Vec<Meaning>,
+    /// By identity, if there is a filter to need them: its meaning, and its vector's other component.
+    meanings: Vec<(Meaning, Option<Quantity>)>,
 }
 
 impl Collector<'_> {
@@ -266,9 +270,11 @@ impl Collector<'_> {
             winds_follow_grid: winds_follow_grid(headers),
         });
         if let Some((filter, _)) = self.sieve {
-            let (identity, meaning) =
+            let (identity, (meaning, other)) =
                 (&self.scanned.identities[row.series as usize], &self.meanings[row.series as usize]);
-            if !filter.accepts(&row.listing(&identity.series, &meaning.quantity, &meaning.labels)) {
+            if !filter
+                .needs(&row.listing(&identity.series, &meaning.quantity, &meaning.labels), other.as_ref())
+            {
                 self.scanned
                     .left_out
                     .insert((row.series, Timing { reference: timing.reference.and(Some(0)), ..timing }));
@@ -312,7 +318,10 @@ impl Collector<'_> {
 
     fn identity(&mut self, identity: Identity) -> u32 {
         *self.identity_numbers.entry(identity).or_insert_with_key(|identity| {
-            self.meanings.extend(self.sieve.map(|(_, tables)| tables.meaning(&identity.series)));
+            if let Some((_, tables)) = self.sieve {
+                let other = self.keeps_vectors_whole.then(|| tables.other_component(&identity.series));
+                self.meanings.push((tables.meaning(&identity.series), other.flatten()));
+            }
             self.scanned.identities.push(identity.clone());
             self.scanned.identities.len() as u32 - 1
         })

@@ -157,6 +157,10 @@ impl<'a> Update<'a> {
         let replaced = Replaced::salvage(current, empty(), !job.sources.is_empty(), job.monitor)?;
         let mut index = empty();
         index.snapshot.settings.clone_from(&replaced.index.snapshot.settings);
+        // Damage that hides the old names must not stop a rescan.
+        if let Ok(filters) = replaced.index.filters_for_todays_tables() {
+            index.snapshot.settings.filters = filters;
+        }
         index.snapshot.succeed(&replaced.index.snapshot);
         Ok(Self { job, revision: Revision::new(index, Some(root.tag))?, replaced: Some(replaced) })
     }
@@ -216,8 +220,7 @@ impl<'a> Update<'a> {
 
     /// `known` are the files that the index had before the update.
     fn scan_wave(&mut self, waves: &mut Waves<'_>, known: &HashSet<String>) -> Result<()> {
-        let index = &self.revision.index;
-        for mut scanned in waves.scan(&self.job, &index.snapshot, &index.storage)? {
+        for mut scanned in waves.scan(&self.job, &self.revision.index)? {
             scanned.batch.rows.iter_mut().for_each(|row| row.version = NO_VERSION);
             if let Some(replaced) = &self.replaced {
                 replaced.restore_versions(&mut scanned.batch, known);

@@ -53,7 +53,8 @@ fn files_by_location(index: &Index, parts: &[usize]) -> Result<HashMap<String, A
 ///
 /// This is how a writer that lost the race for the root keeps both its own work and the other's.
 /// If one of the two was a rescan, `after` may have other filters or an older reading of headers.
-/// Its rows are then of no use, and the files that must be scanned again are returned.
+/// Its rows are then of no use, and the files that must be scanned again are returned. So they are if its
+/// filters left out new kinds of field, which have no rows and yet compete for names.
 pub(super) fn replay(
     before: &Index,
     after: &Index,
@@ -71,7 +72,9 @@ pub(super) fn replay(
         _ => true,
     };
     let (theirs, ours) = (&after.snapshot, &revision.index.snapshot);
-    if theirs.settings.filters != ours.settings.filters || theirs.names.reading() != ours.names.reading() {
+    let is_alike =
+        theirs.settings.filters == ours.settings.filters && theirs.names.reading() == ours.names.reading();
+    if !is_alike || theirs.names.left_out != before.snapshot.names.left_out {
         let scanned = new_files.iter().filter(|(location, _)| is_scanned(location));
         let mut entries: Vec<_> = scanned.map(|(_, file)| after.places_of(file).0).collect();
         entries.sort_by(|a, b| a.location.cmp(&b.location));

@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 use super::Indexing;
 use crate::Result;
 use crate::index::scan::WAVE_FIELDS;
-use crate::index::{ScanTask, Scanned, Snapshot};
+use crate::index::{Index, ScanTask, Scanned};
+use crate::options::TimeAxis;
 use crate::parallel::{self, Monitor};
-use crate::source::{self, Entry, Storage};
+use crate::source::{self, Entry};
 
 const MIN_WAVE_FILES: usize = 16;
 const FIRST_WAVE_FILES: usize = 256;
@@ -48,12 +49,7 @@ impl<'a> Waves<'a> {
     }
 
     /// Scans the next wave, and gives its results in the order of the files.
-    pub(super) fn scan(
-        &mut self,
-        job: &Indexing<'_>,
-        snapshot: &Snapshot,
-        storage: &Storage,
-    ) -> Result<Vec<Scanned>> {
+    pub(super) fn scan(&mut self, job: &Indexing<'_>, index: &Index) -> Result<Vec<Scanned>> {
         let (start, threads) = (Instant::now(), parallel::threads()?);
         let wave = self.next_wave(threads);
         let task_files = if wave.iter().any(|entry| source::is_remote(&entry.location)) {
@@ -61,12 +57,15 @@ impl<'a> Waves<'a> {
         } else {
             (wave.len() / (8 * threads)).clamp(1, MAX_TASK_FILES)
         };
+        let (snapshot, storage, filters) =
+            (&index.snapshot, &index.storage, index.filters_for_todays_tables()?);
         let settings = &snapshot.settings;
         let task = |entries: &[Entry]| ScanTask {
             entries: entries.to_vec(),
-            filters: settings.filters.clone(),
+            filters: filters.clone(),
             tables: settings.tables.clone(),
             reading: snapshot.names.reading(),
+            keeps_vectors_whole: settings.view.time_axis == Some(TimeAxis::Valid),
             defers_growing_files: settings.home.is_some(),
         };
         let tasks: Vec<_> = wave.chunks(task_files).map(task).collect();
