@@ -4,14 +4,14 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use crate::dataset::Dataset;
-pub(crate) use crate::index::Indexing;
-use crate::index::{
-    Changes, Index, LocalScanner, Names, Presentation, Snapshot, Update, index_as_source, read_tables,
-    refuse_problems,
-};
+use crate::index::{Index, Names, Snapshot};
 use crate::inventory::{Filter, Filters};
 use crate::parallel::Monitor;
 use crate::read::{Reader, check_rounding};
+pub(crate) use crate::update::Indexing;
+use crate::update::{
+    Changes, LocalScanner, Presentation, Update, index_as_source, read_tables, refuse_problems,
+};
 use crate::{Error, Options, Result};
 
 impl Presentation for Dataset {

@@ -49,6 +49,7 @@ mod scan;
 #[cfg(feature = "serve")]
 mod serve;
 mod source;
+mod update;
 #[cfg(feature = "zarr")]
 pub mod zarr;
 
@@ -61,7 +62,8 @@ pub use gribzarr_codec::decode::Pick;
 pub use gribzarr_codec::threads::set_threads;
 pub use gribzarr_codec::{Error, ErrorKind, Result};
 use gribzarr_codec::{decode, grid, message, product, tables};
-pub use index::{Changes, Problem, ProblemKind};
+pub use index::{Problem, ProblemKind};
 pub use inventory::Filters;
 pub use options::{FloatType, Options, TimeAxis, View};
 pub use read::Element;
+pub use update::Changes;

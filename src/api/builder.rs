@@ -1,8 +1,8 @@
 //! Writing and updating a stored index.
 
 use super::{Collection, owned};
-use crate::index::{Changes, Indexing, LocalScanner};
 use crate::parallel::Unmonitored;
+use crate::update::{Changes, Indexing, LocalScanner};
 use crate::{Options, Result};
 
 /// Writes an index, or brings one up to date. Only new and changed files are read.

@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use super::{Progress, print, tell, warn_of_problems};
 use crate::collection::Indexing;
-use crate::index::{Changes, LocalScanner, Problem};
+use crate::index::Problem;
 use crate::report::{Overview, count, write_list};
+use crate::update::{Changes, LocalScanner};
 use crate::{Options, Result};
 
 /// Scan GRIB files into an index, or bring an index up to date

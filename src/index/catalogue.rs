@@ -62,7 +62,7 @@ pub(crate) struct Catalogue {
 }
 
 impl Catalogue {
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         let fits = |quantity: u32, labels: &[Label]| {
             self.quantities.get(quantity as usize).is_some_and(|it| it.axes.len() == labels.len())
         };
@@ -118,10 +118,10 @@ fn slot_key(slot: &Slot) -> Vec<u8> {
 }
 
 /// Gives numbers to what a scan finds, appending to a catalogue what is new.
-pub(super) struct Interner {
-    pub(super) tables: Tables,
+pub(crate) struct Interner {
+    pub(crate) tables: Tables,
     /// Each identity with its slot, by the number that rows call `series`.
-    pub(super) identities: Vec<(Identity, u32)>,
+    pub(crate) identities: Vec<(Identity, u32)>,
     geometries: Vec<Grid>,
     /// How many of the grids the index had before this update.
     old_grids: usize,
@@ -135,7 +135,7 @@ pub(super) struct Interner {
 }
 
 impl Interner {
-    pub(super) fn new(
+    pub(crate) fn new(
         Snapshot { catalogue, names, .. }: &Snapshot,
         identities: Vec<(Identity, u32)>,
         tables: Tables,
@@ -162,7 +162,7 @@ impl Interner {
     ///
     /// One centre's fields share a grid whichever way they run and, if it is global, wherever it starts.
     /// Another centre keeps its own direction and longitudes.
-    pub(super) fn grid(
+    pub(crate) fn grid(
         &mut self,
         catalogue: &mut Catalogue,
         centre: u16,
@@ -199,7 +199,7 @@ impl Interner {
     }
 
     /// Refuses tables that would change what is indexed, whose later fields would then go elsewhere.
-    pub(super) fn check_agreement(&self, tables: &Tables) -> Result<()> {
+    pub(crate) fn check_agreement(&self, tables: &Tables) -> Result<()> {
         for (Identity { series, .. }, _) in &self.identities {
             let known = self.tables.meaning(series);
             if known != tables.meaning(series) {
@@ -213,7 +213,7 @@ impl Interner {
     }
 
     /// The identity's number and its slot's.
-    pub(super) fn identity(&mut self, catalogue: &mut Catalogue, identity: Identity) -> (u32, u32) {
+    pub(crate) fn identity(&mut self, catalogue: &mut Catalogue, identity: Identity) -> (u32, u32) {
         if let Some(&number) = self.identity_numbers.get(&identity) {
             return (number, self.identities[number as usize].1);
         }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::damaged;
-use super::table::{Columns, Schema};
+use super::table::{Schema, TableColumns};
 use crate::Result;
 use crate::source::Compression;
 
@@ -94,8 +94,8 @@ pub(super) const SCHEMA: Schema<4, 5> = Schema {
     texts: ["path", "validator", "problems", "seek_file", "inner_files"],
 };
 
-pub(super) fn to_columns(files: &[FileRecord]) -> Columns<4, 5> {
-    let mut columns = Columns::with_capacity(files.len());
+pub(super) fn to_columns(files: &[FileRecord]) -> TableColumns<4, 5> {
+    let mut columns = TableColumns::with_capacity(files.len());
     for file in files {
         let (compression, inner_files) = file.compression.to_stored();
         let problems = serde_json::to_string(&file.problems).unwrap_or_default();
@@ -107,7 +107,7 @@ pub(super) fn to_columns(files: &[FileRecord]) -> Columns<4, 5> {
     columns
 }
 
-pub(super) fn from_columns(columns: &Columns<4, 5>) -> Result<Vec<FileRecord>> {
+pub(super) fn from_columns(columns: &TableColumns<4, 5>) -> Result<Vec<FileRecord>> {
     let record = |at| {
         let [size, compression, found, seek_size] = columns.integers(at);
         let [path, validator, problems, seek_file, inner_files] = columns.texts(at);

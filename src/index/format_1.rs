@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::names::{NamedAxis, Window, family_contents};
-use super::scan::user_tables;
+use super::user_tables;
 use super::{Catalogue, Index, Names, Snapshot, Stamp, Summary, step_and_span};
 use crate::Result;
 use crate::inventory::{Filters, Fit, variable_terms};
@@ -59,7 +59,7 @@ impl Names {
 
 impl Index {
     /// Its filters, with today's name for each variable that they call by a name which the tables have dropped.
-    pub(super) fn filters_for_todays_tables(&self) -> Result<Filters> {
+    pub(crate) fn filters_for_todays_tables(&self) -> Result<Filters> {
         let Snapshot { settings, catalogue, names, .. } = &self.snapshot;
         let mut filters = settings.filters.clone();
         if !names.began_in_format_1 || filters.variables.is_empty() {

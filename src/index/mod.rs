@@ -1,25 +1,19 @@
-//! The table of fields: scanning, storage and updates. `docs/index-format.md` gives the format.
+//! The table of fields: its rows and their storage. `docs/index-format.md` gives the format.
 
-mod catalogue;
-mod clashes;
+pub(crate) mod catalogue;
 mod file;
-mod filtered;
 mod format_1;
-mod names;
+pub(crate) mod names;
 mod part;
 mod places;
-mod repeats;
 mod retention;
-mod revision;
-mod root;
-mod row;
-mod scan;
+pub(crate) mod root;
+pub(crate) mod row;
 mod seek;
 mod snapshot;
-mod store;
+pub(crate) mod store;
 mod summary;
 mod table;
-mod update;
 
 use std::fmt::Display;
 use std::ops::{Range, RangeInclusive};
@@ -31,25 +25,22 @@ pub(crate) use file::FileRecord;
 pub use file::{Problem, ProblemKind};
 pub(crate) use names::family_contents;
 pub(crate) use names::{Calendar, FamilyKey, NamedAxis, Names, Window};
-pub(crate) use part::{Batch, PartInfo};
+pub(crate) use part::{PartInfo, RowBatch};
 use part::{PartReader, load_once};
 pub(crate) use places::FieldRef;
 use root::Root;
 pub(crate) use row::Row;
 pub(crate) use row::{ABSENT, fingerprint, step_and_span};
-pub(crate) use scan::{LocalScanner, ScanTask, Scanned, Scanner};
-pub(crate) use seek::SeekRecord;
+pub(crate) use seek::{SeekRecord, seek_record};
 use serde::{Deserialize, Serialize};
-pub(crate) use snapshot::{Settings, Snapshot};
+pub(crate) use snapshot::{Digest, Settings, Snapshot};
 use store::{FileKind, Writes};
 pub(crate) use summary::{Stamp, Summary};
-pub use update::Changes;
-pub(crate) use update::Indexing;
-pub(crate) use update::{Presentation, Update, index_as_source, read_tables, refuse_problems};
 
 use crate::inventory::{Filters, Listing};
 use crate::parallel::Workers;
 use crate::source::{self, Folder, Medium, Storage};
+use crate::tables::Tables;
 use crate::{Error, ErrorKind, Result};
 
 /// The most labels on one axis: a time every minute for a century and more.
@@ -59,12 +50,19 @@ pub(crate) const REMOTE_WORKERS: usize = 64;
 
 const DAMAGE_REMEDY: &str = "rebuild it with `gribzarr index --rescan SOURCES -o INDEX`";
 
-fn damaged(detail: impl Display) -> Error {
+pub(crate) fn damaged(detail: impl Display) -> Error {
     Error::new(ErrorKind::Index, format!("the index is damaged ({detail}); {DAMAGE_REMEDY}"))
 }
 
 fn axis_too_long(axis: &str) -> Error {
     Error::limit(format!("{axis} has over {MAX_AXIS_LENGTH} entries; index the collection in pieces"))
+}
+
+/// The built-in tables with the user's, which are given by location and text.
+pub(crate) fn user_tables(tables: &[(String, String)]) -> Result<Tables> {
+    let tables: Vec<_> =
+        tables.iter().map(|(name, text)| (name.clone(), text.clone().into_bytes())).collect();
+    Tables::with_user_tables(&tables)
 }
 
 /// The workers that suit reading these files.
@@ -74,17 +72,17 @@ pub(crate) fn workers_for<'a>(mut locations: impl Iterator<Item = &'a str>) -> W
 
 /// One version of an index, which later updates do not change.
 pub(crate) struct Index {
-    snapshot: Snapshot,
+    pub(crate) snapshot: Snapshot,
     /// The snapshot's file.
-    name: String,
+    pub(crate) name: String,
     /// The stored index's location. Relative paths start from it, and it decides which files may be
     /// opened. `None` for an index in memory of files that the user named.
-    base: Option<String>,
-    storage: Arc<Storage>,
-    parts: PartReader,
-    identities: OnceLock<Vec<(Identity, u32)>>,
+    pub(crate) base: Option<String>,
+    pub(crate) storage: Arc<Storage>,
+    pub(crate) parts: PartReader,
+    pub(crate) identities: OnceLock<Vec<(Identity, u32)>>,
     /// What it was filtered from, if that is stored.
-    origin: Option<Origin>,
+    pub(crate) origin: Option<Origin>,
 }
 
 /// How to make an index again from one that is stored.
@@ -105,7 +103,7 @@ impl Index {
     }
 
     /// The version of this index that a root names.
-    fn at_root(&self, root: &Root) -> Result<Self> {
+    pub(crate) fn at_root(&self, root: &Root) -> Result<Self> {
         let name = root.snapshot().map_err(|error| self.blame(error))?;
         Self::open_version(Arc::clone(&self.parts.folder), name, self.base(), &self.storage)
     }
@@ -130,7 +128,7 @@ impl Index {
         Ok(Self { origin: self.origin.clone(), ..index })
     }
 
-    fn empty(folder: Arc<dyn Folder>, base: Option<&str>, storage: &Arc<Storage>) -> Self {
+    pub(crate) fn empty(folder: Arc<dyn Folder>, base: Option<&str>, storage: &Arc<Storage>) -> Self {
         Self {
             snapshot: Snapshot::default(),
             name: String::new(),
@@ -142,7 +140,7 @@ impl Index {
         }
     }
 
-    fn blame(&self, error: Error) -> Error {
+    pub(crate) fn blame(&self, error: Error) -> Error {
         error.in_file(self.base.as_deref().unwrap_or("the index in memory"))
     }
 
@@ -217,7 +215,7 @@ impl Index {
     }
 
     /// Each raw identity with its slot, by [`Row::series`].
-    fn identities(&self) -> Result<&[(Identity, u32)]> {
+    pub(crate) fn identities(&self) -> Result<&[(Identity, u32)]> {
         let load = || {
             let identities = self.snapshot.identities.read(&*self.parts.folder)?;
             let is_sound =
@@ -239,7 +237,7 @@ impl Index {
     }
 
     /// One whole part, by its position in [`Snapshot::parts`].
-    pub(crate) fn load_part(&self, part: usize) -> Result<Batch> {
+    pub(crate) fn load_part(&self, part: usize) -> Result<RowBatch> {
         let slots = self.snapshot.catalogue.slots.len();
         self.parts.load(&self.snapshot.parts[part], slots).map_err(|error| self.blame(error))
     }

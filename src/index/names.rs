@@ -146,12 +146,12 @@ fn format_1_lacks_this_key() -> bool {
 
 impl Names {
     /// How to read the times of new fields, so that they join the series that the index has.
-    pub(super) fn reading(&self) -> Reading {
+    pub(crate) fn reading(&self) -> Reading {
         if self.began_in_format_1 { Reading::Literal } else { Reading::Intended }
     }
 
     /// Notes a field of a slot that a filter refused.
-    pub(super) fn leave_out(&mut self, catalogue: &Catalogue, slot: u32, timing: &Timing) {
+    pub(crate) fn leave_out(&mut self, catalogue: &Catalogue, slot: u32, timing: &Timing) {
         let slot = &catalogue.slots[slot as usize];
         let key = FamilyKey { quantity: slot.quantity, grid: slot.grid, calendar: Calendar::of(timing) };
         let windows = self.left_out.entry(key).or_default();
@@ -162,7 +162,7 @@ impl Names {
     }
 
     /// The names for a part of `whole` that filters will choose.
-    pub(super) fn for_part_of(whole: &Snapshot, filters: &Filters) -> Self {
+    pub(crate) fn for_part_of(whole: &Snapshot, filters: &Filters) -> Self {
         let mut names = whole.names.clone();
         for (slots, stamps) in family_contents(&whole.catalogue, &whole.summary).into_values() {
             for stamp in stamps {
@@ -173,7 +173,7 @@ impl Names {
         names
     }
 
-    pub(super) fn check(&self, catalogue: &Catalogue) -> Result<()> {
+    pub(crate) fn check(&self, catalogue: &Catalogue) -> Result<()> {
         let is_grid = |&grid: &u32| (grid as usize) < catalogue.grids.len();
         let is_family =
             |key: &FamilyKey| (key.quantity as usize) < catalogue.quantities.len() && is_grid(&key.grid);
@@ -183,7 +183,7 @@ impl Names {
 }
 
 /// A sentence for each term of `filters` that no field matches, whether or not another filter left it out.
-pub(super) fn unmatched_terms(
+pub(crate) fn unmatched_terms(
     snapshot: &Snapshot,
     identities: &[(Identity, u32)],
     filters: &Filters,
@@ -208,7 +208,7 @@ pub(super) fn unmatched_terms(
 }
 
 /// The error for filters that leave nothing.
-pub(super) fn no_field_passes(unmatched: &[String]) -> Error {
+pub(crate) fn no_field_passes(unmatched: &[String]) -> Error {
     let advice =
         if unmatched.is_empty() { "`gribzarr ls` shows what there is".into() } else { unmatched.join("; ") };
     Error::new(ErrorKind::NotFound, format!("no field passes the filters; {advice}"))

@@ -33,26 +33,26 @@ pub(crate) struct PartInfo {
     /// The number of its files' problems.
     pub problems: u64,
     /// How many of its files have not been read for seek points.
-    pub(super) unsought: u64,
+    pub(crate) unsought: u64,
     slots: (u32, u32),
     times: (i64, i64),
-    pub(super) paths: (String, String),
+    pub(crate) paths: (String, String),
     seek_files: BTreeSet<String>,
 }
 
 impl PartInfo {
     /// The names of the index's files that it needs.
-    pub(super) fn needs(&self) -> impl Iterator<Item = &String> {
+    pub(crate) fn needs(&self) -> impl Iterator<Item = &String> {
         self.fields_table.file().into_iter().chain(self.files_table.file()).chain(&self.seek_files)
     }
 
     /// Whether its rows are in the snapshot itself.
-    pub(super) fn is_inline(&self) -> bool {
+    pub(crate) fn is_inline(&self) -> bool {
         self.fields_table.file().is_none()
     }
 
     /// Equal only for parts with equal files.
-    pub(super) fn files_id(&self) -> &str {
+    pub(crate) fn files_id(&self) -> &str {
         self.files_table.id()
     }
 
@@ -67,22 +67,22 @@ fn overlap(a: &RangeInclusive<i64>, b: &RangeInclusive<i64>) -> bool {
 
 /// Files and their fields, in memory. Each row's `file` is a position in `files`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Batch {
+pub(crate) struct RowBatch {
     /// In the order in which they were listed.
     pub files: Vec<FileRecord>,
     /// Their fields.
     pub rows: Vec<Row>,
 }
 
-impl Batch {
-    pub(super) fn append(&mut self, other: Self) {
+impl RowBatch {
+    pub(crate) fn append(&mut self, other: Self) {
         let shift = self.files.len() as u32;
         self.files.extend(other.files);
         self.rows.extend(other.rows.into_iter().map(|row| Row { file: row.file + shift, ..row }));
     }
 
     /// Moves out the files that `leaves` picks, with their rows.
-    pub(super) fn take(&mut self, mut leaves: impl FnMut(usize, &FileRecord) -> bool) -> Self {
+    pub(crate) fn take(&mut self, mut leaves: impl FnMut(usize, &FileRecord) -> bool) -> Self {
         let mut sides = [Self::default(), Self::default()];
         let mut places = Vec::new();
         for (at, file) in self.files.drain(..).enumerate() {
@@ -100,7 +100,7 @@ impl Batch {
     }
 
     /// The stored order. Rows of one key stay in file order.
-    pub(super) fn sort_by_key(&mut self) {
+    pub(crate) fn sort_by_key(&mut self) {
         let order = |row: &Row| (row.key(), row.file, row.extent.own.start);
         if !self.rows.is_sorted_by_key(order) {
             // Sorting by slot alone is quick, and leaves most archives in order.
@@ -115,7 +115,7 @@ impl Batch {
     }
 
     /// Makes a part, with its tables in the snapshot if `is_inline`, and otherwise in files.
-    pub(super) fn write(&mut self, is_inline: bool, writes: &mut Writes) -> Result<PartInfo> {
+    pub(crate) fn write(&mut self, is_inline: bool, writes: &mut Writes) -> Result<PartInfo> {
         self.sort_by_key();
         let (files, rows) = (&self.files, &self.rows);
         let count = |test: fn(&&FileRecord) -> bool| files.iter().filter(test).count() as u64;
@@ -159,8 +159,8 @@ pub(super) fn load_once<T>(cell: &OnceLock<T>, load: impl FnOnce() -> Result<T>)
 }
 
 /// Reads parts from a folder, through bounded caches.
-pub(super) struct PartReader {
-    pub(super) folder: Arc<dyn Folder>,
+pub(crate) struct PartReader {
+    pub(crate) folder: Arc<dyn Folder>,
     tables: Cache<String, Arc<OpenTable>>,
     files: Cache<String, Arc<Vec<Arc<FileRecord>>>>,
     groups: Cache<(String, usize), Arc<Vec<Row>>>,
@@ -168,7 +168,7 @@ pub(super) struct PartReader {
 }
 
 impl PartReader {
-    pub(super) fn new(folder: Arc<dyn Folder>) -> Self {
+    pub(crate) fn new(folder: Arc<dyn Folder>) -> Self {
         Self {
             folder,
             tables: Cache::new(CACHED_PARTS),
@@ -179,12 +179,12 @@ impl PartReader {
     }
 
     /// A file of seek points, mapped if it is local.
-    pub(super) fn seek_file(&self, name: &str, size: u64) -> Result<Arc<dyn Source>> {
+    pub(crate) fn seek_file(&self, name: &str, size: u64) -> Result<Arc<dyn Source>> {
         self.seek_files.get_or_load(&name.to_owned(), || Ok((open_file(&*self.folder, name, size)?, 1)))
     }
 
     /// Lets go of all that has been loaded or mapped.
-    pub(super) fn clear(&self) {
+    pub(crate) fn clear(&self) {
         self.tables.clear();
         self.files.clear();
         self.groups.clear();
@@ -204,13 +204,13 @@ impl PartReader {
         }
     }
 
-    pub(super) fn files(&self, part: &PartInfo) -> Result<Arc<Vec<Arc<FileRecord>>>> {
+    pub(crate) fn files(&self, part: &PartInfo) -> Result<Arc<Vec<Arc<FileRecord>>>> {
         let load = || Ok((Arc::new(self.read_files(part)?.into_iter().map(Arc::new).collect()), 1));
         self.files.get_or_load(part.files_table.id(), load)
     }
 
     /// Fails if the part's fields are missing or cut short. On a disk that costs next to nothing to know.
-    pub(super) fn check(&self, part: &PartInfo) -> Result<()> {
+    pub(crate) fn check(&self, part: &PartInfo) -> Result<()> {
         if self.folder.medium() == Medium::Disk { self.fields_table(part).map(drop) } else { Ok(()) }
     }
 
@@ -220,7 +220,7 @@ impl PartReader {
     }
 
     /// The whole part, with rows in their stored order.
-    pub(super) fn load(&self, part: &PartInfo, slots: usize) -> Result<Batch> {
+    pub(crate) fn load(&self, part: &PartInfo, slots: usize) -> Result<RowBatch> {
         let (table, mut rows) = (self.fields_table(part)?, Vec::new());
         for group in 0..table.groups() {
             rows.append(&mut row::from_columns(&table.read(group)?)?);
@@ -230,11 +230,11 @@ impl PartReader {
         if !rows.iter().all(is_sound) || !rows.is_sorted_by_key(|row| row.slot) {
             return Err(damaged("a part's rows contradict its catalogue"));
         }
-        Ok(Batch { files, rows })
+        Ok(RowBatch { files, rows })
     }
 
     /// Visits the part's rows of one slot in a range of reference times.
-    pub(super) fn visit(
+    pub(crate) fn visit(
         &self,
         part: &PartInfo,
         slot: u32,
@@ -268,14 +268,14 @@ mod tests {
     use crate::source::folder_in_memory;
 
     /// Two files, with one field at each time for each of three slots.
-    fn batch(times: i64) -> Batch {
+    fn batch(times: i64) -> RowBatch {
         let file = |path: &str| FileRecord { path: path.into(), found: 1, ..FileRecord::default() };
         let row = |time: i64, slot| {
             let timing = Timing { reference: Some(time), ..Timing::default() };
             Row { slot, timing, file: (time % 2) as u32, ..Row::default() }
         };
         let rows = (0..times).rev().flat_map(|time| [2, 0, 1].map(|slot| row(time, slot)));
-        Batch { files: vec![file("b"), file("a")], rows: rows.collect() }
+        RowBatch { files: vec![file("b"), file("a")], rows: rows.collect() }
     }
 
     #[test]

@@ -62,7 +62,7 @@ impl Retention {
 
     /// If a sweep is due, deletes our own files that no version has needed for the grace period,
     /// and those that dead writers left that long ago.
-    pub(super) fn sweep(&self, folder: &dyn Folder, needed: &BTreeSet<String>, now: u64) -> Result<()> {
+    pub(crate) fn sweep(&self, folder: &dyn Folder, needed: &BTreeSet<String>, now: u64) -> Result<()> {
         if !self.log.pages.is_empty() && !self.owes_sweep {
             return Ok(());
         }

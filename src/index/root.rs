@@ -12,16 +12,16 @@ pub(crate) const FORMAT_VERSION: u64 = 2;
 const FORMAT_NAME: &str = "gribzarr";
 
 /// A root as it was read.
-pub(super) struct Root {
+pub(crate) struct Root {
     /// `None` if the root is damaged, or is some other file of its name.
     snapshot: Option<String>,
     /// What the folder calls this content. A writer replaces the root only if that has not changed.
-    pub(super) tag: String,
+    pub(crate) tag: String,
 }
 
 impl Root {
     /// `None` if the folder has no root.
-    pub(super) fn read(folder: &dyn Folder) -> Result<Option<Self>> {
+    pub(crate) fn read(folder: &dyn Folder) -> Result<Option<Self>> {
         let Some((bytes, tag)) = folder.get(INDEX_ROOT)? else { return Ok(None) };
         let root: Value = serde_json::from_slice(&bytes).unwrap_or_default();
         let version = root["version"].as_u64().filter(|_| root["format"] == FORMAT_NAME);
@@ -35,18 +35,18 @@ impl Root {
     }
 
     /// The name of the current snapshot.
-    pub(super) fn snapshot(&self) -> Result<&str> {
+    pub(crate) fn snapshot(&self) -> Result<&str> {
         self.snapshot.as_deref().ok_or_else(|| damaged(format!("{INDEX_ROOT} names no snapshot")))
     }
 
     /// Makes `snapshot` the current one, unless another writer has replaced the root meanwhile.
-    pub(super) fn write(folder: &dyn Folder, snapshot: &str, expected_tag: Option<&str>) -> Result<bool> {
+    pub(crate) fn write(folder: &dyn Folder, snapshot: &str, expected_tag: Option<&str>) -> Result<bool> {
         let root = json!({"format": FORMAT_NAME, "version": FORMAT_VERSION, "snapshot": snapshot});
         folder.replace(INDEX_ROOT, format!("{root:#}\n").into(), expected_tag)
     }
 
     /// Reads the root for a writer, and refuses a folder that is neither an index nor free for one.
-    pub(super) fn claim(folder: &dyn Folder) -> Result<Option<Self>> {
+    pub(crate) fn claim(folder: &dyn Folder) -> Result<Option<Self>> {
         let root = Self::read(folder)?;
         if root.as_ref().is_some_and(|root| root.snapshot.is_some()) {
             return Ok(root);
@@ -67,7 +67,7 @@ impl Root {
     }
 }
 
-pub(super) fn not_an_index(why: &str) -> Error {
+pub(crate) fn not_an_index(why: &str) -> Error {
     let cause =
         format!("this is not a gribzarr index, and {why}; choose a new or empty folder as the output");
     Error::new(ErrorKind::Index, cause)

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::damaged;
-use super::table::{Columns, Schema};
+use super::table::{Schema, TableColumns};
 use crate::Result;
 use crate::inventory::Listing;
 use crate::message::{Extent, Headers, SharedSections};
@@ -58,7 +58,7 @@ impl Row {
         (self.slot, self.time(), self.timing.lead_month.is_some(), step_and_span(&self.timing))
     }
 
-    pub(super) fn listing<'a>(
+    pub(crate) fn listing<'a>(
         &self,
         series: &'a Series,
         quantity: &'a Quantity,
@@ -130,8 +130,8 @@ pub(super) const SCHEMA: Schema<23, 0> = Schema {
     texts: [],
 };
 
-pub(super) fn to_columns(rows: &[Row]) -> Columns<23, 0> {
-    let mut columns = Columns::with_capacity(rows.len());
+pub(super) fn to_columns(rows: &[Row]) -> TableColumns<23, 0> {
+    let mut columns = TableColumns::with_capacity(rows.len());
     let alone = SharedSections::default();
     for row in rows {
         let start = row.extent.own.start;
@@ -175,7 +175,7 @@ pub(super) fn to_columns(rows: &[Row]) -> Columns<23, 0> {
     columns
 }
 
-pub(super) fn from_columns(columns: &Columns<23, 0>) -> Result<Vec<Row>> {
+pub(super) fn from_columns(columns: &TableColumns<23, 0>) -> Result<Vec<Row>> {
     let mut rows = Vec::with_capacity(columns.len());
     for at in 0..columns.len() {
         rows.push(

@@ -1,17 +1,13 @@
 //! Seek points: for each field, one record of its headers and of places to start decoding.
 
-use std::sync::Arc;
-
 use bytes::{Buf, BufMut, Bytes};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::row::fingerprint;
-use super::{Batch, FieldRef, Index, Row, damaged};
+use super::{FieldRef, Index, Row, damaged};
 use crate::decode::{DATA_BYTES_PER_SEEK_BYTE, Field};
-use crate::fetch::Fetcher;
 use crate::grid::Grid;
 use crate::message::{FetchedBytes, Headers, Octets};
-use crate::parallel::{self, Monitor};
 use crate::{ErrorKind, Result};
 
 /// A record takes at most one byte for this many of its field, which is 0.5%. That is a little more than the
@@ -20,49 +16,9 @@ const FIELD_BYTES_PER_RECORD_BYTE: u64 = DATA_BYTES_PER_SEEK_BYTE - DATA_BYTES_P
 const CHECKSUM_BYTES: usize = 4;
 /// A record starts with its field's edition, or with this if it has no headers.
 const NO_HEADERS: u8 = 0;
-/// The GRIB bytes behind one file of records, which is built in memory.
-const BYTES_PER_FILE: u64 = 8 << 30;
-
-/// Reads the batch's fields that have not been read for seek points, and writes their records.
-pub(super) fn add(index: &Index, batch: &mut Batch, monitor: &dyn Monitor) -> Result<()> {
-    batch.sort_by_file();
-    let files: Vec<_> = batch.files.iter().cloned().map(Arc::new).collect();
-    let runs = batch.rows.chunk_by_mut(|a, b| a.file == b.file);
-    let mut runs = runs.filter(|run| files[run[0].file as usize].seek_size.is_none()).peekable();
-    while runs.peek().is_some() {
-        let (mut rows, mut size) = (Vec::new(), 0);
-        while let Some(run) = runs.next_if(|_| size < BYTES_PER_FILE) {
-            size += run.iter().map(Row::length).sum::<u64>();
-            rows.extend(run.iter_mut().map(|row| (row, Vec::new())));
-        }
-        let workers = index.workers(files.iter().map(|file| &**file));
-        let progress = (monitor, "Finding seek points");
-        parallel::for_each(rows.iter_mut(), workers, progress, |(row, out), fetcher: &mut Fetcher, _| {
-            let field = FieldRef { file: Arc::clone(&files[row.file as usize]), row: row.clone() };
-            *out = fetcher.with_headers(index, &field, true, |headers, held| record(headers, held, row))?;
-            Ok(())
-        })?;
-        let mut bytes = Vec::new();
-        for (row, record) in rows.iter_mut().filter(|(_, record)| !record.is_empty()) {
-            row.seek = bytes.len() as u64..(bytes.len() + record.len()) as u64;
-            bytes.append(record);
-        }
-        if !bytes.is_empty() {
-            let size = bytes.len() as u64;
-            let name = index.store_seek_points(bytes)?;
-            for (row, _) in &rows {
-                let file = &mut batch.files[row.file as usize];
-                file.seek_file.clone_from(&name);
-                file.seek_size = Some(size);
-            }
-        }
-    }
-    batch.files.iter_mut().for_each(|file| file.seek_size = file.seek_size.or(Some(0)));
-    Ok(())
-}
 
 /// Empty if the field gains nothing from seek points, or is too small to afford them.
-fn record(headers: &Headers<'_>, held: &dyn FetchedBytes, row: &Row) -> Result<Vec<u8>> {
+pub(crate) fn seek_record(headers: &Headers<'_>, held: &dyn FetchedBytes, row: &Row) -> Result<Vec<u8>> {
     let order = Grid::of(headers)?.point_order(None);
     let points = match Field::new(headers, order).and_then(|field| field.seek_points(held)) {
         // Such a field raises when it is read; it should not stop the others from being indexed.

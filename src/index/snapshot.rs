@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use super::catalogue::{Catalogue, Identity, Slot};
 use super::names::Names;
 use super::part::PartInfo;
-use super::repeats::Digest;
 use super::retention::{Retention, seconds};
 use super::store::{Paged, PatchBase, Writes, read_snapshot};
 use super::summary::{SlotTimes, Stamp, Summary};
@@ -34,6 +33,15 @@ pub(crate) struct Settings {
     pub home: Option<String>,
 }
 
+/// What a field holds.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Digest {
+    /// A hash of its packed bytes.
+    pub bytes: u64,
+    /// A hash of its values, once a rival's bytes have differed.
+    pub values: Option<u64>,
+}
+
 /// One version of an index, without its rows.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Snapshot {
@@ -50,9 +58,9 @@ pub(crate) struct Snapshot {
     /// Read only to list fields or to update.
     pub(super) identities: Paged<(Identity, u32)>,
     /// The files that this version needs.
-    pub(super) needs: BTreeSet<String>,
-    /// The content of some fields that later files repeat, by [`super::repeats::field_id`]; newest last.
-    pub(super) digests: Vec<(u64, Digest)>,
+    pub(crate) needs: BTreeSet<String>,
+    /// The content of some fields that later files repeat, by a hash of file and offset; newest last.
+    pub(crate) digests: Vec<(u64, Digest)>,
     retention: Retention,
     /// Files out of use that `retention` does not list yet, each with the time since when.
     retiring: Vec<(String, u64)>,
@@ -102,7 +110,7 @@ impl Document {
 }
 
 impl Snapshot {
-    pub(super) fn read(folder: &dyn Folder, name: &str) -> Result<Self> {
+    pub(crate) fn read(folder: &dyn Folder, name: &str) -> Result<Self> {
         let (document, patch_base): (Document, _) = read_snapshot(folder, name)?;
         let parts = document.parts.read(folder)?;
         let mut needs = document.needs(&parts);
@@ -139,7 +147,7 @@ impl Snapshot {
     }
 
     /// Makes this version, which was built from nothing, keep the files of the one that it replaces.
-    pub(super) fn succeed(&mut self, replaced: &Self) {
+    pub(crate) fn succeed(&mut self, replaced: &Self) {
         let now = seconds(SystemTime::now());
         self.retention = replaced.retention.clone();
         self.retiring.clone_from(&replaced.retiring);
@@ -147,7 +155,7 @@ impl Snapshot {
     }
 
     /// Writes this version, and gives its name.
-    pub(super) fn write(&mut self, folder: &dyn Folder, identities: &[(Identity, u32)]) -> Result<String> {
+    pub(crate) fn write(&mut self, folder: &dyn Folder, identities: &[(Identity, u32)]) -> Result<String> {
         let mut writes = Writes::default();
         let out = &mut writes;
         let mut document = Document {
@@ -190,7 +198,7 @@ impl Snapshot {
     }
 
     /// Deletes the index's own files that have been out of use for the grace period.
-    pub(super) fn sweep(&self, folder: &dyn Folder) -> Result<()> {
+    pub(crate) fn sweep(&self, folder: &dyn Folder) -> Result<()> {
         let mut kept = self.needs.clone();
         kept.extend(self.retiring.iter().map(|(name, _)| name.clone()));
         self.retention.sweep(folder, &kept, seconds(SystemTime::now()))

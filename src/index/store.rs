@@ -58,7 +58,7 @@ fn hash_in(name: &str) -> Option<&str> {
 }
 
 /// Whether a file has the name of a snapshot.
-pub(super) fn is_snapshot(location: &str) -> bool {
+pub(crate) fn is_snapshot(location: &str) -> bool {
     let name = location.rsplit('/').next().unwrap_or_default();
     name.starts_with(FileKind::Snapshot.affixes().0) && hash_in(name).is_some()
 }
@@ -132,7 +132,7 @@ pub(super) fn encoding_failed(error: impl std::error::Error + Send + Sync + 'sta
 /// size of the index.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct PatchBase {
-    pub(super) base: String,
+    pub(crate) base: String,
     /// The bytes of all patches to it so far. Once they outweigh it, a new base is cheaper.
     spent: u64,
 }
@@ -181,7 +181,7 @@ pub(super) fn read_snapshot<T: DeserializeOwned>(folder: &dyn Folder, name: &str
 
 /// Files that wait to be written together.
 #[derive(Default)]
-pub(super) struct Writes(Vec<(String, Bytes)>);
+pub(crate) struct Writes(Vec<(String, Bytes)>);
 
 impl Writes {
     /// Queues a file and gives its name.
@@ -220,7 +220,7 @@ impl Writes {
     }
 
     /// Writes those that are not among `present`.
-    pub(super) fn put(mut self, folder: &dyn Folder, present: &BTreeSet<String>) -> Result<()> {
+    pub(crate) fn put(mut self, folder: &dyn Folder, present: &BTreeSet<String>) -> Result<()> {
         self.0.retain(|(name, _)| !present.contains(name));
         folder.put(&self.0)
     }
@@ -240,7 +240,7 @@ impl<T> Default for Paged<T> {
 }
 
 impl<T: Clone + Serialize + DeserializeOwned> Paged<T> {
-    pub(super) fn write(items: &[T], page_items: usize, writes: &mut Writes) -> Result<Self> {
+    pub(crate) fn write(items: &[T], page_items: usize, writes: &mut Writes) -> Result<Self> {
         let pages = items.chunks_exact(page_items);
         let tail = pages.remainder().to_vec();
         let pages = pages.map(|page| writes.add_document(FileKind::Page, page));
@@ -248,7 +248,7 @@ impl<T: Clone + Serialize + DeserializeOwned> Paged<T> {
     }
 
     /// Adds items to the end, without reading the pages.
-    pub(super) fn append(&mut self, items: Vec<T>, page_items: usize, writes: &mut Writes) -> Result<()> {
+    pub(crate) fn append(&mut self, items: Vec<T>, page_items: usize, writes: &mut Writes) -> Result<()> {
         self.tail.extend(items);
         let end = Self::write(&self.tail, page_items, writes)?;
         self.pages.extend(end.pages);
@@ -256,7 +256,7 @@ impl<T: Clone + Serialize + DeserializeOwned> Paged<T> {
         Ok(())
     }
 
-    pub(super) fn read(&self, folder: &dyn Folder) -> Result<Vec<T>> {
+    pub(crate) fn read(&self, folder: &dyn Folder) -> Result<Vec<T>> {
         let mut items = Vec::new();
         for page in &self.pages {
             let json = decompress(page, &read_verified(folder, page)?, &[])?;

@@ -62,7 +62,7 @@ pub(crate) struct Summary {
 }
 
 impl Summary {
-    pub(super) fn check(&self, slots: usize) -> Result<()> {
+    pub(crate) fn check(&self, slots: usize) -> Result<()> {
         let is_axis = |times: &[i64]| {
             times.is_sorted_by(|a, b| a < b)
                 && times.iter().all(|time| time.unsigned_abs() <= 2 * MAX_SECONDS as u64)
@@ -80,7 +80,7 @@ impl Summary {
     }
 
     /// Takes in rows that are sorted by slot.
-    pub(super) fn add(&mut self, rows: &[Row]) -> Result<()> {
+    pub(crate) fn add(&mut self, rows: &[Row]) -> Result<()> {
         let (mut times, mut valid_times) = (HashSet::default(), HashSet::default());
         let mut schedules = Schedules::default();
         let old = std::mem::take(&mut self.schedules);

@@ -36,12 +36,12 @@ pub(super) struct Schema<const I: usize, const T: usize> {
 }
 
 /// One row group. All columns have one length.
-pub(super) struct Columns<const I: usize, const T: usize> {
+pub(super) struct TableColumns<const I: usize, const T: usize> {
     integers: [Vec<i64>; I],
     texts: [Vec<ByteArray>; T],
 }
 
-impl<const I: usize, const T: usize> Columns<I, T> {
+impl<const I: usize, const T: usize> TableColumns<I, T> {
     pub(super) fn with_capacity(rows: usize) -> Self {
         Self {
             integers: std::array::from_fn(|_| Vec::with_capacity(rows)),
@@ -111,8 +111,8 @@ pub(super) struct InlineTable {
 }
 
 impl InlineTable {
-    fn columns<const I: usize, const T: usize>(&self) -> Option<Columns<I, T>> {
-        let mut columns = Columns::with_capacity(self.rows.len());
+    fn columns<const I: usize, const T: usize>(&self) -> Option<TableColumns<I, T>> {
+        let mut columns = TableColumns::with_capacity(self.rows.len());
         for (integers, texts) in &self.rows {
             let texts: &[String; T] = texts.as_slice().try_into().ok()?;
             columns.push(integers.as_slice().try_into().ok()?, texts.each_ref().map(String::as_str));
@@ -149,7 +149,7 @@ impl<const I: usize, const T: usize> Schema<I, T> {
         &self,
         kind: FileKind,
         items: &[Item],
-        to_columns: fn(&[Item]) -> Columns<I, T>,
+        to_columns: fn(&[Item]) -> TableColumns<I, T>,
         writes: &mut Writes,
     ) -> Result<TableRef> {
         let mut bytes = Vec::new();
@@ -176,7 +176,7 @@ impl<const I: usize, const T: usize> Schema<I, T> {
 
     fn encode(
         &self,
-        groups: impl Iterator<Item = Columns<I, T>>,
+        groups: impl Iterator<Item = TableColumns<I, T>>,
         bytes: &mut Vec<u8>,
     ) -> Result<ParquetMetaData, ParquetError> {
         let integers = self.integers.map(|name| format!("required int64 {name};")).concat();
@@ -249,7 +249,7 @@ impl OpenTable {
         }
     }
 
-    pub(super) fn read<const I: usize, const T: usize>(&self, group: usize) -> Result<Columns<I, T>> {
+    pub(super) fn read<const I: usize, const T: usize>(&self, group: usize) -> Result<TableColumns<I, T>> {
         match self {
             Self::File(file) => file.read(group),
             Self::Inline(table) => table.columns().ok_or_else(|| damaged("a row has the wrong shape")),
@@ -277,7 +277,7 @@ impl ParquetTable {
         Ok(Self { source, metadata, checksums: table.group_checksums.clone() })
     }
 
-    fn read<const I: usize, const T: usize>(&self, group: usize) -> Result<Columns<I, T>> {
+    fn read<const I: usize, const T: usize>(&self, group: usize) -> Result<TableColumns<I, T>> {
         parallel::check_stop()?;
         let metadata = self.metadata.row_group(group);
         let rows = usize::try_from(metadata.num_rows()).ok().filter(|&rows| rows <= GROUP_ROWS);
@@ -289,7 +289,7 @@ impl ParquetTable {
         let bytes = read_checked(&*self.source, range.clone(), self.checksums[group])?;
         let bytes = Arc::new(GroupBytes { start: range.start, bytes });
         parquet_call(&*self.source, || {
-            let mut columns = Columns::with_capacity(rows);
+            let mut columns = TableColumns::with_capacity(rows);
             for (at, values) in columns.integers.iter_mut().enumerate() {
                 read_column::<Int64Type>(&bytes, metadata, at, values)?;
             }

@@ -6,10 +6,10 @@ use pyo3::types::PyBytes;
 
 use super::errors::Watch;
 use super::reader::Credentials;
-use crate::index::{ScanTask, Scanned, Scanner};
 use crate::parallel::{Monitor, Stop};
 use crate::python::errors::Raises;
 use crate::source::Storage;
+use crate::update::{ScanTask, Scanned, Scanner};
 use crate::{Error, Result};
 
 /// Hands each task to a Python executor.

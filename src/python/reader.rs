@@ -16,13 +16,14 @@ use super::lent::Lent;
 use super::options::{Keywords, texts};
 use crate::collection::{self, Indexing};
 use crate::dataset::{Array, DataType, Node};
-use crate::index::{Index, LocalScanner, Origin, Scanner};
+use crate::index::{Index, Origin};
 use crate::inventory::Filter;
 use crate::options::View;
 use crate::python::errors::Raises;
 use crate::read::{self, Pick, Picks};
 use crate::report::Overview;
 use crate::source::{self, Storage};
+use crate::update::{LocalScanner, Scanner};
 use crate::{Error, Options, Result};
 
 /// What another process needs to reach the same files. It holds secrets, so it goes only to workers.

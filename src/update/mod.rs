@@ -1,8 +1,14 @@
-//! One run of indexing, from its sources to a published version. [`Update::run`] holds the order of the steps.
+//! Making a new version of an index, from its sources to its publication. [`Update::run`] holds the order of the steps.
 
+mod clashes;
 mod difference;
+mod filtered;
 mod refusals;
+mod repeats;
 mod rescan;
+mod revision;
+mod scan;
+mod seek;
 mod transfer;
 mod waves;
 
@@ -15,17 +21,18 @@ use foldhash::HashSet;
 use refusals::pending_problem;
 pub(crate) use refusals::{index_as_source, refuse_problems};
 use rescan::Replaced;
+pub(crate) use scan::{LocalScanner, ScanTask, Scanned, Scanner};
 use serde::Serialize;
 use waves::Waves;
 
-use super::repeats::NO_VERSION;
-use super::revision::Revision;
-use super::root::{Root, not_an_index};
-use super::{Index, Names, Scanner, Settings, Snapshot};
+use crate::index::root::{Root, not_an_index};
+use crate::index::{Index, Names, Settings, Snapshot};
 use crate::inventory::Filters;
 use crate::parallel::Monitor;
 use crate::source::{self, Entry, Storage};
 use crate::{Error, ErrorKind, Options, Result};
+use repeats::NO_VERSION;
+use revision::Revision;
 
 /// How often a publication is tried. On a disk the second try holds the lock, and so cannot fail.
 const ATTEMPTS: usize = 100;

@@ -3,9 +3,9 @@
 use foldhash::{HashMap, HashSet};
 
 use super::difference::Difference;
+use super::revision::Revision;
 use super::transfer::{as_scanned, replay};
-use crate::index::revision::Revision;
-use crate::index::{Batch, Index};
+use crate::index::{Index, RowBatch};
 use crate::parallel::Monitor;
 use crate::source::Entry;
 use crate::{ErrorKind, Result};
@@ -51,7 +51,7 @@ impl Replaced {
         let parts = index.snapshot.parts.len();
         for part in 0..parts {
             monitor.tick("Reading the index", part as u64, parts as u64)?;
-            let Some(Batch { files, rows }) = despite_damage(index.load_part(part), true)? else {
+            let Some(RowBatch { files, rows }) = despite_damage(index.load_part(part), true)? else {
                 damaged_parts.insert(part);
                 continue;
             };
@@ -66,7 +66,7 @@ impl Replaced {
     }
 
     /// Gives the rows of known files the versions that they had, so that no clash changes sides.
-    pub(super) fn restore_versions(&self, batch: &mut Batch, known: &HashSet<String>) {
+    pub(super) fn restore_versions(&self, batch: &mut RowBatch, known: &HashSet<String>) {
         for rows in batch.rows.chunk_by_mut(|a, b| a.file == b.file) {
             let location = &batch.files[rows[0].file as usize].path;
             if known.contains(location) {

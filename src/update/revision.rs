@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::catalogue::Interner;
 use super::clashes::Clashes;
 use super::repeats::{self, Digests, Superseded};
-use super::root::Root;
-use super::scan::user_tables;
-use super::store::Writes;
-use super::{
-    Batch, FileRecord, Index, Names, PartInfo, Problem, ProblemKind, Scanned, Settings, Snapshot, Summary,
-    seek,
-};
+use super::{Scanned, seek};
 use crate::fetch::{FileState, examine};
+use crate::index::catalogue::Interner;
+use crate::index::root::Root;
+use crate::index::store::Writes;
+use crate::index::{
+    FileRecord, Index, Names, PartInfo, Problem, ProblemKind, RowBatch, Settings, Snapshot, Summary,
+    user_tables,
+};
 use crate::parallel::{self, Monitor};
 use crate::source;
 use crate::{Error, ErrorKind, Result};
@@ -28,7 +28,7 @@ const INLINE_FIELDS: usize = 256;
 const INLINE_FILES: usize = 16;
 const NO_TIMES: RangeInclusive<i64> = RangeInclusive::new(i64::MAX, i64::MIN);
 
-fn fits_inline(batch: &Batch) -> bool {
+fn fits_inline(batch: &RowBatch) -> bool {
     batch.rows.len() <= INLINE_FIELDS && batch.files.len() <= INLINE_FILES
 }
 
@@ -47,7 +47,7 @@ pub(super) struct Revision {
     pub(super) numbers_clashes_by_path: bool,
     interner: Interner,
     /// Scanned, and not yet in a part.
-    pending: Batch,
+    pending: RowBatch,
     /// Whether rows have gone or lost their rivals, so that clashes and the summary are out of date.
     needs_review: bool,
     /// The reference times at which the rounding of times has yet to be checked.
@@ -66,7 +66,7 @@ impl Revision {
             root_tag,
             deferred: Vec::new(),
             digests: Digests::default(),
-            pending: Batch::default(),
+            pending: RowBatch::default(),
             needs_review: false,
             unchecked_times: NO_TIMES,
             has_flushed: false,
@@ -92,7 +92,7 @@ impl Revision {
     /// The terms of its filters that no field has matched so far.
     pub(super) fn unmatched_terms(&self) -> Result<Vec<String>> {
         let snapshot = &self.index.snapshot;
-        super::names::unmatched_terms(snapshot, &self.interner.identities, &snapshot.settings.filters)
+        crate::index::names::unmatched_terms(snapshot, &self.interner.identities, &snapshot.settings.filters)
     }
 
     /// Replaces the stored choices.
@@ -197,7 +197,7 @@ impl Revision {
     }
 
     /// Writes a part, at the end or in place of another. An empty batch writes none.
-    pub(super) fn write_part(&mut self, batch: &mut Batch, replacing: Option<usize>) -> Result<()> {
+    pub(super) fn write_part(&mut self, batch: &mut RowBatch, replacing: Option<usize>) -> Result<()> {
         let is_inline = !self.is_new() && fits_inline(batch);
         let (snapshot, mut writes) = (&mut self.index.snapshot, Writes::default());
         let part = if batch.files.is_empty() { None } else { Some(batch.write(is_inline, &mut writes)?) };
@@ -228,7 +228,7 @@ impl Revision {
     }
 
     /// Rewrites parts without the files that were found in them, and hands those to `taken`.
-    fn take_out(&mut self, found: &Superseded, taken: &mut dyn FnMut(Batch)) -> Result<()> {
+    fn take_out(&mut self, found: &Superseded, taken: &mut dyn FnMut(RowBatch)) -> Result<()> {
         let parts: std::collections::BTreeSet<_> = found.keys().map(|&(part, _)| part).collect();
         // Last first, since a part that is left empty goes.
         for part in parts.into_iter().rev() {
@@ -265,7 +265,7 @@ impl Revision {
     }
 
     /// The steps of a flush that read the fields' data. Gives the records that the batch replaces.
-    fn read_data(&mut self, batch: &mut Batch, monitor: &dyn Monitor) -> Result<Superseded> {
+    fn read_data(&mut self, batch: &mut RowBatch, monitor: &dyn Monitor) -> Result<Superseded> {
         if self.index.snapshot.settings.seek_points {
             seek::add(&self.index, batch, monitor)?;
         }
@@ -284,7 +284,7 @@ impl Revision {
     }
 
     /// Defers the files of the batch that have changed since their scan, and says if there were any.
-    fn defer_changed(&mut self, batch: &mut Batch, monitor: &dyn Monitor) -> Result<bool> {
+    fn defer_changed(&mut self, batch: &mut RowBatch, monitor: &dyn Monitor) -> Result<bool> {
         let has_changed = self.find_changed(&batch.files, monitor)?;
         for file in batch.take(|at, _| has_changed[at]).files {
             self.defer(self.index.location_of(&file));
@@ -307,7 +307,7 @@ impl Revision {
                 outcome => break outcome?,
             }
         };
-        let mut old = Batch::default();
+        let mut old = RowBatch::default();
         self.take_out(&superseded, &mut |gone| old.append(gone))?;
         if !old.rows.is_empty() {
             // A file that has only grown takes nothing from the summary.
@@ -336,7 +336,7 @@ impl Revision {
 
     /// Merges with the last part while that is not much larger, so that parts stay few and no row is
     /// rewritten often.
-    fn absorb_small_parts(&mut self, mut batch: Batch) -> Result<Batch> {
+    fn absorb_small_parts(&mut self, mut batch: RowBatch) -> Result<RowBatch> {
         while let Some(last) = self.index.snapshot.parts.last() {
             let (fields, files) = (batch.rows.len() as u64, batch.files.len() as u64);
             let fits = last.fields.saturating_add(fields) <= PART_FIELDS

@@ -7,11 +7,11 @@ use std::time::{Duration, UNIX_EPOCH};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::row::{fingerprint, is_plausible};
-use super::{Batch, FileRecord, Identity, Problem, ProblemKind, Row, workers_for};
 use crate::decode::Field;
 use crate::fetch::FileState;
 use crate::grid::{Grid, GridDefinition, PointOrder, winds_follow_grid};
+use crate::index::row::{fingerprint, is_plausible};
+use crate::index::{FileRecord, Identity, Problem, ProblemKind, Row, RowBatch, user_tables, workers_for};
 use crate::inventory::{Filter, Filters};
 use crate::message::Headers;
 use crate::parallel::{self, Monitor, Stop};
@@ -44,7 +44,7 @@ pub(crate) struct ScanTask {
 pub(crate) struct Scanned {
     pub(super) grids: Vec<GridDefinition>,
     pub(super) identities: Vec<Identity>,
-    pub(super) batch: Batch,
+    pub(super) batch: RowBatch,
     /// The identities and steps of the fields that the filters refused, which still compete for names.
     pub(super) left_out: BTreeSet<(u32, Timing)>,
     /// How many of the task's entries it dealt with, from the first.
@@ -77,12 +77,6 @@ impl Scanner for LocalScanner {
             }
         })
     }
-}
-
-pub(super) fn user_tables(tables: &[(String, String)]) -> Result<Tables> {
-    let tables: Vec<_> =
-        tables.iter().map(|(name, text)| (name.clone(), text.clone().into_bytes())).collect();
-    Tables::with_user_tables(&tables)
 }
 
 impl ScanTask {

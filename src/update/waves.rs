@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant};
 
 use super::Indexing;
+use super::scan::WAVE_FIELDS;
+use super::{ScanTask, Scanned};
 use crate::Result;
-use crate::index::scan::WAVE_FIELDS;
-use crate::index::{Index, ScanTask, Scanned};
+use crate::index::Index;
 use crate::options::TimeAxis;
 use crate::parallel::{self, Monitor};
 use crate::source::{self, Entry};

@@ -1,9 +1,9 @@
 //! The errors with which an update refuses its input.
 
 use super::Update;
+use super::revision::Revision;
 use crate::index::Problem;
 use crate::index::names::no_field_passes;
-use crate::index::revision::Revision;
 use crate::index::store::is_snapshot;
 use crate::inventory::Filters;
 use crate::source::{self, Entry, INDEX_ROOT};

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
+use super::Scanned;
+use super::revision::Revision;
 use crate::Result;
 use crate::fetch::FileState;
-use crate::index::revision::Revision;
-use crate::index::{FileRecord, Index, PartInfo, Scanned, damaged};
+use crate::index::{FileRecord, Index, PartInfo, damaged};
 use crate::parallel::Monitor;
 use crate::source::Entry;
 

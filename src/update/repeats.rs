@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::clashes::clash;
-use super::{Batch, FieldRef, Index, ProblemKind, Row};
 use crate::fetch::{Fetcher, FieldQuery};
 use crate::grid::Grid;
+use crate::index::{Digest, FieldRef, Index, ProblemKind, Row, RowBatch};
 use crate::parallel::{self, Monitor};
 use crate::{ErrorKind, Result};
 
@@ -18,15 +17,6 @@ use crate::{ErrorKind, Result};
 pub(super) const NO_VERSION: u32 = u32::MAX;
 /// How many digests a snapshot keeps. Feeds repeat a few static fields, and not hundreds.
 const STORED_DIGESTS: usize = 256;
-
-/// What a field holds.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct Digest {
-    /// A hash of its packed bytes.
-    bytes: u64,
-    /// A hash of its values, once a rival's bytes have differed.
-    values: Option<u64>,
-}
 
 /// The digests that have been computed, by [`field_id`].
 pub(super) type Digests = HashMap<u64, Digest>;
@@ -61,7 +51,7 @@ struct Rival {
 /// now equal another's. Returns whether some version was left with no rival, and so needs review.
 pub(super) fn resolve(
     index: &mut Index,
-    batch: &mut Batch,
+    batch: &mut RowBatch,
     superseded: &Superseded,
     digests: &mut Digests,
     monitor: &dyn Monitor,
@@ -86,7 +76,7 @@ pub(super) fn resolve(
 }
 
 /// For each key that the batch has and that several fields share: those fields, the index's first.
-fn contests(index: &Index, batch: &Batch, superseded: &Superseded) -> Result<Vec<Vec<Rival>>> {
+fn contests(index: &Index, batch: &RowBatch, superseded: &Superseded) -> Result<Vec<Vec<Rival>>> {
     let files: Vec<_> = batch.files.iter().cloned().map(Arc::new).collect();
     let (mut contests, mut position) = (Vec::new(), 0);
     for run in batch.rows.chunk_by(|a, b| a.slot == b.slot) {
@@ -299,7 +289,7 @@ impl<'a> Versions<'a> {
 }
 
 /// Gives versions and problems to the new rows of one key, and counts the problems.
-fn judge(index: &Index, rivals: &mut [Rival], batch: &mut Batch) -> usize {
+fn judge(index: &Index, rivals: &mut [Rival], batch: &mut RowBatch) -> usize {
     // Paths decide among new files, so that the order in which they were named does not.
     rivals.sort_by(|a, b| {
         let [a, b] = [a, b].map(|Rival { field, new_row, .. }| {

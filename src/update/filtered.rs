@@ -2,9 +2,9 @@
 
 use foldhash::HashMap;
 
-use super::names::no_field_passes;
 use super::revision::Revision;
-use super::{Batch, Index, Names, Row, Settings};
+use crate::index::names::no_field_passes;
+use crate::index::{Index, Names, Row, RowBatch, Settings};
 use crate::inventory::{Filter, Filters};
 use crate::parallel::Monitor;
 use crate::{Result, source};
@@ -31,7 +31,7 @@ impl Index {
             Some(&catalogue.quantities[other.quantity as usize])
         };
         for part in 0..self.snapshot.parts.len() {
-            let Batch { mut files, rows } = self.load_part(part)?;
+            let RowBatch { mut files, rows } = self.load_part(part)?;
             let mut kept = Vec::new();
             for row in rows {
                 if filter.needs(&self.listing(&row)?, other_component(&row)) {
@@ -42,7 +42,7 @@ impl Index {
                 file.seek_file.clear();
                 file.seek_size = None;
             }
-            let mut batch = Batch { files, rows: kept };
+            let mut batch = RowBatch { files, rows: kept };
             revision.index.snapshot.summary.add(&batch.rows)?;
             revision.write_part(&mut batch, None)?;
             monitor.tick("Filtering", part as u64, self.snapshot.parts.len() as u64)?;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::row::Key;
-use super::{Batch, FieldRef, Index, Problem, ProblemKind, Row};
+use crate::index::row::Key;
+use crate::index::{FieldRef, Index, Problem, ProblemKind, Row, RowBatch};
 
 /// The problem of `row`, whose values differ from those of `other`.
 pub(super) fn clash(index: &Index, row: &Row, other: &FieldRef) -> Problem {
@@ -38,7 +38,7 @@ fn position(field: &FieldRef) -> (&str, u64) {
 
 impl Clashes {
     /// The first pass over the parts: finds the keys that have a later version.
-    pub(super) fn find(&mut self, part: &Batch) {
+    pub(super) fn find(&mut self, part: &RowBatch) {
         let later = part.rows.iter().filter(|row| row.version > 0);
         self.versions.extend(later.map(|row| (row.key(), BTreeMap::new())));
         let mut problems = part.files.iter().flat_map(|file| &file.problems);
@@ -51,7 +51,7 @@ impl Clashes {
     }
 
     /// The second pass: finds every version of those keys.
-    pub(super) fn gather(&mut self, part: Batch) {
+    pub(super) fn gather(&mut self, part: RowBatch) {
         let files: Vec<_> = part.files.into_iter().map(Arc::new).collect();
         for row in part.rows {
             let Some(versions) = self.versions.get_mut(&row.key()) else { continue };
@@ -76,7 +76,7 @@ impl Clashes {
     }
 
     /// The third pass: gives a part its new versions and problems, and says whether it changed.
-    pub(super) fn restate(&self, index: &Index, part: &mut Batch) -> bool {
+    pub(super) fn restate(&self, index: &Index, part: &mut RowBatch) -> bool {
         let before = part.files.clone();
         for file in &mut part.files {
             file.problems.retain(|problem| problem.kind != ProblemKind::Clash);
@@ -103,7 +103,7 @@ mod tests {
 
     /// The new version of each old one, for one key with these files and versions.
     fn renumbered(fields: &[(&str, u32)], by_path: bool) -> Vec<(u32, u32)> {
-        let mut part = Batch::default();
+        let mut part = RowBatch::default();
         for (&(path, version), file) in fields.iter().zip(0..) {
             part.files.push(FileRecord { path: path.into(), ..FileRecord::default() });
             part.rows.push(Row { version, file, ..Row::default() });
