@@ -194,7 +194,8 @@ impl Reader {
     /// Equal for readers of one dataset, and free of credentials.
     fn token(&self) -> Raises<String> {
         let index = self.inner.index();
-        let identity = json(&(index.base(), index.version(), self.inner.dataset().view()))?;
+        let choices = index.storage().remote().hash_of_hidden_choices();
+        let identity = json(&(index.base(), index.version(), self.inner.dataset().view(), choices))?;
         Ok(format!("{:032x}", xxhash_rust::xxh3::xxh3_128(identity.as_bytes())))
     }
 
