@@ -257,6 +257,13 @@ def test_a_rate_limit_that_was_not_given_is_learnt(server, status):
     assert len([request for request in server.requests if request.status == 206]) < 15
 
 
+def test_a_rate_limit_that_lets_most_requests_pass_is_learnt(server):
+    publish(server)
+    throttle(server, lambda request: len(server.requests) % 3 == 0, 429)
+    check(by_web(server))
+    assert len(server.requests) < STEPS * 1.5
+
+
 @both
 def test_retry_timeout_holds_however_many_requests_wait(server, open_array):
     publish(server)

@@ -28,6 +28,8 @@ const QUICK_RECOVERY_PER_REPLY: f64 = 0.5;
 const WEIGHT_OF_REPLY: f64 = 1.0 / 32.0;
 /// Where a larger share of replies are throttles, they are not taken to come at random.
 const LARGEST_RANDOM_SHARE: f64 = 0.5;
+/// Where a larger share are refused even one at a time, the limit is on their rate, not on their concurrency.
+const SHARE_UNDER_RATE_LIMIT: f64 = 0.2;
 /// After this many rounds in which every reply was a throttle, all requests to the host pause.
 const ROUNDS_BEFORE_PAUSE: u32 = 3;
 /// How long a host is treated gently after it last throttled.
@@ -69,7 +71,7 @@ struct Throttle {
     /// Whether its 503s come however few requests there are, as those of a bucket do that others keep busy.
     /// Lowering the concurrency then only makes the work slow.
     is_random: bool,
-    /// Whether a pause was due to a limit on our own requests.
+    /// Whether it limits the rate of our own requests.
     has_met_rate_limit: bool,
     /// What the host last answered.
     cause: String,
@@ -154,7 +156,6 @@ impl Host {
         match failure {
             Some(Failure::Transient(Setback::Throttled { wait, is_rate_limit }, cause)) => {
                 let throttle = state.lower(turn.started, *wait, *is_rate_limit);
-                throttle.has_met_rate_limit |= *is_rate_limit && throttle.paused_until > Instant::now();
                 throttle.cause.clone_from(cause);
             }
             Some(Failure::Transient(..) | Failure::Fatal(_)) => {}
@@ -245,6 +246,8 @@ impl HostState {
             wait = wait.max(throttle.rounds.checked_sub(ROUNDS_BEFORE_PAUSE).map_or(Duration::ZERO, backoff));
         }
         throttle.paused_until = throttle.paused_until.max(now + wait);
+        let is_persistent = was_alone && throttle.share > SHARE_UNDER_RATE_LIMIT;
+        throttle.has_met_rate_limit |= is_rate_limit && (throttle.paused_until > now || is_persistent);
         throttle
     }
 }
