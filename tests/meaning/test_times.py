@@ -252,6 +252,22 @@ def test_windows_have_bounds_on_the_axis_that_cell_methods_names(tmp_path, open_
     assert len(ds) == 2
 
 
+@pytest.mark.filterwarnings("ignore:Variable .* has datetime type and a bounds variable")
+def test_bounds_survive_a_writer_that_picks_its_own_units(tmp_path, dataset):
+    pytest.importorskip("netCDF4")
+    ds = dataset(rain(0, 1), rain(1, 2), time_axis="valid")
+    ds.drop_encoding().to_netcdf(tmp_path / "a.nc")
+    written = xr.load_dataset(tmp_path / "a.nc")
+    assert bounds(written, "tp") == bounds(ds)
+    assert_array_equal(written[written.valid_time.bounds], ds[ds.valid_time.bounds])
+
+
+def test_a_file_of_step_0_joins_the_later_ones(tmp_path):
+    pytest.importorskip("dask")
+    files = [write(tmp_path / str(end), rain(0, end)) for end in (0, 1)]
+    assert bounds(xr.open_mfdataset(files, engine="gribzarr", full_names=True)) == [[0, 0], [0, 1]]
+
+
 def test_an_axis_with_two_sets_of_windows_has_the_bounds_of_neither(dataset):
     ds = dataset(rain(0, 3), rain(3, 6), rain(0, 6))
     assert "bounds" not in ds.step.attrs

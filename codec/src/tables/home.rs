@@ -11,12 +11,12 @@ use crate::product::{Level, SURFACE_KEYS, Series};
 /// Parameters whose home is pressure levels, in lower case. The last line has DWD's names.
 const UPPER_AIR: &str = "t u v w wz z gh h q r d vo absv pv pt papt eqpt vptmp vtmp dpt depr ws wdir strf vp \
     mont pres den mconv tke etadot t_a ta gpa gha clwc ciwc crwc cswc cc grle o3 cat rcat icip icesev \
-    ccl wavh5 wava5 u_a v_a ua va ttrad lwhr swhr lrghr cnvhr shahr vdfhr \
+    ccl wbpt wavh5 wava5 u_a v_a ua va ttrad lwhr swhr lrghr cnvhr shahr vdfhr \
     p fi qv qc qi qr qs qg relhum omega clc";
 const UPPER_AIR_WORDS: [&str; 2] = ["mixing ratio", "mass fraction"];
 
 /// Parameters whose names imply other kinds of level than the surface.
-const OTHER_HOMES: [(&str, &str); 12] = [
+const OTHER_HOMES: [(&str, &str); 13] = [
     ("hlcy vucsh vvcsh ustm vstm mxuphl mnuphl", "heightAboveGroundLayer"),
     ("st soilw soill sm liqvsm sot vsw", "depthBelowLandLayer soilLayer"),
     ("tmax tmin aptmp maxrh minrh maxuw maxvw", "heightAboveGround"),
@@ -27,6 +27,7 @@ const OTHER_HOMES: [(&str, &str); 12] = [
     ("mcc", "middleCloudLayer surface"),
     ("cwat", "atmosphere atmosphereSingleLayer entireAtmosphere"),
     ("lnsp", "hybrid surface"),
+    ("ceil", "cloudCeiling surface"),
     ("retop", "cloudTop surface"),
     ("vrate", "planetaryBoundaryLayer surface"),
 ];

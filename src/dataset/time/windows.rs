@@ -10,7 +10,7 @@ use super::super::family::Calendar;
 use super::super::variable::{Variable, stamps_of};
 use super::describe::{Additions, attach, layout_of, with_gaps};
 use super::origins::Sources;
-use super::{Text, attributes, step_attributes, time_attributes};
+use super::{Text, step_attributes, time_attributes};
 use crate::index::Snapshot;
 
 const WINDOW_START: Text<'_> = &[("long_name", "start of the window of a statistic")];
@@ -29,8 +29,11 @@ enum Windows {
 }
 
 impl Windows {
-    fn of(snapshot: &Snapshot, array: &Array, variable: &Variable) -> Option<Self> {
-        if variable.windows.values().all(|&span| span == 0) {
+    fn of(snapshot: &Snapshot, array: &Array, variable: &Variable, will_be_joined: bool) -> Option<Self> {
+        // A file of step 0 has only empty windows, and must still have the coordinates of the later steps' files.
+        let starts_series =
+            will_be_joined && variable.has_only_step_0() && array.attributes.contains_key("cell_methods");
+        if !starts_series && variable.windows.values().all(|&span| span == 0) {
             return None;
         }
         let is_monthly = variable.calendar == Calendar::Monthly;
@@ -113,12 +116,15 @@ fn described(windows: Windows, array: &Array) -> Described {
 
 pub(super) fn add(snapshot: &Snapshot, arrays: &mut [Array], additions: &mut Additions) {
     arrays.iter_mut().for_each(name_axis_of_statistic);
+    let will_be_joined = !additions.shares;
+    let windows_of =
+        |array: &Array, variable: &Variable| Windows::of(snapshot, array, variable, will_be_joined);
     // For each axis, every set of windows along it: its first variable, and its bounds unless they vary by label.
     let mut by_axis = BTreeMap::<_, Vec<_>>::new();
-    for group in additions.groups(arrays, |array, variable| Windows::of(snapshot, array, variable)) {
+    for group in additions.groups(arrays, windows_of) {
         let array = &arrays[group[0]];
         let Some(variable) = array.variable() else { continue };
-        let Some(windows) = Windows::of(snapshot, array, variable) else { continue };
+        let Some(windows) = windows_of(array, variable) else { continue };
         let is_shared = additions.shares && !variable.time.by_valid_time;
         let stem = if is_shared { "window".to_owned() } else { format!("{}_window", array.name) };
         let Described { over, starts, bounds, attributes } = described(windows, array);
@@ -127,43 +133,59 @@ pub(super) fn add(snapshot: &Snapshot, arrays: &mut [Array], additions: &mut Add
         let mut units = if has_gaps { with_gaps(attributes(&[])) } else { attributes(&[]) };
         units.shift_remove("units_metadata");
         let with_ends = additions.with_ends(&over);
+        let for_axis = (over.len() <= variable.time_rank()).then(|| (bounds.clone(), units.clone()));
         let bounds = additions.add(&format!("{stem}_bounds"), &with_ends, bounds, units);
         let mut attributes = with_gaps(attributes(WINDOW_START));
         attributes.insert("bounds".into(), bounds.as_str().into());
         let name = additions.add(&format!("{stem}_start"), &over, starts, attributes);
 
         let axis = array.dimensions[variable.time_rank() - 1].clone();
-        by_axis
-            .entry(axis)
-            .or_default()
-            .push((group[0], (over.len() <= variable.time_rank()).then_some(bounds)));
+        by_axis.entry(axis).or_default().push((group[0], with_ends, for_axis));
         attach(arrays, &group, "window_start", &name);
     }
     for (axis, sets) in by_axis {
-        if let ([(variable, Some(bounds))], true) = (&sets[..], additions.shares) {
-            bound_axis(arrays, &axis, *variable, bounds, additions);
+        if let (Ok([(first, over, Some((bounds, units)))]), true) =
+            (<[_; 1]>::try_from(sets), additions.shares)
+        {
+            let (variable, time) = layout_of(&arrays[first], Variable::time_rank);
+            let leads = variable.time.steps.as_ref().filter(|_| variable.calendar == Calendar::Monthly);
+            if let Some(leads) = leads {
+                // The axis counts months. Bounds that are dates are those of the valid time.
+                let counts =
+                    leads.iter().flat_map(|lead| [lead - variable.windows.get(lead).unwrap_or(&0), *lead]);
+                let (over, counts) = (additions.with_ends(&time[1..]), Content::Integers(counts.collect()));
+                add_bounds(
+                    arrays.iter_mut().find(|it| it.name == axis),
+                    &over,
+                    counts,
+                    Map::new(),
+                    additions,
+                );
+            }
+            let is_meant = |array: &&mut Array| match leads {
+                Some(_) => matches!(array.content, Content::SparseTimes(_)) && array.dimensions[1] == axis,
+                None => array.name == axis,
+            };
+            add_bounds(arrays.iter_mut().find(is_meant), &over, bounds, units, additions);
         }
     }
 }
 
 /// Gives an axis the bounds of its only set of windows, which is where most CF tools look for them.
-fn bound_axis(arrays: &mut [Array], axis: &str, variable: usize, bounds: &str, additions: &mut Additions) {
-    let (variable, over) = layout_of(&arrays[variable], Variable::time_rank);
-    let mut set = |is_meant: &dyn Fn(&Array) -> bool, bounds: &str| {
-        if let Some(array) = arrays.iter_mut().find(|array| is_meant(array)) {
-            array.attributes.insert("bounds".into(), bounds.into());
-        }
-    };
-    let Some(leads) = variable.time.steps.as_ref().filter(|_| variable.calendar == Calendar::Monthly) else {
-        return set(&|array| array.name == axis, bounds);
-    };
-    // These bounds are dates, so they are those of the valid time. The axis counts months.
-    set(&|array| matches!(array.content, Content::SparseTimes(_)) && array.dimensions[1] == axis, bounds);
-    let counts = leads.iter().flat_map(|lead| [lead - variable.windows.get(lead).unwrap_or(&0), *lead]);
-    let with_ends = additions.with_ends(&over[1..]);
-    let name = format!("{axis}_bounds");
-    let name = additions.add(&name, &with_ends, Content::Integers(counts.collect()), attributes(&[]));
-    set(&|array| array.name == axis, &name);
+///
+/// They are an array of its own. Bounds take their units from their coordinate, and a writer may give two
+/// coordinates different units.
+fn add_bounds(
+    axis: Option<&mut Array>,
+    over: &[Dimension],
+    bounds: Content,
+    units: Map<String, Value>,
+    additions: &mut Additions,
+) {
+    if let Some(axis) = axis {
+        let name = additions.add(&format!("{}_bounds", axis.name), over, bounds, units);
+        axis.attributes.insert("bounds".into(), name.into());
+    }
 }
 
 /// The tables say `time: sum`. But `time` is the reference time here, and windows lie along the last time dimension.
