@@ -182,6 +182,7 @@ def flipped(content, offset):
 TAR = tarred(each())
 FAULTS = {
     "zip-cut": (lambda: cut_in(zipped(each()), b"2.grib"), [0, 1], "in 2.grib: .*cut short"),
+    "zip-deflate64-cut": (lambda: patched(zipped([("a", ALL)])[:-1500], 8, b"\t"), [0, 1, 2], "cut short"),
     "zip-stored-cut": (lambda: cut_in(zipped(each(), 0), b"2.grib"), [0, 1], "in 2.grib: .*cut short"),
     "zip-no-directory": (lambda: zipped(each())[:-30], range(4), "zip is cut short.* after 3.grib"),
     "zip-streamed-cut": (lambda: zipped(each(), out=Pipe)[:-30], [0], "zip is cut short.* after 0.grib"),

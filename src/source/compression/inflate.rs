@@ -196,6 +196,10 @@ impl Encoding {
             input.check()?;
             match outcome {
                 Ok(Drained::All) if has_more => {}
+                // This decoder takes the end of its input for the end of the stream.
+                Ok(Drained::All) if self.method == Method::Deflate64 && source.flaw().is_some() => {
+                    break source.flaw().cloned();
+                }
                 Ok(Drained::All) if self.crc32.is_some_and(|stated| stated != crc32(&plain)) => {
                     plain.clear();
                     break Some(corrupt(io::Error::other("its checksum is wrong")));
