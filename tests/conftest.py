@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,9 @@ import xarray as xr
 import gribzarr
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+# Background jobs start with Ctrl-C ignored, and the processes that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # No test may find real cloud credentials, or ask a metadata address for some.
 for name in [name for name in os.environ if name.startswith(("AWS_", "AZURE_", "GOOGLE_"))]:

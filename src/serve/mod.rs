@@ -27,6 +27,7 @@ use crate::{Error, Result, parallel};
 /// Later clients wait their turn.
 const MAX_CONNECTIONS: usize = 900;
 /// The file descriptors that connections leave to reads, unless that is over a third of those there are.
+#[cfg(unix)]
 const DESCRIPTORS_FOR_READS: usize = 3 * READERS;
 /// A connection that asks for nothing for this long is closed.
 const IDLE: Duration = Duration::from_secs(30);

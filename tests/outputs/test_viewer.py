@@ -61,7 +61,7 @@ def test_a_person_can_look_through_an_archive(page, tmp_path):
     with serving(tmp_path) as server:
         page.goto(server.url)
         expect(page.locator("#variables b")).to_have_text(["t", "u"])
-        expect(page.locator("h1")).to_have_text("Temperature")
+        expect(page.locator("h1")).to_have_text("Temperature, on pressure levels")
         expect(page.locator("#axis-0 option")).to_have_text(["2026-01-01 00:00 UTC"])
 
         page.locator("select").nth(1).select_option(label="12 h")

@@ -48,7 +48,8 @@ def test_hrrr():
     winds = [
         field(size * step, paramId=name, step=step) for name, size in ((165, 3), (166, 4)) for step in (1, 2)
     ]
-    assert_allclose(run("GFS or HRRR", write("hrrr", *winds, field(0))), np.full((1, 5, 8), 10))
+    others = [*winds, field(0), field(0, paramId=167, step=1)]
+    assert_allclose(run("GFS or HRRR", write("hrrr", *others)), np.full((1, 5, 8), 10))
 
 
 def test_ecmwf():
@@ -63,6 +64,7 @@ def test_era5(hours):
 
 def test_mrms():
     rate = {"centre": 161, "discipline": 209, "parameterCategory": 6, "parameterNumber": 1}
+    rate |= {"typeOfLevel": "heightAboveSea", "level": 0}
     for minute, value in ((0, 2), (2, -3), (4, 4)):
         write(
             f"mrms/{minute}.grib2.gz", gzip.compress(field(value, **rate, minute=minute, second=minute + 7))

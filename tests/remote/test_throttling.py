@@ -254,7 +254,8 @@ def test_a_rate_limit_that_was_not_given_is_learnt(server, status):
 
     throttle(server, is_over_limit, status)
     check(by_web(server))
-    assert len([request for request in server.requests if request.status == 206]) < 15
+    # Those that were already on their way when the limit was met are served too.
+    assert len([request for request in server.requests if request.status == 206]) < STEPS / 2
 
 
 def test_a_rate_limit_that_lets_most_requests_pass_is_learnt(server):
