@@ -102,7 +102,7 @@ class Sampled(BackendArray):
         """A box or a list of points from each of these fields, with the points last."""
         order = np.argsort([*self.leading, *self.axes])
         if isinstance(part[0], slice):
-            key = [*map(_core.indexer, fields), *part]
+            key: list[Any] = [*map(_core.indexer, fields), *part]
             return _to_end(
                 _private.read(self.source, OuterIndexer(tuple(key[at] for at in order))), self.axes
             )
