@@ -93,11 +93,17 @@ def test_keys_of_products_and_packings(keys):
 ODDITIES = {
     "dwd/test_uuid.grib2": {"name", "units", "bottomLevel"},
     "ecmwf-ifs/ocean.grib": {"typeOfLevel"},
+    # GRIB1 holds the logarithms of wave spectra, and ecCodes gives the units of the spectra themselves.
+    "ecmwf-wave/gridType=reduced_ll,shortName=2dfd,packingType=grid_simple_matrix.grib1": {"name", "units"},
+    "ecmwf-wave/stream=wave,param=2dfd,direction=1,frequency=1": {"name", "units"},
+    "ecmwf-wave/wave_spectra.grib": {"name", "units"},
     "healpix-unstructured/ORCA.grib2": {"typeOfLevel"},
     "ncep-gfs/ncepPredefinedGds.grib1": {"gridType", "numberOfDataPoints", "numberOfPoints"},
     "ncep-gfs/wafsgfs_L_t06z_intdsk60.grib2": {"gridType"},
     "ncep-nam-rap/testData2.grib2": {"scaledValueOfSecondFixedSurface", "bottomLevel"},
     "satellite/MET9_IR108_cosmode_0909210000.grb2": {"cfVarName"},
+    # ecCodes adds "above ground" to WMO's geometric height.
+    "us-other/200711210135_NCV_CEILING_A.grb2": {"name"},
     "us-other/afwa.grib1": {"iDirectionIncrementInDegrees", "jDirectionIncrementInDegrees"},
 }
 
